@@ -1,0 +1,26 @@
+if(NOT TARGET xsimd)
+  find_package(xsimd QUIET)
+endif()
+if(NOT TARGET xsimd)
+  set(normkit_FOUND FALSE)
+  set(normkit_NOT_FOUND_MESSAGE "normkit needs xsimd. Install it (apt: libxsimd-dev, conda-forge: xsimd).")
+  return()
+endif()
+
+if(NOT TARGET normkit::normkit)
+  include("${CMAKE_CURRENT_LIST_DIR}/normkitTargets.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/normkitLinkXsimd.cmake")
+  target_link_libraries(normkit::normkit INTERFACE ${normkit_xsimd})
+endif()
+include("${CMAKE_CURRENT_LIST_DIR}/normkitOptionalTargets.cmake")
+
+foreach(normkit_component IN LISTS normkit_FIND_COMPONENTS)
+  if(NOT normkit_FIND_REQUIRED_${normkit_component}
+     OR (normkit_component STREQUAL eigen AND TARGET Eigen3::Eigen)
+     OR (normkit_component STREQUAL openmp AND TARGET OpenMP::OpenMP_CXX))
+    continue()
+  endif()
+  set(normkit_FOUND FALSE)
+  string(CONCAT normkit_NOT_FOUND_MESSAGE "The component ${normkit_component} is not available. "
+         "eigen needs Eigen (apt: libeigen3-dev), and openmp an OpenMP runtime (apt: libomp-dev).")
+endforeach()

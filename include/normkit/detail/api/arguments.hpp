@@ -1,0 +1,107 @@
+// Turns what a caller passes for a tensor into an operand, and checks its type.
+#pragma once
+
+#include <optional>
+
+#include "normkit/detail/plan/call.hpp"
+#include "normkit/view.hpp"
+
+namespace normkit::detail {
+
+template <class> inline constexpr bool never = false;
+
+template <class A> using Bare = std::remove_cv_t<std::remove_reference_t<A>>;
+
+template <class A, class = void> inline constexpr bool is_eigen = false;
+template <class A>
+inline constexpr bool is_eigen<A, std::void_t<typename A::Scalar, typename A::Index>> = true;
+
+template <class A, class = void> struct ContainerElement {
+  static_assert(never<A>,
+                "normkit: a tensor must be an nk::View, a contiguous container, nk::none or a "
+                "std::optional<nk::View>.");
+  using Type = float;
+};
+template <class A> struct ContainerElement<
+    A, std::void_t<decltype(std::declval<A&>().data() + std::declval<A&>().size())>> {
+  using Type = std::remove_pointer_t<decltype(std::declval<A&>().data())>;
+};
+template <class T, std::size_t Count> struct ContainerElement<T[Count]> { using Type = T; };
+
+// Element is const for read-only memory, and void for none. Held is what must outlive the operand.
+template <class A, class = Bare<A>> struct Argument {
+  static_assert(!is_eigen<Bare<A>>,
+                "normkit: pass an Eigen object as nk::view(m), from <normkit/eigen.hpp>.");
+  using Element = typename ContainerElement<std::remove_reference_t<A>>::Type;
+  using Held = View<Element>;
+};
+template <class A, class T> struct Argument<A, View<T>> {
+  using Element = T;
+  using Held = View<T>;
+};
+template <class A, class T> struct Argument<A, std::optional<View<T>>> {
+  using Element = T;
+  using Held = std::optional<View<T>>;
+};
+template <class A> struct Argument<A, None> {
+  using Element = void;
+  using Held = None;
+};
+
+template <class A> using Held = typename Argument<A>::Held;
+template <class A> using ElementOf = std::remove_const_t<typename Argument<A>::Element>;
+
+template <class A> inline constexpr bool is_writable =
+    !std::is_const_v<typename Argument<A>::Element>;
+template <class A> inline constexpr bool is_always_present =
+    std::is_same_v<Held<A>, View<typename Argument<A>::Element>>;
+
+template <class T> inline constexpr bool is_half =
+    std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
+
+// The type that sums and statistics have.
+template <class T> using RealFor = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <class Real, class T>
+inline constexpr bool mixes_with = std::is_void_v<T> || std::is_same_v<T, Real> ||
+                                   (std::is_same_v<Real, float> && is_half<T>);
+
+inline namespace NORMKIT_BUILD {
+
+// A view or an optional as it is, or a new rank-1 view of a container.
+template <class A> decltype(auto) hold(A&& argument) {
+  if constexpr (std::is_same_v<Bare<A>, Held<A>>) {
+    return static_cast<const Held<A>&>(argument);
+  } else {
+    const auto line = [](auto* data, std::size_t size) {
+      const auto count = static_cast<Index>(size);
+      return ViewAccess::make(data,
+                              [=] { return Layout{1, true, count, 0, count - 1, {count}, {1}}; });
+    };
+    if constexpr (std::is_array_v<Bare<A>>) {
+      return line(&argument[0], std::extent_v<Bare<A>>);
+    } else {
+      return line(argument.data(), static_cast<std::size_t>(argument.size()));
+    }
+  }
+}
+
+inline void bind(Call&, int, None) {}
+
+template <class T> NORMKIT_INLINE Operand operand_of(const View<T>& view) {
+  // Only outputs are written, and those were checked not to be const.
+  void* const data = const_cast<std::remove_const_t<T>*>(view.data());
+  return {static_cast<char*>(data), &ViewAccess::layout(view), sizeof(T)};
+}
+
+template <class T> NORMKIT_INLINE void bind(Call& call, int which, const View<T>& view) {
+  call.operand[which] = operand_of(view);
+  call.present |= 1U << which;
+}
+
+template <class T> void bind(Call& call, int which, const std::optional<View<T>>& view) {
+  if (view.has_value()) detail::bind(call, which, *view);
+}
+
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit::detail

@@ -1,0 +1,169 @@
+// Every compiler extension that normkit uses outside its instruction-set files, each with a
+// standard fallback. NORMKIT_NO_EXTENSIONS selects the fallbacks on any compiler.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#if defined(__GNUC__) && !defined(NORMKIT_NO_EXTENSIONS)
+#define NORMKIT_GNU 1
+#else
+#define NORMKIT_GNU 0
+#endif
+
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#define NORMKIT_EXCEPTIONS 1
+#else
+#define NORMKIT_EXCEPTIONS 0
+#endif
+
+#if !defined(NORMKIT_NO_SIMD) && (defined(__x86_64__) || defined(_M_X64))
+#define NORMKIT_X86 1
+#else
+#define NORMKIT_X86 0
+#endif
+
+#if !defined(NORMKIT_NO_SIMD) && defined(__aarch64__) && defined(__ARM_NEON)
+#define NORMKIT_NEON 1
+#else
+#define NORMKIT_NEON 0
+#endif
+
+#if NORMKIT_GNU
+// For the members of types that cross translation units. A function that leaves no symbol cannot
+// be replaced at link time by a copy that was compiled for a newer CPU.
+#define NORMKIT_NO_SYMBOL __attribute__((always_inline)) inline
+#define NORMKIT_NOINLINE __attribute__((noinline))
+#define NORMKIT_COLD __attribute__((noinline, cold))
+#define NORMKIT_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#define NORMKIT_LIKELY(condition) __builtin_expect(static_cast<bool>(condition), true)
+#else
+#define NORMKIT_NO_SYMBOL inline
+#define NORMKIT_NOINLINE
+#define NORMKIT_COLD
+#define NORMKIT_PRINTF(text, first)
+#define NORMKIT_LIKELY(condition) (condition)
+#endif
+
+// For the pieces of an inner loop. Debug and scalar builds would only grow from it.
+#if NORMKIT_GNU && defined(__OPTIMIZE__) && (NORMKIT_X86 || NORMKIT_NEON)
+#define NORMKIT_INLINE __attribute__((always_inline)) inline
+#else
+#define NORMKIT_INLINE inline
+#endif
+
+// Functions between BEGIN and END are compiled for the given CPU features.
+#define NORMKIT_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#if defined(__clang__)
+#define NORMKIT_BEGIN_TARGET(features) \
+  NORMKIT_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define NORMKIT_END_TARGET NORMKIT_PRAGMA(clang attribute pop)
+#else
+// g++ 12 warns about the deliberately undefined registers inside its own AVX-512 intrinsics.
+#define NORMKIT_BEGIN_TARGET(features)                           \
+  NORMKIT_PRAGMA(GCC push_options)                               \
+  NORMKIT_PRAGMA(GCC target(features))                           \
+  NORMKIT_PRAGMA(GCC diagnostic push)                            \
+  NORMKIT_PRAGMA(GCC diagnostic ignored "-Wmaybe-uninitialized") \
+  NORMKIT_PRAGMA(GCC diagnostic ignored "-Wuninitialized")
+#define NORMKIT_END_TARGET NORMKIT_PRAGMA(GCC diagnostic pop) NORMKIT_PRAGMA(GCC pop_options)
+#endif
+
+// Hides a value's origin from the optimizer, at no cost. An operation whose result is pinned cannot
+// be contracted or reassociated with the next one, whatever -ffast-math or -ffp-contract say.
+#if NORMKIT_GNU && defined(__x86_64__)
+#define NORMKIT_FLOAT_REGISTER "+v"
+#elif NORMKIT_GNU && defined(__aarch64__)
+#define NORMKIT_FLOAT_REGISTER "+w"
+#else
+#define NORMKIT_FLOAT_REGISTER "+m"
+#endif
+#if NORMKIT_GNU
+#define NORMKIT_PIN(value) __asm__("" : NORMKIT_FLOAT_REGISTER(value))
+#define NORMKIT_PIN_BOTH(a, b) __asm__("" : NORMKIT_FLOAT_REGISTER(a), NORMKIT_FLOAT_REGISTER(b))
+#else
+#define NORMKIT_PIN(value) static_cast<void>(value)
+#define NORMKIT_PIN_BOTH(a, b) static_cast<void>(0)
+#endif
+
+// NORMKIT_BIT(MACRO) is 1 where MACRO is defined as 1 or as nothing, and otherwise 0.
+#define NORMKIT_BIT(macro) NORMKIT_BIT_OF(macro)
+#define NORMKIT_BIT_OF(value) NORMKIT_SECOND(NORMKIT_SET_##value 1, 0, unused)
+#define NORMKIT_SET_1 unused,
+#define NORMKIT_SET_ unused,
+#define NORMKIT_SECOND(...) NORMKIT_SECOND_OF(__VA_ARGS__)
+#define NORMKIT_SECOND_OF(first, second, ...) second
+#define NORMKIT_JOIN(...) NORMKIT_JOIN_OF(__VA_ARGS__)
+#define NORMKIT_JOIN_OF(a, b, c, d, e, f, g, h) a##b##c##d##e##f##g##h
+
+// The inline namespace of all code that leaves symbols. Its name spells the flags that change that
+// code, so that translation units built with different ones never share a function.
+#define NORMKIT_BUILD                                                                              \
+  NORMKIT_JOIN(                                                                                    \
+      build_,                                                                                      \
+      NORMKIT_JOIN(NORMKIT_BIT(__SSE3__), NORMKIT_BIT(__SSSE3__), NORMKIT_BIT(__SSE4_1__),         \
+                   NORMKIT_BIT(__SSE4_2__), NORMKIT_BIT(__AVX__), NORMKIT_BIT(__AVX2__),           \
+                   NORMKIT_BIT(__FMA__), NORMKIT_BIT(__F16C__)),                                   \
+      NORMKIT_JOIN(NORMKIT_BIT(__AVX512F__), NORMKIT_BIT(__AVX512BW__), NORMKIT_BIT(__AVX512DQ__), \
+                   NORMKIT_BIT(__AVX512VL__), NORMKIT_BIT(__AVX512VBMI__),                         \
+                   NORMKIT_BIT(__AVX512VBMI2__), NORMKIT_BIT(__AVX512BF16__),                      \
+                   NORMKIT_BIT(__AVX512FP16__)),                                                   \
+      NORMKIT_JOIN(NORMKIT_BIT(__BMI__), NORMKIT_BIT(__BMI2__), NORMKIT_BIT(__LZCNT__),            \
+                   NORMKIT_BIT(__MOVBE__), NORMKIT_BIT(__FMA4__), NORMKIT_BIT(__APX_F__),          \
+                   NORMKIT_BIT(__ARM_FEATURE_SVE), NORMKIT_BIT(__ARM_FEATURE_SVE2)),               \
+      NORMKIT_JOIN(NORMKIT_BIT(NORMKIT_NO_SIMD), NORMKIT_BIT(NORMKIT_NO_RUNTIME_DISPATCH),         \
+                   NORMKIT_BIT(NORMKIT_NO_AVX512), NORMKIT_BIT(__FAST_MATH__), 0, 0, 0, 0),        \
+      NORMKIT_GNU, NORMKIT_EXCEPTIONS, 0)
+
+namespace normkit::detail {
+
+using Index = std::int64_t;
+
+inline namespace NORMKIT_BUILD {
+
+// The default template argument that carries the namespace's name into a functor's call operator.
+struct Build {};
+
+// These stand in for std::min and its kin, whose symbols all translation units share.
+template <class T> constexpr T lesser(T a, T b) { return b < a ? b : a; }
+template <class T> constexpr T greater(T a, T b) { return a < b ? b : a; }
+constexpr Index absolute(Index value) { return value < 0 ? -value : value; }
+constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
+
+template <class Real> NORMKIT_INLINE Real pinned(Real value) {
+  NORMKIT_PIN(value);
+  return value;
+}
+
+// Both factors are at least 0.
+inline bool multiply_overflows(Index a, Index b, Index& product) {
+#if NORMKIT_GNU
+  return __builtin_mul_overflow(a, b, &product);
+#else
+  const bool overflows = b != 0 && a > std::numeric_limits<Index>::max() / b;
+  product = overflows ? 0 : a * b;
+  return overflows;
+#endif
+}
+
+// The position of the lowest set bit; there must be one.
+inline int lowest_bit(unsigned bits) {
+#if NORMKIT_GNU
+  return __builtin_ctz(bits);
+#else
+  int position = 0;
+  while (((bits >> position) & 1U) == 0) ++position;
+  return position;
+#endif
+}
+
+// The address may lie outside every object, so it is formed as an integer.
+NORMKIT_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] Index bytes) {
+#if NORMKIT_GNU
+  const auto address = reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(bytes);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+#endif
+}
+
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit::detail

@@ -1,0 +1,110 @@
+// What the row pipeline does to a row in the forward: source, statistics, affine, sink.
+
+template <class S> struct ForwardRows {
+  using Real = typename S::Real;
+  using B = Block<Real>;
+  using RowSums = Sums<Real, S::centred, false>;
+  using Weight = RowParameter<Real, typename S::Weight>;
+  using Bias = RowParameter<Real, typename S::Bias>;
+  static constexpr bool quantizes = detail::quantizes(S::sink);
+  using Out = std::conditional_t<quantizes, float, typename S::Out>;
+
+  struct Scratch {
+    alignas(tuning::cache_line) Real source[RowSource<S>::stashes ? tuning::stash_elements : 1];
+    alignas(tuning::cache_line) float sink[quantizes ? tuning::stash_elements : 1];
+  };
+
+  struct Reader {
+    RowSource<S> source;
+
+    template <bool Usual, class Count>
+    NORMKIT_INLINE void measure(RowSums& sums, Index i, Count count) const {
+      sums.add(source.first(i, count));
+    }
+    template <class Count>
+    NORMKIT_INLINE void remeasure(RowSums& sums, const Gauge<Real, S::centred, false>& gauge,
+                                  Index i, Count count) const {
+      gauge.add(sums, source.again(i, count), count);
+    }
+    NORMKIT_INLINE void prefetch_ahead(Index i) const { source.prefetch_ahead(i); }
+  };
+
+  struct Writer {
+    RowSource<S> source;
+    Normalizer<Real, S::centred> normalizer;
+    Weight weight;
+    Bias bias;
+    Out* y;
+    RowAlignment alignment;
+    bool sum_streams;
+    bool rounds;
+
+    template <bool Usual, class Count>
+    NORMKIT_INLINE void write(Index i, Count count, bool streaming) const {
+      const B value = source.again(i, count);
+      B n = normalizer.template apply<Usual>(value);
+      if (!Usual && rounds) n = n.template rounded<typename S::X>();
+      if constexpr (!std::is_void_v<typename S::Bias>) {
+        n = n.fma(weight.template at<Usual>(i, count), bias.template at<Usual>(i, count));
+      } else if constexpr (!std::is_void_v<typename S::Weight>) {
+        n = n * weight.template at<Usual>(i, count);
+      }
+      source.keep(i, value, count, streaming && sum_streams);
+      if constexpr (quantizes) {
+        n.store(y + i);
+      } else {
+        n.store(y + i, count, streaming);
+      }
+    }
+  };
+
+  const Job<Real>& job;
+  const Rows<Real>& rows;
+  Scratch& scratch;
+
+  NORMKIT_INLINE bool is_usual() const {
+    return Weight::is_usual(rows, role::weight) && Bias::is_usual(rows, role::bias) &&
+           !job.round_before_weight && !job.one_plus_weight;
+  }
+  NORMKIT_INLINE RowSource<S> source(Index row, int lane) const {
+    Real* const stash = scratch.source + (RowSource<S>::stashes ? lane * rows.width : 0);
+    return RowSource<S>::of(job, rows, row, stash);
+  }
+  template <bool Usual> NORMKIT_INLINE Reader reader(Index row, int lane) const {
+    return {source(row, lane)};
+  }
+  template <bool Usual>
+  NORMKIT_INLINE Writer writer(Index row, const Groups<Real>& g, int lane) const {
+    const RowSource<S> from = source(row, lane);
+    Out* y = nullptr;
+    if constexpr (quantizes) {
+      y = scratch.sink;
+    } else {
+      y = rows.template at<Out>(role::out, row);
+    }
+    const auto alignment = RowAlignment::of(y, rows.width, job.stream);
+    return {
+        from,
+        Normalizer<Real, S::centred>::template of<false>(g, lane),
+        Weight::template of<Usual>(rows, role::weight, row, B::broadcast(1), job.one_plus_weight),
+        Bias::template of<Usual>(rows, role::bias, row, no_bias<Real>(), false),
+        y,
+        alignment,
+        alignment.also_streams(from.sum, from.x, from.other),
+        job.round_before_weight};
+  }
+
+  NORMKIT_INLINE void finish_row([[maybe_unused]] Index row) const {
+    [[maybe_unused]] const Index group = rows.first_group + row * rows.stride[role::group];
+    if constexpr (S::sink == Sink::int8) {
+      static_cast<Real*>(job.packed)[group] = static_cast<Real>(
+          quantize_int8(scratch.sink, rows.width, peak_of(scratch.sink, rows.width, 0.0F),
+                        rows.template at<std::int8_t>(role::out, row)));
+    } else if constexpr (S::sink == Sink::q8_0) {
+      quantize_q8_0(
+          scratch.sink, rows.width, 0.0F,
+          static_cast<char*>(job.packed) + group * (rows.width / q8_0_values) * q8_0_bytes);
+    }
+  }
+  NORMKIT_INLINE void finish_batch(Index) const {}
+};

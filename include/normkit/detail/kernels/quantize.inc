@@ -1,0 +1,78 @@
+// Rows of floats to int8, by the rule of ggml's reference quantizer: scale = max |y| / 127, and
+// q = y * (1 / scale) with halves rounded away from zero.
+// These are templates only so that a program without quantization does not compile them.
+
+template <class Float> Float peak_of(const Float* values, Index count, Float so_far) {
+  using B = Block<Float>;
+  B peak = B::broadcast(so_far);
+  Index i = 0;
+  for (; i + tuning::lanes <= count; i += tuning::lanes) {
+    peak = peak.larger_magnitude(B::load(values + i));
+  }
+  if (i < count) peak = peak.larger_magnitude(B::load(values + i, lanes_in(count - i)));
+  Float lanes[tuning::lanes];
+  peak.store(lanes);
+  reduce_blocks<Reduction::peak>(lanes, 1, lanes);
+  return lanes[0];
+}
+
+// A scale that is zero, NaN or too small to invert gets the inverse 0, and so quantizes to zeros.
+template <class Float>
+NORMKIT_INLINE Block<Float> scales_of(const Block<Float>& peaks, Float* inverses) {
+  using B = Block<Float>;
+  const B scales = peaks / B::broadcast(127);
+  const B inverse = B::broadcast(1) / scales;
+  inverse.store(inverses);
+  if (const unsigned unusable = inverse.beyond(B::broadcast(largest<Float>))) {
+    for (int lane = 0; lane < tuning::lanes; ++lane) {
+      if (((unusable >> lane) & 1U) != 0) inverses[lane] = 0;
+    }
+  }
+  return scales;
+}
+
+// Returns the scale.
+template <class Float> Float quantize_int8(const Float* values, Index count, Float peak, void* to) {
+  using B = Block<Float>;
+  Float lanes[tuning::lanes];
+  const B scale = scales_of(B::broadcast(peak), lanes);
+  const B inverse = B::load(lanes);
+  auto* const bytes = static_cast<std::int8_t*>(to);
+  Index i = 0;
+  for (; i + tuning::lanes <= count; i += tuning::lanes) {
+    (B::load(values + i) * inverse).store_int8(bytes + i);
+  }
+  if (i < count) {
+    std::int8_t last[tuning::lanes];
+    (B::load(values + i, lanes_in(count - i)) * inverse).store_int8(last);
+    std::memcpy(bytes + i, last, static_cast<std::size_t>(count - i));
+  }
+  scale.store(lanes);
+  return lanes[0];
+}
+
+// Takes 16 Q8_0 blocks at a time, so that they share one reduction and one division.
+template <class Float> Float quantize_q8_0(const Float* values, Index count, Float, void* to) {
+  using B = Block<Float>;
+  auto* bytes = static_cast<std::int8_t*>(to);
+  for (Index left = count / q8_0_values; left > 0; left -= tuning::lanes) {
+    const int blocks = lanes_in(left);
+    alignas(tuning::cache_line) Float peaks[tuning::lanes][tuning::lanes];
+    for (Index k = 0; k < blocks; ++k) {
+      const Float* const block = values + k * q8_0_values;
+      B::load(block).larger_magnitude(B::load(block + tuning::lanes)).store(peaks[k]);
+    }
+    Float inverses[tuning::lanes];
+    float16 scales[tuning::lanes];
+    reduce_blocks<Reduction::peak>(peaks[0], blocks, inverses);
+    scales_of(B::load(inverses), inverses).store(scales);
+    for (int k = 0; k < blocks; ++k, values += q8_0_values, bytes += q8_0_bytes) {
+      const B inverse = B::broadcast(inverses[k]);
+      std::memcpy(bytes, scales + k, sizeof(float16));
+      (B::load(values) * inverse).store_int8(bytes + sizeof(float16));
+      (B::load(values + tuning::lanes) * inverse)
+          .store_int8(bytes + sizeof(float16) + tuning::lanes);
+    }
+  }
+  return 0;
+}

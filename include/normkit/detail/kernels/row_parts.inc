@@ -1,0 +1,123 @@
+// The sources and parameters of one row.
+
+// A weight or bias. `Usual` promises that it is absent by type, or varies and needs no 1 added.
+template <class Real, class T> struct RowParameter {
+  using B = Block<Real>;
+  const T* data;  // null where `constant` serves the whole row
+  B constant;
+  bool plus_one;
+
+  static NORMKIT_INLINE bool is_usual(const Rows<Real>& rows, int which) {
+    return std::is_void_v<T> || (rows.data[which] != nullptr && rows.step[which] == 1);
+  }
+  template <bool Usual> static NORMKIT_INLINE RowParameter of(const Rows<Real>& rows, int which,
+                                                              Index row, const B& neutral,
+                                                              bool plus_one) {
+    if constexpr (!std::is_void_v<T>) {
+      if (Usual || is_usual(rows, which)) {
+        return {rows.template at<T>(which, row), neutral, plus_one};
+      }
+      if (rows.data[which] != nullptr) {
+        const B value = B::broadcast(with_bits<T>(*rows.template at<T>(which, row)));
+        return {nullptr, plus_one ? value + neutral : value, false};
+      }
+    }
+    return {nullptr, neutral, false};
+  }
+  template <bool Usual, class Count> NORMKIT_INLINE B at(Index i, Count count) const {
+    if constexpr (!std::is_void_v<T>) {
+      if constexpr (Usual) return B::load(data + i, count);
+      if (NORMKIT_LIKELY(data != nullptr)) {
+        const B value = B::load(data + i, count);
+        return plus_one ? value + constant : value;
+      }
+    }
+    return constant;
+  }
+};
+
+// The values that the forward normalizes. Each is read `first` to be measured, `again` any number
+// of times, and is passed to `keep` just before its output is stored.
+template <class S> struct RowSource {
+  using Real = typename S::Real;
+  using Side = typename S::Side;
+  using B = Block<Real>;
+  // Forming a 16-bit sum or a gate twice would cost more than reading it back. An fp32 sum is
+  // cheap, and if it is stored beside y it can bypass the cache with y.
+  static constexpr bool stores_first =
+      std::is_same_v<Side, float16> || std::is_same_v<Side, bfloat16>;
+  static constexpr bool stashes = S::source == Source::gate;
+
+  const typename S::X* x;
+  const typename S::Other* other;
+  Side* sum;
+  Real* stash;
+  B alpha;
+
+  static NORMKIT_INLINE RowSource of(const Job<Real>& job, const Rows<Real>& rows, Index row,
+                                     Real* stash) {
+    return {rows.template at<typename S::X>(role::x, row),
+            rows.template at<typename S::Other>(role::other, row),
+            rows.template at<Side>(role::side, row), stash, B::broadcast(job.alpha)};
+  }
+  template <class Count> NORMKIT_INLINE B compute(Index i, Count count) const {
+    if constexpr (S::source == Source::plain) {
+      return B::load(x + i, count);
+    } else {
+      return fuse<S::source, Side, Real>(B::load(x + i, count), B::load(other + i, count), alpha);
+    }
+  }
+  template <class Count> NORMKIT_INLINE B first(Index i, Count count) const {
+    if constexpr (stores_first) {
+      alpha.fma(B::load(other + i, count), B::load(x + i, count)).store(sum + i, count);
+      return again(i, count);
+    } else {
+      const B value = compute(i, count);
+      if constexpr (stashes) value.store(stash + i, count);
+      return value;
+    }
+  }
+  template <class Count> NORMKIT_INLINE B again(Index i, Count count) const {
+    if constexpr (stores_first) {
+      return B::load(sum + i, count);
+    } else if constexpr (stashes) {
+      return B::load(stash + i, count);
+    } else {
+      return compute(i, count);
+    }
+  }
+  template <class Count>
+  NORMKIT_INLINE void keep(Index i, const B& value, Count count, bool streaming) const {
+    if constexpr (!std::is_void_v<Side> && !stores_first) value.store(sum + i, count, streaming);
+  }
+  NORMKIT_INLINE void prefetch_ahead(Index i) const {
+    prefetch(x + i, tuning::prefetch_bytes);
+    if constexpr (S::source != Source::plain) prefetch(other + i, tuning::prefetch_bytes);
+  }
+};
+
+// How a row's stores meet the cache lines.
+struct RowAlignment {
+  Index head;  // elements before the first line boundary, written in a step of their own
+  bool streaming;
+
+  template <class T> static NORMKIT_INLINE Index to_boundary(const T* row) {
+    return static_cast<Index>((0 - reinterpret_cast<std::uintptr_t>(row)) % tuning::cache_line /
+                              sizeof(T));
+  }
+  template <class T> static NORMKIT_INLINE RowAlignment of(const T* row, Index width, bool stream) {
+    const Index head = to_boundary(row);
+    if (width >= tuning::aligned_store_width) return {head, stream};
+    return {0, stream && head == 0};
+  }
+  // A second output can stream only where the same head aligns it, and should not where the row was
+  // just read from its memory.
+  template <class T>
+  NORMKIT_INLINE bool also_streams(const T* row, const void* a, const void* b) const {
+    if constexpr (std::is_void_v<T>) {
+      return false;
+    } else {
+      return streaming && row != nullptr && to_boundary(row + head) == 0 && row != a && row != b;
+    }
+  }
+};

@@ -1,0 +1,108 @@
+// The life of a call: check, plan, then run the current backend's kernels.
+#pragma once
+
+#include "normkit/detail/kernels/dispatch.hpp"
+#include "normkit/detail/plan/gradients.hpp"
+#include "normkit/detail/plan/overlap.hpp"
+
+namespace normkit::detail {
+inline namespace NORMKIT_BUILD {
+
+template <class Real> using Exchange = decltype(Job<Real>::exchange);
+
+// Returns whether there is anything to normalize.
+NORMKIT_NOINLINE inline bool check_and_plan(const Call& call, Plan& plan, bool has_row_kernel,
+                                            int strip_capacity) {
+  plan.geometry = checked_geometry(call);
+  const bool simple = check_arguments(call, plan.geometry);
+  check_overlaps(call);
+  const Layout& x = call.layout(role::x);
+  if (x.size == 0) return false;
+
+  // A fused source is formed while measuring, which the second half of a sharded norm skips.
+  const bool stashes = call.form.source == Source::gate || call.form.sink != Sink::plain;
+  const bool may_use_rows = has_row_kernel &&
+                            (!stashes || plan.geometry.width <= tuning::stash_elements) &&
+                            (call.form.source == Source::plain || call.phase == Phase::whole);
+  if (simple && may_use_rows && plan.geometry.last == x.rank - 1 &&
+      call.form.family != Family::group) {
+    plan_dense_rows(plan);
+  } else {
+    plan_loops(call, plan, may_use_rows, strip_capacity);
+  }
+  return true;
+}
+
+// Streaming pays only for an output that cannot stay in cache, and whose lines were not just read.
+inline bool should_stream(const Call& call) {
+  if (!call.has(role::out) || call.form.sink != Sink::plain) return false;
+  const Operand& out = call.operand[role::out];
+  return out.layout->size * out.element_bytes >= tuning::streaming_bytes &&
+         out.data != call.data(role::x) && out.data != call.data(role::other) &&
+         out.data != call.data(role::addend);
+}
+
+template <class Real>
+Job<Real> make_job(const Call& call, const Geometry& geometry, const Kernels<Real>& kernels) {
+  const Settings& settings = *call.settings;
+  const Family family = call.form.family;
+  const bool strict = call.form.backward || call.phase == Phase::moments;
+  const Index closeness = strict ? geometry.width / tuning::strict_centring_width : 0;
+  const Index count = family == Family::scale ? 1 : geometry.width;
+  return {
+      call.phase == Phase::moments ? 0 : settings.epsilon,
+      geometry.width,
+      static_cast<Real>(quotient(1, static_cast<double>(greater<Index>(count, 1)))),
+      static_cast<Real>(1 + greater<Index>(closeness, 1)),
+      static_cast<Real>(call.alpha),
+      family == Family::layer || family == Family::group,
+      call.form.backward,
+      settings.round_before_weight,
+      settings.one_plus_weight && call.has(role::weight),
+      call.accumulate,
+      should_stream(call),
+      call.phase == Phase::whole || call.phase == Phase::moments,
+      call.phase == Phase::whole || call.phase == Phase::apply,
+      static_cast<Real*>(static_cast<void*>(call.data(role::mean))),
+      static_cast<Real*>(static_cast<void*>(call.data(role::rstd))),
+      call.data(role::packed),
+      call.data(role::sums),
+      kernels.settle,
+      call.phase == Phase::whole ? nullptr : *static_cast<const Exchange<Real>*>(call.exchange)};
+}
+
+// Groups without elements have no statistics. Their other per-group outputs are all zeros.
+template <class Real> NORMKIT_COLD void finish_empty_groups(const Call& call) {
+  for (int which = role::mean; which < role::all; ++which) {
+    if (((call.outputs() >> which) & 1U) == 0) continue;
+    const Operand& operand = call.operand[which];
+    for (Index i = 0; i < operand.layout->size; ++i) {
+      const Real nan = not_a_number<Real>();
+      char* const element = operand.data + i * operand.element_bytes;
+      std::memset(element, 0, static_cast<std::size_t>(operand.element_bytes));
+      if (which <= role::rstd) std::memcpy(element, &nan, sizeof nan);
+    }
+  }
+}
+
+template <bool Backward, Sink To, class Real>
+NORMKIT_NOINLINE void execute_with(const Call& call, const Kernels<Real>& kernels) {
+  Plan plan;
+  const bool empty = !check_and_plan(call, plan, kernels.rows != nullptr, Groups<Real>::capacity);
+  const Job<Real> job = make_job(call, plan.geometry, kernels);
+  const Work<Real> work{call, plan, kernels, job};
+  if constexpr (Backward) {
+    if (call.has(role::dweight) || call.has(role::dbias)) {
+      if (empty || !writes_gradients_directly(call, plan)) return sum_gradients(work, empty);
+    }
+  }
+  if (empty) return finish_empty_groups<Real>(call);
+  traverse_all<Backward, To>(work);
+}
+
+template <class S> void execute(const Call& call) {
+  execute_with<S::backward, S::sink>(call, current_kernels<S>());
+}
+
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit::detail

@@ -1,0 +1,201 @@
+// AVX2 with FMA and F16C: loads, stores, conversions and shuffles of one register.
+#pragma once
+
+#include "normkit/detail/simd/targets.hpp"
+
+#if NORMKIT_STEP_AVX2 || NORMKIT_NATIVE_BITS == 256
+#include <immintrin.h>
+
+NORMKIT_BEGIN_TARGET(NORMKIT_AVX2_FEATURES)
+namespace normkit::detail {
+inline namespace NORMKIT_BUILD {
+namespace avx2 {
+
+inline constexpr int register_bytes = 32;
+using Integers = __m256i;
+
+NORMKIT_INLINE __m256 splat(float value) { return _mm256_set1_ps(value); }
+NORMKIT_INLINE __m256d splat(double value) { return _mm256_set1_pd(value); }
+NORMKIT_INLINE __m256 fused(__m256 a, __m256 b, __m256 c) { return _mm256_fmadd_ps(a, b, c); }
+NORMKIT_INLINE __m256d fused(__m256d a, __m256d b, __m256d c) { return _mm256_fmadd_pd(a, b, c); }
+
+// All ones in the first `count` 32-bit words.
+NORMKIT_INLINE __m256i first_words(int count) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+// Stores fewer than 16 bytes, in pieces: masked stores are microcoded on AMD.
+template <int Smallest> NORMKIT_INLINE void store_bytes(void* to, __m128i value, int bytes) {
+  auto* next = static_cast<char*>(to);
+  if ((bytes & 8) != 0) {
+    std::memcpy(next, &value, 8);
+    value = _mm_unpackhi_epi64(value, value);
+    next += 8;
+  }
+  if (Smallest <= 4 && (bytes & 4) != 0) {
+    std::memcpy(next, &value, 4);
+    value = _mm_srli_epi64(value, 32);
+    next += 4;
+  }
+  if (Smallest <= 2 && (bytes & 2) != 0) std::memcpy(next, &value, 2);
+}
+
+template <class Real> NORMKIT_INLINE void store_first(Real* to, __m256i value, int count) {
+  constexpr int half = 16 / sizeof(Real);
+  if (count == 2 * half) return _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to), value);
+  __m128i rest = _mm256_castsi256_si128(value);
+  if (count >= half) {
+    _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to), rest);
+    rest = _mm256_extracti128_si256(value, 1);
+    to += half;
+  }
+  store_bytes<sizeof(Real)>(to, rest, count * static_cast<int>(sizeof(Real)));
+}
+
+template <class Real> struct Memory;
+
+template <> struct Memory<float> {
+  static constexpr bool has_masks = true;
+
+  static NORMKIT_INLINE __m256 widen(__m128i halves, As<float16>) {
+    return _mm256_cvtph_ps(halves);
+  }
+  static NORMKIT_INLINE __m256 widen(__m128i halves, As<bfloat16>) {
+    // The broadcast folds into the load, which leaves one shuffle.
+    const __m256i to_upper_half = _mm256_setr_epi32(0x0100ffff, 0x0302ffff, 0x0504ffff, 0x0706ffff,
+                                                    0x0908ffff, 0x0b0affff, 0x0d0cffff, 0x0f0effff);
+    return _mm256_castsi256_ps(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(halves), to_upper_half));
+  }
+
+  // The upper half of each lane is the rounded value. Arithmetic gives only quiet NaNs, which
+  // survive truncation; the comparison is assembly so that -ffinite-math-only cannot drop it.
+  static NORMKIT_INLINE __m256i round_upper_half(__m256 value) {
+    __m256i number;
+    __asm__("vcmpordps {%1, %1, %0|%0, %1, %1}" : "=x"(number) : "x"(value));
+    const __m256i bits = _mm256_castps_si256(value);
+    const __m256i odd = _mm256_srli_epi32(bits, 16) & _mm256_set1_epi32(1);
+    return _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff)) & number);
+  }
+  static NORMKIT_INLINE __m128i narrow(__m256 value, As<float16>) {
+    return _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT);
+  }
+  static NORMKIT_INLINE __m128i narrow(__m256 value, As<bfloat16>) {
+    const __m256i upper_halves =
+        _mm256_shuffle_epi8(round_upper_half(value), _mm256_set1_epi64x(0x0f0e0b0a07060302));
+    return _mm256_castsi256_si128(_mm256_permute4x64_epi64(upper_halves, 0x08));
+  }
+
+  static NORMKIT_INLINE __m256 round(__m256 value, As<float16> type) {
+    return widen(narrow(value, type), type);
+  }
+  static NORMKIT_INLINE __m256 round(__m256 value, As<bfloat16>) {
+    return _mm256_castsi256_ps(round_upper_half(value) & _mm256_set1_epi32(-0x10000));
+  }
+
+  static NORMKIT_INLINE __m256 load(const float* from, Whole) { return _mm256_loadu_ps(from); }
+  static NORMKIT_INLINE __m256 load(const float* from, int count) {
+    return _mm256_maskload_ps(from, first_words(count));
+  }
+  template <class Half> static NORMKIT_INLINE __m256 load(const Half* from, Whole) {
+    return widen(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from)), As<Half>{});
+  }
+  template <class Half> static NORMKIT_INLINE __m256 load(const Half* from, int count) {
+    // Masks cover pairs, so an odd last element is fetched alone.
+    __m128i halves = _mm_maskload_epi32(static_cast<const int*>(static_cast<const void*>(from)),
+                                        _mm256_castsi256_si128(first_words(count >> 1)));
+    if ((count & 1) != 0) {
+      const __m128i last = _mm_cmpeq_epi16(_mm_set1_epi16(static_cast<short>(count)),
+                                           _mm_setr_epi16(1, 2, 3, 4, 5, 6, 7, 8));
+      halves |= last & _mm_set1_epi16(with_bits<short>(from[count - 1]));
+    }
+    return widen(halves, As<Half>{});
+  }
+
+  static NORMKIT_INLINE void store(float* to, __m256 value, Whole) { _mm256_storeu_ps(to, value); }
+  static NORMKIT_INLINE void store(float* to, __m256 value, int count) {
+    store_first(to, _mm256_castps_si256(value), count);
+  }
+  template <class Half> static NORMKIT_INLINE void store(Half* to, __m256 value, Whole) {
+    _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to), narrow(value, As<Half>{}));
+  }
+  template <class Half> static NORMKIT_INLINE void store(Half* to, __m256 value, int count) {
+    const __m128i halves = narrow(value, As<Half>{});
+    if (count == 8) return _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to), halves);
+    store_bytes<2>(to, halves, 2 * count);
+  }
+
+  static NORMKIT_INLINE void stream(float* to, __m256 value) { _mm256_stream_ps(to, value); }
+  template <class Half> static NORMKIT_INLINE void stream(Half* to, __m256 value) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to), narrow(value, As<Half>{}));
+  }
+  static NORMKIT_INLINE void end_streaming() { _mm_sfence(); }
+
+  static NORMKIT_INLINE void store_int8(std::int8_t* to, __m256 value) {
+    const __m256 sign_bit = _mm256_castsi256_ps(_mm256_set1_epi32(~magnitude_mask<float>));
+    const __m256 nudge = _mm256_or_ps(_mm256_and_ps(value, sign_bit), splat(0x1.fffffep-2F));
+    const __m256i low_bytes =
+        _mm256_shuffle_epi8(_mm256_cvttps_epi32(value + nudge), _mm256_set1_epi32(0x0c080400));
+    const __m256i packed = _mm256_permutevar8x32_epi32(low_bytes, _mm256_set1_epi64x(4LL << 32));
+    _mm_storel_epi64(reinterpret_cast<__m128i_u*>(to), _mm256_castsi256_si128(packed));
+  }
+
+  static NORMKIT_INLINE __m256 first(__m256 value, int count) {
+    return _mm256_and_ps(value, _mm256_castsi256_ps(first_words(count)));
+  }
+  static NORMKIT_INLINE __m256 in_order(__m256 pairs) {
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(pairs), 0xd8));
+  }
+  static NORMKIT_INLINE __m256 evens(__m256 a, __m256 b) {
+    return in_order(_mm256_shuffle_ps(a, b, 0x88));
+  }
+  static NORMKIT_INLINE __m256 odds(__m256 a, __m256 b) {
+    return in_order(_mm256_shuffle_ps(a, b, 0xdd));
+  }
+  static NORMKIT_INLINE unsigned greater_bits(__m256i a, __m256i b) {
+    return static_cast<unsigned>(_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(a, b))));
+  }
+};
+
+template <> struct Memory<double> {
+  static constexpr bool has_masks = true;
+
+  static NORMKIT_INLINE __m256d load(const double* from, Whole) { return _mm256_loadu_pd(from); }
+  static NORMKIT_INLINE __m256d load(const double* from, int count) {
+    return _mm256_maskload_pd(from, first_words(2 * count));
+  }
+  static NORMKIT_INLINE __m256d load(const float* from, Whole) {
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+  }
+  static NORMKIT_INLINE void store(double* to, __m256d value, Whole) {
+    _mm256_storeu_pd(to, value);
+  }
+  static NORMKIT_INLINE void store(double* to, __m256d value, int count) {
+    store_first(to, _mm256_castpd_si256(value), count);
+  }
+  static NORMKIT_INLINE void store(float* to, __m256d value, Whole) {
+    _mm_storeu_ps(to, _mm256_cvtpd_ps(value));
+  }
+  static NORMKIT_INLINE void stream(double* to, __m256d value) { _mm256_stream_pd(to, value); }
+
+  static NORMKIT_INLINE __m256d first(__m256d value, int count) {
+    return _mm256_and_pd(value, _mm256_castsi256_pd(first_words(2 * count)));
+  }
+  static NORMKIT_INLINE __m256d evens(__m256d a, __m256d b) {
+    return _mm256_permute4x64_pd(_mm256_unpacklo_pd(a, b), 0xd8);
+  }
+  static NORMKIT_INLINE __m256d odds(__m256d a, __m256d b) {
+    return _mm256_permute4x64_pd(_mm256_unpackhi_pd(a, b), 0xd8);
+  }
+  static NORMKIT_INLINE unsigned greater_bits(__m256i a, __m256i b) {
+    return static_cast<unsigned>(_mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpgt_epi64(a, b))));
+  }
+};
+
+#include "normkit/detail/simd/x86_math.inc"
+
+}  // namespace avx2
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit::detail
+NORMKIT_END_TARGET
+#endif

@@ -1,0 +1,160 @@
+// A block: 16 lanes in as many registers as the backend needs. All kernels are written on it, and
+// every operation is pinned, so backends with FMA round alike. Included inside a backend's
+// namespace, after its Math and Memory.
+//
+// A `count` is Whole{} or the number of leading lanes in use, from 1 to 16. Loads set the other
+// lanes to zero, and neither loads nor stores touch their memory.
+
+template <class Real, class = std::make_integer_sequence<int, tuning::lanes / Math<Real>::lanes>>
+struct Block;
+
+template <class Real, int... Part> struct Block<Real, std::integer_sequence<int, Part...>> {
+  using M = Math<Real>;
+  using Vector = typename M::Vector;
+  static constexpr int parts = sizeof...(Part);
+  static constexpr Index part_lanes = M::lanes;
+
+  Vector part[sizeof...(Part)];
+
+  static NORMKIT_INLINE Whole share(Whole, int) { return {}; }
+  static NORMKIT_INLINE int share(int count, int index) {
+    return parts == 1 ? count : greater(0, lesser(count - index * M::lanes, M::lanes));
+  }
+
+  // Without masks, a partial block passes through a padded copy.
+  template <class Count> static constexpr bool needs_padding =
+      !Memory<Real>::has_masks && !std::is_same_v<Count, Whole>;
+  template <class T> NORMKIT_NOINLINE static const T* pad(const T* from, int count, T* padded) {
+    std::memset(static_cast<void*>(padded), 0, sizeof(T) * tuning::lanes);
+    std::memcpy(padded, from, sizeof(T) * static_cast<unsigned>(count));
+    return padded;
+  }
+
+  static NORMKIT_INLINE Block broadcast(Real value) {
+    const Vector all = M::pin(M::broadcast(value));
+    return {{(static_cast<void>(Part), all)...}};
+  }
+  template <class T, class Count = Whole>
+  static NORMKIT_INLINE Block load(const T* from, Count count = {}) {
+    if constexpr (needs_padding<Count>) {
+      T padded[tuning::lanes];
+      return load(count == tuning::lanes ? from : pad(from, count, padded));
+    } else {
+      return {{Memory<Real>::load(from + Part * part_lanes, share(count, Part))...}};
+    }
+  }
+  template <class T, class Count = Whole> NORMKIT_INLINE void store(T* to, Count count = {}) const {
+    if constexpr (needs_padding<Count>) {
+      T padded[tuning::lanes];
+      store(count == tuning::lanes ? to : padded);
+      if (count != tuning::lanes) std::memcpy(to, padded, sizeof(T) * static_cast<unsigned>(count));
+    } else {
+      (Memory<Real>::store(to + Part * part_lanes, part[Part], share(count, Part)), ...);
+    }
+  }
+  // Past the cache where `streaming` holds; `to` is then aligned to the block's size.
+  template <class T> NORMKIT_INLINE void store(T* to, Whole, bool streaming) const {
+    if (!streaming) return store(to);
+    (Memory<Real>::stream(to + Part * part_lanes, part[Part]), ...);
+  }
+  template <class T> NORMKIT_INLINE void store(T* to, int count, bool) const { store(to, count); }
+  // Rounds halves away from zero. The values lie within 127.5 of zero, or are NaN, which gives 0.
+  NORMKIT_INLINE void store_int8(std::int8_t* to) const {
+    (Memory<Real>::store_int8(to + Part * part_lanes, part[Part]), ...);
+  }
+
+  // The value that a store to T and a load would give.
+  template <class T> NORMKIT_INLINE Block rounded() const {
+    if constexpr (std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>) {
+      return {{Memory<Real>::round(part[Part], As<T>{})...}};
+    } else {
+      return *this;
+    }
+  }
+  NORMKIT_INLINE Block first(Whole) const { return *this; }
+  NORMKIT_INLINE Block first(int count) const {
+    if (needs_padding<int> && count == tuning::lanes) return *this;
+    return {{Memory<Real>::first(part[Part], share(count, Part))...}};
+  }
+
+  NORMKIT_INLINE Block operator+(const Block& b) const {
+    return {{M::pin(part[Part] + b.part[Part])...}};
+  }
+  NORMKIT_INLINE Block operator-(const Block& b) const {
+    return {{M::pin(part[Part] - b.part[Part])...}};
+  }
+  NORMKIT_INLINE Block operator*(const Block& b) const {
+    return {{M::pin(part[Part] * b.part[Part])...}};
+  }
+  NORMKIT_INLINE Block operator/(const Block& b) const {
+    return {{M::pin(M::divide(part[Part], b.part[Part]))...}};
+  }
+  NORMKIT_INLINE Block operator-() const { return {{M::pin(-part[Part])...}}; }
+  // this * b + c, rounded once where the backend has FMA.
+  NORMKIT_INLINE Block fma(const Block& b, const Block& c) const {
+    return {{M::pin(M::fma(part[Part], b.part[Part], c.part[Part]))...}};
+  }
+  NORMKIT_INLINE Block root() const { return {{M::pin(M::root(part[Part]))...}}; }
+  NORMKIT_INLINE Block clamped(const Block& low, const Block& high) const {
+    return {{M::pin(M::min(M::max(part[Part], low.part[Part]), high.part[Part]))...}};
+  }
+  // 2^(k - bias), where k is the integer in the lowest bits of the mantissa.
+  NORMKIT_INLINE Block low_bits_as_exponent() const {
+    return {{M::low_bits_as_exponent(part[Part])...}};
+  }
+
+  // In these two, a NaN is larger than every number.
+  NORMKIT_INLINE Block larger_magnitude(const Block& b) const {
+    return {{M::larger_magnitude(part[Part], b.part[Part])...}};
+  }
+  // One bit for each lane where |this| > |b|.
+  NORMKIT_INLINE unsigned beyond(const Block& b) const {
+    return ((M::beyond(part[Part], b.part[Part]) << (Part * M::lanes)) | ...);
+  }
+
+  // The even or odd lanes of this block followed by `b`.
+  NORMKIT_INLINE Block evens(const Block& b) const {
+    return {{Memory<Real>::evens(joined<2 * Part>(b), joined<2 * Part + 1>(b))...}};
+  }
+  NORMKIT_INLINE Block odds(const Block& b) const {
+    return {{Memory<Real>::odds(joined<2 * Part>(b), joined<2 * Part + 1>(b))...}};
+  }
+  template <int Position> NORMKIT_INLINE Vector joined(const Block& b) const {
+    return Position < parts ? part[Position % parts] : b.part[Position % parts];
+  }
+};
+
+// The lanes of a block that starts `left` elements before the end.
+NORMKIT_INLINE int lanes_in(Index left) {
+  return static_cast<int>(lesser<Index>(left, tuning::lanes));
+}
+
+enum class Reduction { sum, peak };
+
+template <Reduction Kind, class B> NORMKIT_INLINE B reduce_pairs(const B& a, const B& b) {
+  if constexpr (Kind == Reduction::sum) {
+    return a.evens(b) + a.odds(b);
+  } else {
+    return a.evens(b).larger_magnitude(a.odds(b));
+  }
+}
+
+template <Reduction Kind, int Most, class Real>
+NORMKIT_INLINE Block<Real> reduce_tree(const Real* blocks, int count) {
+  if constexpr (Most == 1) {
+    return Block<Real>::load(blocks);
+  } else {
+    constexpr int half = Most / 2;
+    const Block<Real> left = reduce_tree<Kind, half>(blocks, count);
+    if (count <= half) return reduce_pairs<Kind>(left, left);
+    return reduce_pairs<Kind>(
+        left, reduce_tree<Kind, half>(blocks + Index{half} * tuning::lanes, count - half));
+  }
+}
+
+// Reduces each of up to 16 blocks to one lane of `results`. The tree is always the same, adjacent
+// lanes first, so a block's result does not depend on the blocks beside it.
+template <Reduction Kind, class Real>
+NORMKIT_NOINLINE void reduce_blocks(const Real* blocks, int count, Real* results) {
+  reduce_tree<Kind, tuning::lanes>(blocks, count).store(results);
+}

@@ -1,0 +1,69 @@
+// The native backend where there is no SIMD: it emulates a block with 16 scalars.
+#pragma once
+
+#include <cmath>
+
+#include "normkit/detail/simd/targets.hpp"
+
+#if !NORMKIT_X86 && !NORMKIT_NEON
+namespace normkit::detail {
+inline namespace NORMKIT_BUILD {
+namespace native {
+
+inline constexpr const char* name = "scalar";
+
+template <class Real> struct Math {
+  using Vector = Real;
+  static constexpr int lanes = 1;
+
+  static Real pin(Real a) { return pinned(a); }
+  static Real broadcast(Real value) { return value; }
+  static Real fma(Real a, Real b, Real c) {
+#if defined(FP_FAST_FMA) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+    if constexpr (sizeof(Real) == 4) return std::fmaf(a, b, c);
+    return static_cast<Real>(std::fma(as_double(a), as_double(b), as_double(c)));
+#else
+    return pinned(a * b) + c;
+#endif
+  }
+  // In double, which no compiler estimates. Rounding that to float gives float's own result.
+  static Real divide(Real a, Real b) {
+    return static_cast<Real>(quotient(as_double(a), as_double(b)));
+  }
+  static Real root(Real a) { return static_cast<Real>(pinned(std::sqrt(pinned(as_double(a))))); }
+  static Real min(Real a, Real b) { return lesser(a, b); }
+  static Real max(Real a, Real b) { return greater(a, b); }
+  static Real larger_magnitude(Real a, Real b) {
+    return with_bits<Real>(greater(magnitude_bits(a), magnitude_bits(b)));
+  }
+  static unsigned beyond(Real a, Real b) { return detail::beyond(a, b) ? 1 : 0; }
+  static Real low_bits_as_exponent(Real a) {
+    return with_bits<Real>(with_bits<std::make_unsigned_t<BitsOf<Real>>>(a) << mantissa_bits<Real>);
+  }
+};
+
+template <class Real> struct Memory {
+  static constexpr bool has_masks = false;
+
+  template <class T> static Real round(Real value, As<T>) { return T(value); }
+  template <class T> static Real load(const T* from, Whole) {
+    return static_cast<Real>(with_bits<T>(*from));
+  }
+  template <class T> static void store(T* to, Real value, Whole) {
+    const auto narrow = static_cast<T>(value);
+    std::memcpy(to, &narrow, sizeof narrow);
+  }
+  template <class T> static void stream(T* to, Real value) { store(to, value, Whole{}); }
+  static void end_streaming() {}
+  static void store_int8(std::int8_t* to, float value) {
+    *to = static_cast<std::int8_t>(is_finite(value) ? std::roundf(value) : 0.0F);
+  }
+  static Real first(Real value, int count) { return count > 0 ? value : 0; }
+  static Real evens(Real a, Real) { return a; }
+  static Real odds(Real, Real b) { return b; }
+};
+
+}  // namespace native
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit::detail
+#endif

@@ -1,0 +1,102 @@
+// Conversions between float and the 16-bit types for NEON, and for x86 below AVX2.
+#pragma once
+
+#include "normkit/detail/simd/xsimd_math.hpp"
+
+#if (NORMKIT_X86 || NORMKIT_NEON) && NORMKIT_NATIVE_BITS == 128
+namespace normkit::detail {
+inline namespace NORMKIT_BUILD {
+namespace native {
+
+using Floats = Batch<float>;
+using Words = Batch<std::int32_t>;
+
+// The upper half of each lane is the rounded value. Arithmetic gives only quiet NaNs, which survive
+// truncation.
+NORMKIT_INLINE Words round_upper_half(Floats value) {
+  const auto bits = with_bits<Words>(value);
+  const Words rounded = bits + (((bits >> 16) & Words(1)) + Words(0x7fff));
+  return xsimd::select(Words(0x7f800000) < Math<float>::magnitude(value), bits, rounded);
+}
+
+#if NORMKIT_NEON
+
+using Halves = uint16x4_t;
+
+NORMKIT_INLINE Halves load_halves(const void* from) {
+  Halves halves;
+  std::memcpy(&halves, from, sizeof halves);
+  return halves;
+}
+NORMKIT_INLINE void store_halves(void* to, Halves halves) {
+  std::memcpy(to, &halves, sizeof halves);
+}
+NORMKIT_INLINE Floats widen(Halves halves, As<float16>) {
+  return vcvt_f32_f16(vreinterpret_f16_u16(halves));
+}
+NORMKIT_INLINE Floats widen(Halves halves, As<bfloat16>) {
+  return vreinterpretq_f32_u32(vshll_n_u16(halves, 16));
+}
+NORMKIT_INLINE Halves narrow(Floats value, As<float16>) {
+  return vreinterpret_u16_f16(vcvt_f16_f32(value));
+}
+NORMKIT_INLINE Halves narrow(Floats value, As<bfloat16>) {
+  return vshrn_n_u32(vreinterpretq_u32_s32(round_upper_half(value)), 16);
+}
+
+#else
+
+// One 16-bit value in the upper half of each lane.
+using Halves = Words;
+
+#ifdef __AVX__
+NORMKIT_INLINE Halves load_halves(const void* from) {
+  std::int16_t halves[Words::size];
+  std::memcpy(halves, from, sizeof halves);
+  return Words::load_unaligned(halves) << 16;
+}
+NORMKIT_INLINE void store_halves(void* to, Halves value) {
+  std::int16_t halves[Words::size];
+  (value >> 16).store_unaligned(halves);
+  std::memcpy(to, halves, sizeof halves);
+}
+#else
+NORMKIT_INLINE Halves load_halves(const void* from) {
+  return _mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadu_si64(from));
+}
+NORMKIT_INLINE void store_halves(void* to, Halves value) {
+  const __m128i packed = _mm_packs_epi32(value >> 16, _mm_setzero_si128());
+  std::memcpy(to, &packed, 8);
+}
+#endif
+
+NORMKIT_INLINE Floats widen(Halves halves, As<bfloat16>) { return with_bits<Floats>(halves); }
+NORMKIT_INLINE Halves narrow(Floats value, As<bfloat16>) {
+  return round_upper_half(value) & Words(-0x10000);
+}
+
+// These two are float16's scalar conversions, with selections in place of branches.
+NORMKIT_INLINE Floats widen(Halves halves, As<float16>) {
+  const Words magnitude = (halves & Words(magnitude_mask<float>)) >> 3;
+  const auto subnormal = with_bits<Words>(xsimd::to_float(magnitude) * Floats(0x1p-37F));
+  const Words bias =
+      xsimd::select(magnitude < Words(0x0f800000), Words(0x38000000), Words(0x70000000));
+  const Words wide = xsimd::select(magnitude < Words(0x00800000), subnormal, magnitude + bias);
+  return with_bits<Floats>(wide | (halves & Words(~magnitude_mask<float>)));
+}
+NORMKIT_INLINE Halves narrow(Floats value, As<float16>) {
+  const Words magnitude = Math<float>::magnitude(value);
+  const Words normal = (magnitude - Words(0x37fff001) + ((magnitude >> 13) & Words(1))) >> 13;
+  const auto subnormal = with_bits<Words>(with_bits<Floats>(magnitude) + Floats(0.5F));
+  const Words special = xsimd::select(Words(0x7f800000) < magnitude, Words(0x7e00), Words(0x7c00));
+  const Words finite = xsimd::select(magnitude < Words(0x38800000), subnormal, normal);
+  const Words sign = with_bits<Words>(value) & Words(~magnitude_mask<float>);
+  return sign | xsimd::select(magnitude < Words(0x47800000), finite, special) << 16;
+}
+
+#endif
+
+}  // namespace native
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit::detail
+#endif

@@ -1,0 +1,103 @@
+// The native backend's arithmetic: xsimd, for whatever the translation unit is compiled for.
+#pragma once
+
+#include "normkit/detail/simd/targets.hpp"
+
+#if NORMKIT_X86 || NORMKIT_NEON
+#if !__has_include(<xsimd/xsimd.hpp>)
+#error "normkit needs xsimd on the include path: install libxsimd-dev, or conda-forge's xsimd"
+#endif
+#include <xsimd/xsimd.hpp>
+#if XSIMD_VERSION_MAJOR * 100 + XSIMD_VERSION_MINOR < 801
+#error "normkit needs xsimd 8.1 or newer"
+#endif
+
+namespace normkit::detail {
+inline namespace NORMKIT_BUILD {
+namespace native {
+
+#if NORMKIT_NEON
+using Arch = xsimd::neon64;
+inline constexpr const char* name = "neon";
+#else
+using Arch = xsimd::default_arch;
+inline constexpr const char* name = NORMKIT_BIT(__AVX512F__) ? "avx512"
+                                    : NORMKIT_BIT(__AVX2__)  ? "avx2"
+                                    : NORMKIT_BIT(__AVX__)   ? "avx"
+                                                             : "sse2";
+#endif
+
+template <class T> using Batch = xsimd::batch<T, Arch>;
+
+#if NORMKIT_X86 && NORMKIT_GNU
+#define NORMKIT_VEX NORMKIT_BIT(__AVX__)
+#include "normkit/detail/simd/x86_exact.inc"
+#endif
+
+template <class Real> struct Math {
+  using Vector = Batch<Real>;
+  using Bits = Batch<BitsOf<Real>>;
+  static constexpr int lanes = Vector::size;
+
+  static NORMKIT_INLINE Vector pin(Vector a) {
+    NORMKIT_PIN(a.data);
+    return a;
+  }
+  static NORMKIT_INLINE Vector broadcast(Real value) { return Vector(value); }
+  static NORMKIT_INLINE Vector fma(Vector a, Vector b, Vector c) {
+#if NORMKIT_NEON
+    // xsimd's own is an unfused multiply and add unless the compiler happens to contract it.
+    if constexpr (sizeof(Real) == 4) return vfmaq_f32(c, a, b);
+    if constexpr (sizeof(Real) == 8) return vfmaq_f64(c, a, b);
+#elif defined(__FMA__) || defined(__AVX512F__)
+    return xsimd::fma(a, b, c);
+#else
+    return pin(a * b) + c;
+#endif
+  }
+#if NORMKIT_X86 && NORMKIT_GNU
+  static NORMKIT_INLINE Vector divide(Vector a, Vector b) {
+    return exact_quotient<Real>(a.data, b.data);
+  }
+  static NORMKIT_INLINE Vector root(Vector a) { return exact_root<Real>(a.data); }
+#else
+  static NORMKIT_INLINE Vector divide(Vector a, Vector b) {
+    NORMKIT_PIN_BOTH(a.data, b.data);
+    return a / b;
+  }
+  static NORMKIT_INLINE Vector root(Vector a) { return xsimd::sqrt(a); }
+#endif
+  static NORMKIT_INLINE Vector min(Vector a, Vector b) { return xsimd::min(a, b); }
+  static NORMKIT_INLINE Vector max(Vector a, Vector b) { return xsimd::max(a, b); }
+
+  static NORMKIT_INLINE Bits magnitude(Vector a) {
+    return with_bits<Bits>(a) & Bits(magnitude_mask<Real>);
+  }
+  static NORMKIT_INLINE Vector larger_magnitude(Vector a, Vector b) {
+    return with_bits<Vector>(xsimd::max(magnitude(a), magnitude(b)));
+  }
+  static NORMKIT_INLINE unsigned beyond(Vector a, Vector b) {
+    const Bits room = magnitude(b) - magnitude(a);
+#if NORMKIT_X86 && !defined(__AVX__)
+    if constexpr (lanes == 4) return static_cast<unsigned>(_mm_movemask_ps(_mm_castsi128_ps(room)));
+    if constexpr (lanes == 2) return static_cast<unsigned>(_mm_movemask_pd(_mm_castsi128_pd(room)));
+#else
+    return NORMKIT_LIKELY(!xsimd::any(room < Bits(BitsOf<Real>{0}))) ? 0 : negative_lanes(room);
+#endif
+  }
+  NORMKIT_NOINLINE static unsigned negative_lanes(Bits bits) {
+    BitsOf<Real> values[Bits::size];
+    bits.store_unaligned(values);
+    unsigned found = 0;
+    for (int lane = 0; lane < lanes; ++lane) found |= (values[lane] < 0 ? 1U : 0U) << lane;
+    return found;
+  }
+  static NORMKIT_INLINE Vector low_bits_as_exponent(Vector a) {
+    return with_bits<Vector>(with_bits<Bits>(a) << mantissa_bits<Real>);
+  }
+};
+
+}  // namespace native
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit::detail
+#endif

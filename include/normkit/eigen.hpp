@@ -1,0 +1,53 @@
+// normkit with Eigen 3.4 or 5.0: views, the following matrix product, and a thread pool adapter.
+// This is the only header that needs Eigen.
+#pragma once
+
+#include "normkit/detail/eigen/pool.hpp"
+#include "normkit/detail/eigen/product.hpp"
+#include "normkit/normkit.hpp"
+
+namespace normkit {
+
+/// An executor on an Eigen::ThreadPool: `nk::on(nk::EigenPool{pool})`. It uses as many threads as
+/// the pool has, the calling one among them.
+template <class Pool> class EigenPool {
+ public:
+  NORMKIT_NO_SYMBOL explicit EigenPool(Pool& pool) : pool_(&pool) {}
+
+  template <class Task, class = detail::Build>
+  void operator()(std::size_t count, const Task& task) const {
+    detail::run_on_pool(*pool_, count, task);
+  }
+
+ private:
+  Pool* pool_;
+};
+
+inline namespace NORMKIT_BUILD {
+
+/// Views a Matrix, Array, Map, Ref, block, transpose, Tensor or TensorMap, and never copies.
+/// A matrix is [rows, cols] in either storage order, and a compile-time vector has rank 1.
+/// Eigen::half and Eigen::bfloat16 become float16 and bfloat16.
+template <class Object, std::enable_if_t<detail::is_eigen<detail::Bare<Object>>, int> = 0>
+auto view(Object&& object) {
+  return detail::view_of_eigen(object);
+}
+
+/// A sink: out = y * matrix + bias, without storing all of y. x is [tokens, features], `matrix` is
+/// [features, outputs], `bias` is a vector or `none`, and `out` is [tokens, outputs]. All three are
+/// Eigen matrices of float (double under double).
+///
+/// The product is Eigen's: it allocates, and its last bits depend on the number of tokens.
+template <class Matrix, class Bias, class Out>
+detail::ProductSink<Matrix, Bias, Out> linear(Matrix&& matrix, Bias&& bias, Out&& out) {
+  if constexpr (std::is_reference_v<Out>) {
+    return {static_cast<Matrix&&>(matrix),
+            static_cast<Bias&&>(bias),
+            {out, 0, 0, out.rows(), out.cols()}};
+  } else {
+    return {static_cast<Matrix&&>(matrix), static_cast<Bias&&>(bias), static_cast<Out&&>(out)};
+  }
+}
+
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit

@@ -1,0 +1,56 @@
+// GroupNorm and its backward.
+#pragma once
+
+#include "normkit/detail/api/functor.hpp"
+
+namespace normkit {
+
+template <class T, int ChannelAxis = 1> class GroupNormBackward;
+
+/// LayerNorm over each sample's groups of consecutive channels, with all their positions.
+///
+/// Axis 0 is the batch. The channels are on ChannelAxis: 1 for NCHW, and -1 for NHWC.
+template <class T, int ChannelAxis = 1> class GroupNorm
+    : public detail::Functor<GroupNorm<T, ChannelAxis>, T> {
+  using Base = detail::Functor<GroupNorm, T>;
+
+ public:
+  NORMKIT_NO_SYMBOL constexpr GroupNorm(double epsilon, Groups groups)
+      : Base({epsilon, ChannelAxis, ChannelAxis, groups.count, false, false}) {}
+
+  /// `weight` and `bias` have shape [channels], or x's rank with 1 wherever they repeat, or are
+  /// `none`. Options: stats(mean, rstd), each with batch * groups elements, and on.
+  template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
+  void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y, const Options&... options) const {
+    detail::call_forward<detail::Family::group, T>(this->settings(), x, weight, bias, y,
+                                                   options...);
+  }
+
+  /// The backward with the same settings.
+  NORMKIT_NO_SYMBOL constexpr GroupNormBackward<T, ChannelAxis> backward() const {
+    return GroupNormBackward<T, ChannelAxis>(*this);
+  }
+};
+
+/// The gradients of GroupNorm.
+template <class T, int ChannelAxis> class GroupNormBackward
+    : public detail::Functor<GroupNormBackward<T, ChannelAxis>, T> {
+  using Base = detail::Functor<GroupNormBackward, T>;
+
+ public:
+  NORMKIT_NO_SYMBOL constexpr GroupNormBackward(double epsilon, Groups groups)
+      : Base({epsilon, ChannelAxis, ChannelAxis, groups.count, false, false}) {}
+  NORMKIT_NO_SYMBOL constexpr explicit GroupNormBackward(const GroupNorm<T, ChannelAxis>& forward)
+      : Base(detail::FunctorAccess::settings(forward)) {}
+
+  /// As LayerNormBackward.
+  template <class Dy, class X, class Weight, class Dx, class Dweight, class Dbias, class... Options,
+            class = detail::Build>
+  void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight, Dbias&& dbias,
+                  const Options&... options) const {
+    detail::call_backward<detail::Family::group, T>(this->settings(), dy, x, weight, dx, dweight,
+                                                    dbias, options...);
+  }
+};
+
+}  // namespace normkit

@@ -1,0 +1,77 @@
+// The trailing options of a call. They may come in any order.
+#pragma once
+
+#include "normkit/detail/api/arguments.hpp"
+
+namespace normkit {
+namespace detail {
+
+template <class Mean, class Rstd> struct StatsOption {
+  Mean mean;
+  Rstd rstd;
+};
+
+struct AccumulateOption {};
+
+template <class Gradient> struct AddGradientOption { Gradient gradient; };
+
+template <class Gradient> struct ResidualGradientOption {
+  Gradient gradient;
+  double alpha;
+};
+
+// Holds a reference to an lvalue, and an rvalue itself. Calling it may change it.
+template <class Executor> struct OnOption { mutable Executor executor; };
+template <class Executor> struct OnOption<Executor&> { Executor& executor; };
+
+}  // namespace detail
+
+/// Makes a backward add to dweight and dbias, which must then not be 16-bit.
+inline constexpr detail::AccumulateOption accumulate_parameters{};
+
+inline namespace NORMKIT_BUILD {
+
+/// Where a LayerNorm or GroupNorm writes its statistics, and where its backward reads them.
+/// Each is dense, with one float for each group (double under double), or is `none`.
+template <class Mean, class Rstd>
+detail::StatsOption<detail::Held<Mean>, detail::Held<Rstd>> stats(Mean&& mean, Rstd&& rstd) {
+  return {detail::hold(mean), detail::hold(rstd)};
+}
+
+/// The same for RMSNorm and ScaleNorm, which have no mean.
+template <class Rstd> detail::StatsOption<std::nullptr_t, detail::Held<Rstd>> stats(Rstd&& rstd) {
+  return {nullptr, detail::hold(rstd)};
+}
+
+/// Makes a backward write dx = gradient + the norm's gradient. `add_gradient(dx)` is `dx +=`.
+template <class Gradient>
+detail::AddGradientOption<detail::Held<Gradient>> add_gradient(Gradient&& gradient) {
+  static_assert(detail::is_always_present<Gradient>,
+                "normkit: add_gradient needs a tensor; leave the option out to add nothing.");
+  return {detail::hold(gradient)};
+}
+
+/// Makes a backward also write dresidual = alpha * dx: the gradient of the residual in
+/// `add(x, residual, sum).alpha(alpha)`.
+template <class Gradient>
+detail::ResidualGradientOption<detail::Held<Gradient>> residual_gradient(Gradient&& dresidual,
+                                                                         double alpha) {
+  static_assert(detail::is_always_present<Gradient>,
+                "normkit: residual_gradient needs a tensor; leave the option out to write none.");
+  return {detail::hold(dresidual), alpha};
+}
+
+/// Runs a large call in parallel, with the same bits. `executor(count, task)` must call `task(i)`
+/// once for each std::size_t i in [0, count), in any order and on any threads, and return when all
+/// are done. Tasks never throw or wait. An lvalue is referred to, and an rvalue is owned.
+///
+/// An executor whose workers spin between jobs may declare
+/// `static constexpr bool wakes_quickly = true;` to be used for smaller jobs too.
+template <class Executor> detail::OnOption<Executor> on(Executor&& executor) {
+  static_assert(std::is_invocable_v<Executor&, std::size_t, detail::Task&>,
+                "normkit: an executor must be callable as executor(count, task).");
+  return {static_cast<Executor&&>(executor)};
+}
+
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit

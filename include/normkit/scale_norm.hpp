@@ -1,0 +1,85 @@
+// ScaleNorm and its backward.
+#pragma once
+
+#include "normkit/detail/api/functor.hpp"
+
+namespace normkit {
+namespace detail {
+inline namespace NORMKIT_BUILD {
+
+// A number as a container of one element.
+template <class Real> struct Number {
+  Real value;
+
+  const Real* data() const { return &value; }
+  static std::size_t size() { return 1; }
+};
+
+template <class T, class Gain> decltype(auto) gain_tensor(Gain& gain) {
+  if constexpr (std::is_arithmetic_v<Gain>) {
+    return Number<RealFor<T>>{static_cast<RealFor<T>>(gain)};
+  } else {
+    return gain;
+  }
+}
+
+}  // namespace NORMKIT_BUILD
+}  // namespace detail
+
+template <class T, int First = -1, int Last = First> class ScaleNormBackward;
+
+/// y = gain * x / sqrt(sum(x^2) + epsilon). Without a gain this is L2 normalization.
+///
+/// Epsilon is inside the root and beside the sum, not the mean. To follow code that divides by
+/// max(norm, e), pass e * e.
+template <class T, int First = -1, int Last = First> class ScaleNorm
+    : public detail::Functor<ScaleNorm<T, First, Last>, T> {
+  using Base = detail::Functor<ScaleNorm, T>;
+
+ public:
+  NORMKIT_NO_SYMBOL constexpr explicit ScaleNorm(double epsilon)
+      : Base(detail::over_axes<First, Last>(epsilon)) {}
+  /// For `ScaleNorm<T, dynamic>`.
+  NORMKIT_NO_SYMBOL constexpr ScaleNorm(double epsilon, const Axes& axes)
+      : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
+
+  /// `gain` is a number, a tensor with one element, or `none`. Options: stats(rstd), on.
+  template <class X, class Gain, class Y, class... Options, class = detail::Build>
+  void operator()(X&& x, Gain&& gain, Y&& y, const Options&... options) const {
+    const auto& tensor = detail::gain_tensor<T>(gain);
+    detail::call_forward<detail::Family::scale, T>(this->settings(), x, tensor, none, y,
+                                                   options...);
+  }
+
+  /// The backward with the same settings.
+  NORMKIT_NO_SYMBOL constexpr ScaleNormBackward<T, First, Last> backward() const {
+    return ScaleNormBackward<T, First, Last>(*this);
+  }
+};
+
+/// The gradients of ScaleNorm.
+template <class T, int First, int Last> class ScaleNormBackward
+    : public detail::Functor<ScaleNormBackward<T, First, Last>, T> {
+  using Base = detail::Functor<ScaleNormBackward, T>;
+
+ public:
+  NORMKIT_NO_SYMBOL constexpr explicit ScaleNormBackward(double epsilon)
+      : Base(detail::over_axes<First, Last>(epsilon)) {}
+  /// For `ScaleNormBackward<T, dynamic>`.
+  NORMKIT_NO_SYMBOL constexpr ScaleNormBackward(double epsilon, const Axes& axes)
+      : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
+  NORMKIT_NO_SYMBOL constexpr explicit ScaleNormBackward(const ScaleNorm<T, First, Last>& forward)
+      : Base(detail::FunctorAccess::settings(forward)) {}
+
+  /// As RMSNormBackward. `dgain` has one element.
+  template <class Dy, class X, class Gain, class Dx, class Dgain, class... Options,
+            class = detail::Build>
+  void operator()(Dy&& dy, X&& x, Gain&& gain, Dx&& dx, Dgain&& dgain,
+                  const Options&... options) const {
+    const auto& tensor = detail::gain_tensor<T>(gain);
+    detail::call_backward<detail::Family::scale, T>(this->settings(), dy, x, tensor, dx, dgain,
+                                                    none, options...);
+  }
+};
+
+}  // namespace normkit

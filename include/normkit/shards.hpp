@@ -1,0 +1,60 @@
+// LayerNorm and RMSNorm over groups that are split across devices or machines.
+// Every shard measures its part, the caller merges the results, and every shard applies them.
+#pragma once
+
+#include "normkit/detail/api/shards.hpp"
+#include "normkit/moments.hpp"
+#include "normkit/normkit.hpp"
+
+namespace normkit {
+inline namespace NORMKIT_BUILD {
+
+/// Writes one Moments for each group of the shard x. x may be a fused source, whose sum is not yet
+/// stored. Option: on.
+template <class T, int First, int Last, class X, class Results, class... Options>
+void partial_moments(const LayerNorm<T, First, Last>& norm, X&& x, Results&& moments,
+                     const Options&... options) {
+  detail::measure_shard<detail::Family::layer, T>(detail::FunctorAccess::settings(norm), x, moments,
+                                                  options...);
+}
+
+template <class T, int First, int Last, class X, class Results, class... Options>
+void partial_moments(const RMSNorm<T, First, Last>& norm, X&& x, Results&& moments,
+                     const Options&... options) {
+  detail::measure_shard<detail::Family::rms, T>(detail::FunctorAccess::settings(norm), x, moments,
+                                                options...);
+}
+
+/// Writes one GradientSums for each group of the shard, given the merged moments. Option: on.
+template <class T, int First, int Last, class Dy, class X, class Weight, class Given, class Results,
+          class... Options>
+void partial_sums(const LayerNormBackward<T, First, Last>& grad, Dy&& dy, X&& x, Weight&& weight,
+                  Given&& moments, Results&& sums, const Options&... options) {
+  detail::sum_shard<detail::Family::layer, T>(detail::FunctorAccess::settings(grad), dy, x, weight,
+                                              moments, sums, options...);
+}
+
+template <class T, int First, int Last, class Dy, class X, class Weight, class Given, class Results,
+          class... Options>
+void partial_sums(const RMSNormBackward<T, First, Last>& grad, Dy&& dy, X&& x, Weight&& weight,
+                  Given&& moments, Results&& sums, const Options&... options) {
+  detail::sum_shard<detail::Family::rms, T>(detail::FunctorAccess::settings(grad), dy, x, weight,
+                                            moments, sums, options...);
+}
+
+/// An option of the forward: normalize this shard with the moments of the whole groups.
+template <class Given> detail::MergedOption<detail::Held<Given>, None> merged(Given&& moments) {
+  detail::check_holds<Moments, Given>();
+  return {detail::hold(moments), none};
+}
+
+/// An option of the backward: the same with the sums of the whole groups.
+template <class Given, class Sums>
+detail::MergedOption<detail::Held<Given>, detail::Held<Sums>> merged(Given&& moments, Sums&& sums) {
+  detail::check_holds<Moments, Given>();
+  detail::check_holds<GradientSums, Sums>();
+  return {detail::hold(moments), detail::hold(sums)};
+}
+
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit

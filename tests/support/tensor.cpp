@@ -1,0 +1,135 @@
+#include "support/tensor.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <normkit/float16.hpp>
+#include <numeric>
+
+namespace test {
+namespace {
+
+template <class Function> auto with_type(Dtype dtype, Function function) {
+  if (dtype == Dtype::f32) return function(float{});
+  if (dtype == Dtype::f64) return function(double{});
+  if (dtype == Dtype::f16) return function(nk::float16{});
+  return function(nk::bfloat16{});
+}
+
+template <class T> T narrowed(Exact value) {
+  if constexpr (sizeof(T) == 2) return T(static_cast<float>(value));
+  return static_cast<T>(value);
+}
+
+// Whether the bits are those of a NaN, also in a build with -ffast-math.
+bool holds_nan(Dtype dtype, const char* element) {
+  return with_type(dtype, [&](auto value) {
+    std::memcpy(&value, element, sizeof value);
+    if constexpr (sizeof value == 8) return nk::detail::is_nan(value);
+    return nk::detail::is_nan(static_cast<float>(value));
+  });
+}
+
+}  // namespace
+
+const char* name_of(Dtype dtype) {
+  constexpr const char* names[] = {"f32", "f64", "f16", "bf16"};
+  return names[static_cast<int>(dtype)];
+}
+
+Index bytes_of(Dtype dtype) {
+  return with_type(dtype, [](auto value) { return Index{sizeof value}; });
+}
+
+Dtype real_for(Dtype dtype) { return dtype == Dtype::f64 ? Dtype::f64 : Dtype::f32; }
+
+Exact rounded_to(Dtype dtype, Exact value) {
+  return with_type(dtype, [&](auto type) { return Exact{narrowed<decltype(type)>(value)}; });
+}
+
+Index size_of(const Shape& shape) {
+  return shape.empty() ? 0
+                       : std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies<>());
+}
+
+std::string text_of(const Shape& shape) {
+  std::string text;
+  for (const Index extent : shape) text += (text.empty() ? "" : ", ") + std::to_string(extent);
+  return "[" + text + "]";
+}
+
+Tensor::Tensor(Dtype type, Shape extents, Shape steps)
+    : dtype(type), shape(std::move(extents)), strides(std::move(steps)) {
+  if (strides.empty()) {
+    strides.assign(shape.size(), 1);
+    for (std::size_t axis = shape.size(); axis-- > 1;)
+      strides[axis - 1] = strides[axis] * shape[axis];
+  }
+  Index below = 0;
+  Index above = 0;
+  for (std::size_t axis = 0; size() > 0 && axis < shape.size(); ++axis) {
+    (strides[axis] < 0 ? below : above) += std::abs(strides[axis]) * (shape[axis] - 1);
+  }
+  // No slack, so that AddressSanitizer sees any access outside.
+  const auto memory =
+      std::make_shared<std::vector<char>>((below + above + 1) * bytes_of(dtype), '\xff');
+  data = memory->data() + below * bytes_of(dtype);
+  owner = memory;
+}
+
+Tensor Tensor::of(Dtype type, Shape extents, const Values& values) {
+  return Tensor(type, std::move(extents)).fill(values);
+}
+
+char* Tensor::address(Index flat) const {
+  Index offset = 0;
+  for (std::size_t axis = shape.size(); axis-- > 0 && flat > 0; flat /= shape[axis]) {
+    offset += flat % shape[axis] * strides[axis];
+  }
+  return data + offset * bytes_of(dtype);
+}
+
+Values Tensor::values() const {
+  return with_type(dtype, [&](auto value) {
+    Values values(size());
+    for (Index i = 0; i < static_cast<Index>(values.size()); ++i) {
+      std::memcpy(&value, address(i), sizeof value);
+      values[i] = value;
+    }
+    return values;
+  });
+}
+
+const Tensor& Tensor::fill(const Values& values) const {
+  return fill([&](Index i) { return values[i % values.size()]; });
+}
+
+const Tensor& Tensor::fill(const std::function<Exact(Index)>& value_at) const {
+  with_type(dtype, [&](auto type) {
+    for (Index i = 0, count = size(); i < count; ++i) {
+      const auto value = narrowed<decltype(type)>(value_at(i));
+      std::memcpy(address(i), &value, sizeof value);
+    }
+  });
+  return *this;
+}
+
+std::string Tensor::bits() const {
+  std::string bits;
+  for (Index i = 0, count = size(); i < count; ++i) {
+    const char* const element = address(i);
+    bits += holds_nan(dtype, element) ? std::string(bytes_of(dtype), '\xff')
+                                      : std::string(element, bytes_of(dtype));
+  }
+  return bits;
+}
+
+Tensor Tensor::slice(int axis, Index first, Index count) const {
+  Tensor part = *this;
+  part.shape[axis] = count;
+  part.data += first * strides[axis] * bytes_of(dtype);
+  return part;
+}
+
+Tensor Tensor::copy() const { return *this ? like(dtype).fill(values()) : Tensor(); }
+
+}  // namespace test

@@ -1,0 +1,67 @@
+// A tensor whose element type is chosen at run time, so that one test covers every dtype.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <normkit/view.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace nk = normkit;
+
+namespace test {
+
+using Index = std::int64_t;
+using Shape = std::vector<Index>;
+using Exact = long double;
+using Values = std::vector<Exact>;
+
+enum class Dtype { f32, f64, f16, bf16 };
+inline constexpr Dtype all_dtypes[] = {Dtype::f32, Dtype::f64, Dtype::f16, Dtype::bf16};
+
+const char* name_of(Dtype dtype);
+Index bytes_of(Dtype dtype);
+Dtype real_for(Dtype dtype);
+Exact rounded_to(Dtype dtype, Exact value);
+Index size_of(const Shape& shape);
+std::string text_of(const Shape& shape);
+
+// Copies share their memory. A default one is absent.
+struct Tensor {
+  Dtype dtype = Dtype::f32;
+  Shape shape;
+  Shape strides;
+  std::shared_ptr<void> owner;
+  char* data = nullptr;
+
+  Tensor() = default;
+  // Dense unless strides are given. Every byte starts as 0xff, which is a NaN in every dtype.
+  Tensor(Dtype type, Shape extents, Shape steps = {});
+  // Dense, with these values.
+  static Tensor of(Dtype type, Shape extents, const Values& values);
+
+  explicit operator bool() const { return !shape.empty(); }
+  Index size() const { return size_of(shape); }
+  char* address(Index flat) const;  // `flat` counts in row-major order
+
+  Values values() const;
+  const Tensor& fill(const Values& values) const;
+  const Tensor& fill(const std::function<Exact(Index)>& value_at) const;
+  // The elements' bytes in row-major order, with one pattern for every NaN.
+  std::string bits() const;
+
+  Tensor slice(int axis, Index first, Index count) const;
+  Tensor like(Dtype type) const { return {type, shape}; }
+  Tensor copy() const;  // dense
+
+  template <class T> nk::View<T> view() const {
+    return nk::view(static_cast<T*>(static_cast<void*>(data)), shape, strides);
+  }
+  template <class T> std::optional<nk::View<T>> optional() const {
+    return *this ? std::optional(view<T>()) : std::nullopt;
+  }
+};
+
+}  // namespace test

@@ -1,0 +1,244 @@
+// The accuracy promise and the NaN promise, on rows.
+#include "support/capture.hpp"
+#include "support/generate.hpp"
+#include "support/harness.hpp"
+#include "support/reference.hpp"
+
+namespace test {
+namespace {
+
+testing::AssertionResult is_accurate_saved_or_not(Problem p) {
+  const Expectations expected = expectations(p);
+  run(p);
+  if (auto result = matches(p, expected); !result) return result;
+  p.reads_statistics = true;
+  backward(p);
+  return matches(p, expected);
+}
+
+// The same groups, as the columns of a matrix.
+Problem transposed(Problem p) {
+  for (Tensor* tensor : {&p.x, &p.y, &p.dy, &p.dx}) {
+    *tensor = Tensor(tensor->dtype, tensor->shape, {1, tensor->shape[0]}).fill(tensor->values());
+  }
+  return p;
+}
+
+TEST(Accuracy, EveryWidthAndType) {
+  Random random(1);
+  Shape widths(130);
+  std::iota(widths.begin(), widths.end(), 1);
+  widths.insert(widths.end(), {255, 256, 257, 384, 511, 576, 768, 1024, 1600, 4096, 5120, 8193});
+  for (const Types& types : all_types) {
+    for (const Norm norm : both_norms) {
+      for (const Index width : widths) {
+        ASSERT_TRUE(
+            is_accurate_saved_or_not(rows(norm, types, {width > 130 ? 3 : 5, width}, random)));
+      }
+    }
+  }
+}
+
+TEST(Accuracy, EveryNumberOfRows) {
+  Random random(2);
+  for (Index count = 1; count <= 70; ++count) {
+    for (const Index width : {7, 300}) {
+      ASSERT_TRUE(is_accurate(rows(Norm::layer, Dtype::f32, {count, width}, random)));
+    }
+  }
+}
+
+TEST(Accuracy, HostileRowsSideBySide) {
+  Random random(3);
+  constexpr auto kinds = static_cast<Index>(Kind::not_finite);
+  for (const Dtype dtype : all_dtypes) {
+    for (const Norm norm : both_norms) {
+      for (const Index width : {2, 5, 33, 768, 4096}) {
+        Problem p = rows(norm, dtype, {2 * kinds, width}, random);
+        p.epsilon = width == 33 ? 1e-60 : 1e-5;
+        for (Index row = 0; row < 2 * kinds; ++row) {
+          fill_as(static_cast<Kind>(row % kinds), p.x.slice(0, row, 1), random);
+        }
+        random.fill(p.dy.slice(0, 0, kinds), 1, 0x1p-8L);
+        ASSERT_TRUE(is_accurate_saved_or_not(p));
+        ASSERT_TRUE(is_accurate_saved_or_not(transposed(p)));
+      }
+    }
+  }
+}
+
+// An error in the mean reaches an outlier's dx multiplied by its n, which is up to sqrt(width).
+TEST(Accuracy, OutlierOverAnOffset) {
+  Random random(4);
+  for (const Index width : {60, 256, 1000, 4096, 50000}) {
+    for (int attempt = 0; attempt < (width > 5000 ? 4 : 60); ++attempt) {
+      const Problem p = rows(Norm::layer, Dtype::f32, {1, width}, random);
+      const Exact offset = 1 + random.bell() / 4;
+      const Exact outlier =
+          std::sqrt(width) * (1 + std::abs(random.bell()) * (1 + attempt % 3 * 5));
+      p.x.fill([&](Index i) { return i == 3 ? outlier : offset; });
+      p.dy.fill({1 + random.bell() / 4});
+      p.weight.fill({1});
+      ASSERT_TRUE(is_accurate_saved_or_not(p)) << "attempt " << attempt;
+    }
+  }
+}
+
+TEST(Accuracy, EveryMagnitudeOfXAndDy) {
+  Random random(5);
+  for (const Norm norm : both_norms) {
+    for (int x_power = -120; x_power <= 125; x_power += 7) {
+      for (int dy_power = -140; dy_power <= 126; dy_power += 14) {
+        if (dy_power - x_power > 120) continue;  // dx would not fit
+        Problem p = rows(norm, Dtype::f32, {2, 70}, random);
+        p.epsilon = 0;
+        p.dweight = p.dbias = Tensor();
+        random.fill(p.x, 0, std::ldexp(1.0L, x_power));
+        random.fill(p.dy, std::ldexp(1.0L, dy_power), std::ldexp(0.25L, dy_power));
+        ASSERT_TRUE(is_accurate_saved_or_not(p)) << "x 2^" << x_power << ", dy 2^" << dy_power;
+      }
+    }
+  }
+}
+
+TEST(Accuracy, TheEndsOfTheRange) {
+  Random random(6);
+  for (const auto& [dtype, top] :
+       {std::pair(Dtype::f32, 3.4e38L), std::pair(Dtype::f64, 1.79e308L)}) {
+    for (const Norm norm : both_norms) {
+      const Problem p = rows(norm, dtype, {2, 300}, random);
+      p.x.fill([&, top = top](Index i) { return i % 150 == 0 ? -top : top; });
+      ASSERT_TRUE(is_accurate_saved_or_not(p));
+    }
+  }
+}
+
+TEST(Accuracy, ConstantGroupsGiveExactlyTheBias) {
+  Random random(7);
+  for (const Dtype dtype : {Dtype::f32, Dtype::f64, Dtype::bf16}) {
+    for (const double epsilon : {1e-5, 1e-12, 1e-44, 1e-200}) {
+      for (const Exact value : {0.0L, 1e-42L, 1e-30L, 1e-3L, 0.1L, 1234.0L, 1e19L, -3e38L}) {
+        for (const Index width : {1, 3, 100, 777}) {
+          Problem p = rows(Norm::layer, dtype, {4, width}, random);
+          p.epsilon = epsilon;
+          p.x.fill({value});
+          for (const Problem& each : {p, transposed(p)}) {
+            forward(each);
+            ASSERT_TRUE(is_near(each.y, p.bias.values(), 0)) << value << "\n" << each.describe();
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST(Accuracy, ManyRowsOfOneGradient) {
+  Random random(8);
+  const Problem p = rows(Norm::layer, Dtype::f32, {40000, 5}, random);
+  p.x.fill({1, 2, 3, 5, 8});
+  p.dy.fill({0.1L});
+  EXPECT_TRUE(is_accurate(p));
+  EXPECT_TRUE(is_accurate(transposed(p)));
+}
+
+TEST(NotANumber, StaysInItsGroup) {
+  Random random(9);
+  for (const Types& types : all_types) {
+    for (const Norm norm : both_norms) {
+      for (const Exact poison : {Exact{NAN}, Exact{INFINITY}, Exact{-INFINITY}}) {
+        const Problem dense = rows(norm, types, {20, 37}, random);
+        for (const Problem& p : {dense, transposed(dense)}) {
+          random.fill(p.x);
+          ASSERT_TRUE(is_accurate_saved_or_not(p));
+          const auto others = [&] {
+            return p.y.slice(0, 0, 9).bits() + p.y.slice(0, 10, 10).bits() +
+                   p.dx.slice(0, 0, 9).bits() + p.dx.slice(0, 10, 10).bits();
+          };
+          const std::string clean = others();
+          p.x.slice(0, 9, 1).slice(1, random.below(37), 1).fill({poison});
+          ASSERT_TRUE(is_accurate_saved_or_not(p));
+          for (const Tensor& poisoned : {p.y.slice(0, 9, 1), p.dx.slice(0, 9, 1), p.dweight}) {
+            ASSERT_TRUE(is_near(poisoned, {NAN}, 0));
+          }
+          ASSERT_TRUE(others() == clean);
+        }
+      }
+    }
+  }
+}
+
+TEST(Invariance, LayerNormIgnoresShiftAndScale) {
+  Random random(10);
+  Problem p = rows(Norm::layer, Dtype::f32, {3, 200}, random);
+  p.epsilon = 0;
+  p.x.fill([&](Index) { return random.below(512); });  // the changes below are exact on these
+  forward(p);
+  const Values before = p.y.values();
+  const Values x = p.x.values();
+  p.x.fill([&](Index i) { return 3 * x[i] + 1e6L; });
+  forward(p);
+  EXPECT_TRUE(is_near(p.y, before, 4e-6L));
+}
+
+TEST(Invariance, DxIsOrthogonalToOnesAndToTheNormalizedRow) {
+  Random random(11);
+  Problem p = rows(Norm::layer, Dtype::f32, {1, 500}, random);
+  p.epsilon = 0;
+  backward(p);
+  const Values dx = p.dx.values();
+  const Values n = reference::normalize({true, true, 0}, p.x.values()).n;
+  EXPECT_GT(std::inner_product(dx.begin(), dx.end(), dx.begin(), 0.0L), 100);
+  EXPECT_LT(std::abs(std::accumulate(dx.begin(), dx.end(), 0.0L)), 2e-5);
+  EXPECT_LT(std::abs(std::inner_product(dx.begin(), dx.end(), n.begin(), 0.0L)), 2e-5);
+}
+
+// The reference's gradients against differences of its own forward.
+TEST(Reference, AgreesWithFiniteDifferences) {
+  Random random(12);
+  for (const Norm norm : {Norm::layer, Norm::rms, Norm::scale}) {
+    Problem p = rows(norm, Dtype::f64, {2, 7}, random);
+    p.epsilon = 0.1;
+    const auto loss = [&] {
+      const Values y = expectations(p).y.exact;
+      const Values dy = p.dy.values();
+      return std::inner_product(y.begin(), y.end(), dy.begin(), 0.0L);
+    };
+    const Expectations e = expectations(p);
+    for (const auto& [input, gradient] :
+         {std::pair(p.x, e.dx), std::pair(p.weight, e.dweight), std::pair(p.bias, e.dbias)}) {
+      const Values values = input.values();
+      constexpr Exact step = 0x1p-20L;
+      for (Index i = 0; i < input.size(); ++i) {
+        input.fill([&](Index k) { return values[k] + (k == i ? step : 0); });
+        const Exact above = loss();
+        input.fill([&](Index k) { return values[k] - (k == i ? step : 0); });
+        EXPECT_LT(std::abs((above - loss()) / (2 * step) - gradient.exact[i]), 1e-8);
+      }
+      if (input) input.fill(values);
+    }
+  }
+}
+
+TEST(RealActivations, MatchPyTorchInFloat64) {
+  for (const auto& [name, norm] :
+       {std::pair("distilgpt2", Norm::layer), std::pair("smollm2", Norm::rms)}) {
+    auto captured = read_capture(std::string("activations/") + name);
+    Random random(13);
+    Problem p = rows(norm, Dtype::f32, captured["x"].shape, random);
+    p.epsilon = static_cast<double>(captured["epsilon"].values()[0]);
+    p.x = captured["x"];
+    p.dy = captured["dy"];
+    p.weight = captured["weight"];
+    p.bias = captured["bias"];
+    Expectations expected = expectations(p);
+    expected.y.exact = captured["y"].values();
+    expected.dx.exact = captured["dx"].values();
+    expected.dweight.exact = captured["dweight"].values();
+    expected.dbias.exact = captured["dbias"].values();
+    run(p);
+    EXPECT_TRUE(matches(p, expected)) << name;
+  }
+}
+
+}  // namespace
+}  // namespace test
