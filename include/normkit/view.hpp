@@ -27,19 +27,19 @@ class Integer {
 
 // A braced list of integers, or a container of them.
 struct IntegerList : Integers {
-  NORMKIT_NO_SYMBOL IntegerList(std::initializer_list<Integer> list) : Integers{} { append(list); }
+  NORMKIT_NO_SYMBOL IntegerList(std::initializer_list<Integer> list) { append(list); }
 
   template <class Container, class = decltype(Integer(*std::declval<const Container&>().begin()))>
-  NORMKIT_NO_SYMBOL IntegerList(const Container& list) : Integers{} {
+  NORMKIT_NO_SYMBOL IntegerList(const Container& list) {
     append(list);
   }
-  template <class I, std::size_t Count> NORMKIT_NO_SYMBOL IntegerList(const I (&list)[Count])
-      : Integers{} {
+  template <class I, std::size_t Count> NORMKIT_NO_SYMBOL IntegerList(const I (&list)[Count]) {
     append(list);
   }
 
  private:
   template <class List> NORMKIT_NO_SYMBOL void append(const List& list) {
+    count = 0;
     for (const Integer entry : list) {
       if (count < max_rank) value[count] = entry.value();
       ++count;

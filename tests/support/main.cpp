@@ -1,4 +1,4 @@
-// Runs the tests on the backend in NORMKIT_TEST_BACKEND (native, avx2 or avx512), or else on the
+// Runs the tests on the backend in NORMKIT_TEST_BACKEND (see backends.hpp), or else on the
 // one that the library picks.
 #include <gtest/gtest.h>
 

@@ -60,9 +60,11 @@ Expected parameter_gradient(const Problem& p, const Tensor& gradient, const Valu
   for (std::size_t k = 0; k < sum.exact.size(); ++k)
     sum.bound[k] = unit_for(p) * std::abs(sum.exact[k]);
   const Shape indices = parameter_indices(p, gradient);
+  // The totals are plain doubles, which shows only where the results are doubles too.
+  const Exact unit = unit_for(p) + 0x1p-53L * p.x.size() / std::max<Index>(gradient.size(), 1);
   for (std::size_t i = 0; i < indices.size(); ++i) {
     sum.exact[indices[i]] += terms[i];
-    sum.bound[indices[i]] += unit_for(p) * sizes[i];
+    sum.bound[indices[i]] += unit * sizes[i];
   }
   return sum;
 }

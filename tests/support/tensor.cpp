@@ -2,18 +2,10 @@
 
 #include <cmath>
 #include <cstring>
-#include <normkit/float16.hpp>
 #include <numeric>
 
 namespace test {
 namespace {
-
-template <class Function> auto with_type(Dtype dtype, Function function) {
-  if (dtype == Dtype::f32) return function(float{});
-  if (dtype == Dtype::f64) return function(double{});
-  if (dtype == Dtype::f16) return function(nk::float16{});
-  return function(nk::bfloat16{});
-}
 
 template <class T> T narrowed(Exact value) {
   if constexpr (sizeof(T) == 2) return T(static_cast<float>(value));

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <normkit/float16.hpp>
 #include <normkit/view.hpp>
 #include <optional>
 #include <string>
@@ -20,6 +21,14 @@ using Values = std::vector<Exact>;
 
 enum class Dtype { f32, f64, f16, bf16 };
 inline constexpr Dtype all_dtypes[] = {Dtype::f32, Dtype::f64, Dtype::f16, Dtype::bf16};
+
+// Calls function(T{}) with the element type.
+template <class Function> auto with_type(Dtype dtype, Function function) {
+  if (dtype == Dtype::f32) return function(float{});
+  if (dtype == Dtype::f64) return function(double{});
+  if (dtype == Dtype::f16) return function(nk::float16{});
+  return function(nk::bfloat16{});
+}
 
 const char* name_of(Dtype dtype);
 Index bytes_of(Dtype dtype);
@@ -48,6 +57,7 @@ struct Tensor {
 
   Values values() const;
   const Tensor& fill(const Values& values) const;
+  const Tensor& fill(std::initializer_list<Exact> values) const { return fill(Values(values)); }
   const Tensor& fill(const std::function<Exact(Index)>& value_at) const;
   // The elements' bytes in row-major order, with one pattern for every NaN.
   std::string bits() const;

@@ -75,8 +75,7 @@ template <class A> decltype(auto) hold(A&& argument) {
   } else {
     const auto line = [](auto* data, std::size_t size) {
       const auto count = static_cast<Index>(size);
-      return ViewAccess::make(data,
-                              [=] { return Layout{1, true, count, 0, count - 1, {count}, {1}}; });
+      return ViewAccess::make(data, [=] { return line_layout(count); });
     };
     if constexpr (std::is_array_v<Bare<A>>) {
       return line(&argument[0], std::extent_v<Bare<A>>);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #if defined(__GNUC__) && !defined(NORMKIT_NO_EXTENSIONS)
 #define NORMKIT_GNU 1
@@ -50,6 +51,12 @@
 #define NORMKIT_INLINE __attribute__((always_inline)) inline
 #else
 #define NORMKIT_INLINE inline
+#endif
+
+#if NORMKIT_GNU
+#define NORMKIT_UNROLL(count) NORMKIT_PRAGMA(GCC unroll count)
+#else
+#define NORMKIT_UNROLL(count)
 #endif
 
 // Functions between BEGIN and END are compiled for the given CPU features.
@@ -157,11 +164,17 @@ inline int lowest_bit(unsigned bits) {
 #endif
 }
 
-// The address may lie outside every object, so it is formed as an integer.
-NORMKIT_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] Index bytes) {
+// Requests base[i] into L2. It may lie outside every object, so its address is formed as an
+// integer.
+template <class T>
+NORMKIT_INLINE void prefetch([[maybe_unused]] const T* base, [[maybe_unused]] Index i) {
 #if NORMKIT_GNU
-  const auto address = reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(bytes);
-  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+  if constexpr (!std::is_void_v<T>) {
+    const auto address =
+        reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(i) * sizeof(T);
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
+                       2);  // NOLINT(performance-no-int-to-ptr)
+  }
 #endif
 }
 

@@ -25,8 +25,15 @@ inline constexpr int most_extra_passes = 6;
 inline constexpr int rows_per_flush = 32;
 
 // Rows are measured in batches, to share one reduction and one square root. A batch is read again
-// while the next one arrives, so two of them and the parameters should fit in a 32 KiB L1.
-inline constexpr Index batch_bytes = 8192;
+// to be written, so it should stay in a 32 KiB L1 beside the parameters.
+inline constexpr Index batch_bytes = 16384;
+
+// Wider rows come back from L2 anyway. Four of them then take turns on a segment (a multiple of the
+// chunk), so that its parameters and their gradients are fetched once for all four. That stops
+// where three such batches would crowd a 1 MiB L2.
+inline constexpr int fewest_batch_rows = 4;
+inline constexpr Index segment = 2048;
+inline constexpr Index widest_shared_row_bytes = 65536;
 
 // From this width on, a short first step aligns the stores of a row to cache lines. In narrower
 // rows the extra step costs more than the split stores.
@@ -35,11 +42,15 @@ inline constexpr Index cache_line = 64;
 
 // Outputs bypass the cache from this size on. Below it, input and output can stay in a 32 MiB L3,
 // where the next operator finds them.
-inline constexpr Index streaming_bytes = Index{16} << 20;
+inline constexpr Index streaming_bytes = Index{8} << 20;
 
-// How far ahead of a streamed row its inputs are requested: about the latency of memory times one
-// core's bandwidth.
-inline constexpr Index prefetch_bytes = 2048;
+// From this size of x on, rows are requested into L2 a batch before they are measured. Below it
+// they are mostly there, and the requests only take load slots.
+inline constexpr Index prefetching_bytes = Index{2} << 20;
+
+// Where a batch is one row, or a tile is short, requests run this far ahead instead: twice the
+// latency of memory times one core's bandwidth.
+inline constexpr Index prefetch_bytes = 8192;
 
 // A gated or quantized row up to this width is kept on the stack between its passes.
 inline constexpr Index stash_elements = 8192;

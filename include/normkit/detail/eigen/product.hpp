@@ -65,7 +65,7 @@ struct RowSlice {
       const Layout& layout = call.layout(which);
       const bool per_group = which >= role::tensors;
       if (!per_group && (layout.rank == 1 || layout.extent[0] == 1)) continue;
-      layouts[which] = per_group ? dense_layout({1, {count}})
+      layouts[which] = per_group ? line_layout(count)
                                  : strided_layout({2, {count, layout.extent[1]}},
                                                   {2, {layout.stride[0], layout.stride[1]}});
       Operand& operand = call.operand[which];

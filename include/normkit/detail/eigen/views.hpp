@@ -37,10 +37,11 @@ template <class A> auto view_of_eigen(A& object) {
   using Plain = std::remove_const_t<A>;
   using Element = typename FromEigen<std::remove_const_t<typename Plain::Scalar>>::Type;
   if constexpr (is_stored_matrix<Plain>()) {
+    auto* const data = object.derived().data();  // generic code passes a MatrixBase, which has none
     if constexpr (Plain::IsVectorAtCompileTime) {
-      return view_as<Element>(object.data(), {object.size()}, {object.innerStride()});
+      return view_as<Element>(data, {object.size()}, {object.innerStride()});
     } else {
-      return view_as<Element>(object.data(), {object.rows(), object.cols()},
+      return view_as<Element>(data, {object.rows(), object.cols()},
                               {object.rowStride(), object.colStride()});
     }
   } else if constexpr (is_stored_tensor<Plain>) {

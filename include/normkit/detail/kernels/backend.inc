@@ -35,6 +35,7 @@ template <class S> constexpr Kernels<typename S::Real> make_kernels() {
   kernels.measure_across = &measure_tile<Real, S::centred, S::backward, true>;
   kernels.write_along = &write_tile<Real, Step, false>;
   kernels.write_across = &write_tile<Real, Step, true>;
+  kernels.end_streaming = &end_streaming<Real>;
   kernels.add_lines = &add_lines<Real>;
   kernels.sum_blocks = &reduce_blocks<Reduction::sum, Real>;
   add_conversions<typename S::X>(kernels, role::x);

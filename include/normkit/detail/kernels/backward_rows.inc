@@ -19,10 +19,10 @@ template <class Real, class T> struct RowGradient {
   NORMKIT_INLINE void add(Index i, const B& dy, const B& n, Count count) const {
     if constexpr (!std::is_void_v<T>) {
       if (Usual || partial != nullptr) {
-        const B before = B::load(partial + i);
+        B before = B::load(partial + i);
         (Times ? dy.fma(n.first(count), before) : dy + before).store(partial + i);
       } else if (direct != nullptr) {
-        const B before = accumulate ? B::load(direct + i, count) : B::broadcast(0);
+        B before = accumulate ? B::load(direct + i, count) : B::broadcast(0);
         (Times ? dy.fma(n, before) : dy + before).store(direct + i, count);
       }
     }
@@ -37,6 +37,8 @@ template <class S> struct BackwardRows {
   using Dweight = RowGradient<Real, typename S::Dweight>;
   using Dbias = RowGradient<Real, typename S::Dbias>;
 
+  static constexpr bool stashes = false;
+
   struct Scratch {};
 
   struct Reader {
@@ -47,8 +49,8 @@ template <class S> struct BackwardRows {
 
     template <bool Usual, class Count>
     NORMKIT_INLINE void measure(RowSums& sums, Index i, Count count) const {
-      const B value = B::load(x + i, count);
-      const B d = S::centred ? (value - pivot).first(count) : value;
+      B value = B::load(x + i, count);
+      B d = S::centred ? (value - pivot).first(count) : value;
       sums.add(d);
       sums.add_gradient(d, B::load(dy + i, count) * weight.template at<Usual>(i, count));
     }
@@ -58,10 +60,6 @@ template <class S> struct BackwardRows {
       gauge.add(sums, B::load(x + i, count), B::load(dy + i, count),
                 weight.template at<false>(i, count), count);
     }
-    NORMKIT_INLINE void prefetch_ahead(Index i) const {
-      prefetch(x + i, tuning::prefetch_bytes);
-      prefetch(dy + i, tuning::prefetch_bytes);
-    }
   };
 
   struct Writer {
@@ -69,18 +67,17 @@ template <class S> struct BackwardRows {
     Normalizer<Real, S::centred> normalizer;
     Projector<Real, S::centred> projector;
     const typename S::Addend* addend;
-    typename S::Out* dx;
+    typename S::Out* out;
     typename S::Side* dresidual;
     Dweight dweight;
     Dbias dbias;
     B alpha;
-    RowAlignment alignment;
     bool residual_streams;
 
     template <bool Usual, class Count>
-    NORMKIT_INLINE void write(Index i, Count count, bool streaming) const {
-      const B dy = B::load(from.dy + i, count);
-      const B n = normalizer.template apply<Usual>(B::load(from.x + i, count));
+    NORMKIT_INLINE B compute(Index i, Count count, bool streaming) const {
+      B dy = B::load(from.dy + i, count);
+      B n = normalizer.template apply<Usual>(B::load(from.x + i, count));
       B gradient = projector.template apply<Usual>(n, dy, from.weight.template at<Usual>(i, count));
       if constexpr (std::is_void_v<typename S::Addend>) {
         gradient = gradient * projector.factor;
@@ -89,12 +86,23 @@ template <class S> struct BackwardRows {
       }
       dweight.template add<Usual, true>(i, dy, n, count);
       dbias.template add<Usual, false>(i, dy, n, count);
-      if constexpr (!std::is_void_v<typename S::Out>) {
-        if (Usual || dx != nullptr) gradient.store(dx + i, count, streaming);
-      }
       if constexpr (!std::is_void_v<typename S::Side>) {
         (gradient * alpha).store(dresidual + i, count, streaming && residual_streams);
       }
+      return gradient;
+    }
+    template <bool Usual, class Count>
+    NORMKIT_INLINE void store(Index i, const B& dx, Count count, bool streaming) const {
+      if constexpr (!std::is_void_v<typename S::Out>) {
+        if (Usual || out != nullptr) dx.store(out + i, count, streaming);
+      }
+    }
+    NORMKIT_INLINE void prefetch(Index i, bool streaming) const {
+      detail::prefetch(from.x, i);
+      detail::prefetch(from.dy, i);
+      detail::prefetch(addend, i);
+      if (!streaming) detail::prefetch(out, i);
+      if (!streaming || !residual_streams) detail::prefetch(dresidual, i);
     }
   };
 
@@ -117,13 +125,11 @@ template <class S> struct BackwardRows {
   }
   template <bool Usual>
   NORMKIT_INLINE Writer writer(Index row, const Groups<Real>& g, int lane) const {
-    const Reader from = reader<Usual>(row, lane);
-    auto* const dx = rows.template at_if_present<typename S::Out>(role::out, row);
+    Reader from = reader<Usual>(row, lane);
+    auto* const dx = Usual || rows.data[role::out] != nullptr
+                         ? rows.template at<typename S::Out>(role::out, row)
+                         : nullptr;
     auto* const dresidual = rows.template at<typename S::Side>(role::side, row);
-    RowAlignment alignment{0, false};
-    if constexpr (!std::is_void_v<typename S::Out>) {
-      if (dx != nullptr) alignment = RowAlignment::of(dx, rows.width, job.stream);
-    }
     return {from,
             Normalizer<Real, S::centred>::template of<false>(g, lane),
             Projector<Real, S::centred>::template of<false>(g, lane),
@@ -133,8 +139,7 @@ template <class S> struct BackwardRows {
             Dweight::of(job, rows, role::dweight),
             Dbias::of(job, rows, role::dbias),
             B::broadcast(job.alpha),
-            alignment,
-            alignment.also_streams(dresidual, from.x, from.dy)};
+            streams_beside(dresidual, dx, from.x, from.dy)};
   }
 
   NORMKIT_INLINE void finish_row(Index) const {}

@@ -39,7 +39,7 @@ NORMKIT_END_TARGET
 template <class S> const Kernels<typename S::Real>& current_kernels() {
   [[maybe_unused]] const Tier tier = current_tier();
 #if NORMKIT_STEP_AVX512
-  if (tier == Tier::avx512) return avx512::kernel_table<S>;
+  if (tier >= Tier::avx512) return avx512::kernel_table<S>;
 #endif
 #if NORMKIT_STEP_AVX2
   if (tier == Tier::avx2) return avx2::kernel_table<S>;
@@ -49,7 +49,7 @@ template <class S> const Kernels<typename S::Real>& current_kernels() {
 
 inline const char* backend_name() {
   const Tier tier = current_tier();
-  return tier == Tier::avx512 ? "avx512" : tier == Tier::avx2 ? "avx2" : native::name;
+  return tier >= Tier::avx512 ? "avx512" : tier == Tier::avx2 ? "avx2" : native::name;
 }
 
 }  // namespace NORMKIT_BUILD

@@ -5,7 +5,7 @@
 
 // A coefficient for one group in all lanes, or for 16 neighbouring groups across the lanes.
 template <bool Across, class Real>
-NORMKIT_INLINE Block<Real> coefficient(const Groups<Real>& g, int which, int lane) {
+NORMKIT_INLINE Block<Real> coefficient(const Groups<Real>& g, int which, Index lane) {
   if constexpr (Across) {
     return Block<Real>::load(g.of[which] + lane);
   } else {
@@ -20,7 +20,7 @@ template <class Real, bool Centred, bool Backward> struct Sums {
 
   static constexpr bool uses(int which) { return uses_term(Centred, Backward, which); }
   static NORMKIT_INLINE Sums zero() {
-    const B none = B::broadcast(0);
+    B none = B::broadcast(0);
     return {none, none, none, none};
   }
   NORMKIT_INLINE void add(const B& d) {
@@ -32,10 +32,11 @@ template <class Real, bool Centred, bool Backward> struct Sums {
     if constexpr (Centred) gradients = gradients + g;
   }
 
-  // Adds the chunk to running totals, `spacing` apart for each term, by Kahan's method.
-  NORMKIT_INLINE void carry(Real* totals, Real* errors, Index spacing, Index chunk) const {
-    if (chunk == 0) return carry_all<true>(totals, errors, spacing, false);
-    carry_all<false>(totals, errors, spacing, chunk > 1);
+  // Adds the chunk that begins at `start` to running totals, `spacing` apart for each term, by
+  // Kahan's method.
+  NORMKIT_INLINE void carry(Real* totals, Real* errors, Index spacing, Index start) const {
+    if (start == 0) return carry_all<true>(totals, errors, spacing, false);
+    carry_all<false>(totals, errors, spacing, start > tuning::chunk);
   }
   template <bool First>
   NORMKIT_INLINE void carry_all(Real* totals, Real* errors, Index spacing, bool has_error) const {
@@ -51,8 +52,8 @@ template <class Real, bool Centred, bool Backward> struct Sums {
       const Index at = Term * spacing;
       if constexpr (First) return sum.store(totals + at);
       if (has_error) sum = sum - B::load(errors + at);
-      const B before = B::load(totals + at);
-      const B after = before + sum;
+      B before = B::load(totals + at);
+      B after = before + sum;
       after.store(totals + at);
       ((after - before) - sum).store(errors + at);
     }
@@ -65,8 +66,8 @@ template <class Real, bool Centred, bool Backward> struct Gauge {
   using G = Groups<Real>;
   B scale, minus_pivot, gain, unit;
 
-  template <bool Across> static NORMKIT_INLINE Gauge of(const G& g, int lane) {
-    const B scale = coefficient<Across>(g, G::scale, lane);
+  template <bool Across> static NORMKIT_INLINE Gauge of(const G& g, Index lane) {
+    B scale = coefficient<Across>(g, G::scale, lane);
     return {scale, coefficient<Across>(g, G::minus_pivot, lane),
             Backward ? coefficient<Across>(g, G::gain, lane) : scale,
             Backward ? coefficient<Across>(g, G::unit, lane) : scale};
@@ -81,7 +82,7 @@ template <class Real, bool Centred, bool Backward> struct Gauge {
   }
   template <class Count> NORMKIT_INLINE void add(Sums<Real, Centred, Backward>& sums, const B& x,
                                                  const B& dy, const B& weight, Count count) const {
-    const B d = deviation(x, count);
+    B d = deviation(x, count);
     sums.add(d);
     sums.add_gradient(d * unit, dy * gain * weight);
   }
@@ -93,8 +94,8 @@ template <class Real, bool Centred> struct Normalizer {
   using G = Groups<Real>;
   B scale, minus_pivot, slope, shift;
 
-  template <bool Across> static NORMKIT_INLINE Normalizer of(const G& g, int lane) {
-    const B slope = coefficient<Across>(g, G::slope, lane);
+  template <bool Across> static NORMKIT_INLINE Normalizer of(const G& g, Index lane) {
+    B slope = coefficient<Across>(g, G::slope, lane);
     return {coefficient<Across>(g, G::scale, lane),
             Centred ? coefficient<Across>(g, G::minus_pivot, lane) : slope, slope,
             Centred ? coefficient<Across>(g, G::shift, lane) : slope};
@@ -114,14 +115,14 @@ template <class Real, bool Centred> struct Projector {
   using G = Groups<Real>;
   B gain, gradient_mean, minus_projection, factor;
 
-  template <bool Across> static NORMKIT_INLINE Projector of(const G& g, int lane) {
-    const B gain = coefficient<Across>(g, G::gain, lane);
+  template <bool Across> static NORMKIT_INLINE Projector of(const G& g, Index lane) {
+    B gain = coefficient<Across>(g, G::gain, lane);
     return {gain, Centred ? coefficient<Across>(g, G::gradient_mean, lane) : gain,
             coefficient<Across>(g, G::minus_projection, lane),
             coefficient<Across>(g, G::factor, lane)};
   }
   template <bool Usual> NORMKIT_INLINE B apply(const B& n, const B& dy, const B& weight) const {
-    const B g = (Usual ? dy : dy * gain) * weight;
+    B g = (Usual ? dy : dy * gain) * weight;
     return n.fma(minus_projection, Centred ? g - gradient_mean : g);
   }
 };
@@ -132,7 +133,7 @@ template <class Real> NORMKIT_INLINE Block<Real> no_bias() { return -Block<Real>
 // Taylor's series, from the given degree on.
 template <int Degree, int Last, class Real>
 NORMKIT_INLINE Block<Real> exponential_series(const Block<Real>& r, double factorial) {
-  const auto leading = Block<Real>::broadcast(static_cast<Real>(1 / factorial));
+  auto leading = Block<Real>::broadcast(static_cast<Real>(1 / factorial));
   if constexpr (Degree == Last) {
     return leading;
   } else {
@@ -150,11 +151,11 @@ template <class Real> NORMKIT_INLINE Block<Real> exponential(const Block<Real>& 
   constexpr auto ln2_high = static_cast<Real>(is_float ? 0x1.62e4p-1 : 0x1.62e42feep-1);
   constexpr auto ln2_low =
       static_cast<Real>(is_float ? 1.4286068203094173e-6 : 1.9082149292705877e-10);
-  const B bounded = t.clamped(B::broadcast(-80), B::broadcast(is_float ? 89 : 710));
-  const B biased =
+  B bounded = t.clamped(B::broadcast(-80), B::broadcast(is_float ? 89 : 710));
+  B biased =
       bounded.fma(B::broadcast(static_cast<Real>(1.4426950408889634)), B::broadcast(rounder));
-  const B minus_k = B::broadcast(rounder) - biased;
-  const B r = minus_k.fma(B::broadcast(ln2_low), minus_k.fma(B::broadcast(ln2_high), bounded));
+  B minus_k = B::broadcast(rounder) - biased;
+  B r = minus_k.fma(B::broadcast(ln2_low), minus_k.fma(B::broadcast(ln2_high), bounded));
   return exponential_series<0, (is_float ? 7 : 13), Real>(r, 1) * biased.low_bits_as_exponent();
 }
 

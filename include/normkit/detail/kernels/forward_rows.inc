@@ -9,6 +9,9 @@ template <class S> struct ForwardRows {
   static constexpr bool quantizes = detail::quantizes(S::sink);
   using Out = std::conditional_t<quantizes, float, typename S::Out>;
 
+  // A stash holds one row at a time, so rows cannot take turns.
+  static constexpr bool stashes = quantizes || RowSource<S>::stashes;
+
   struct Scratch {
     alignas(tuning::cache_line) Real source[RowSource<S>::stashes ? tuning::stash_elements : 1];
     alignas(tuning::cache_line) float sink[quantizes ? tuning::stash_elements : 1];
@@ -26,7 +29,6 @@ template <class S> struct ForwardRows {
                                   Index i, Count count) const {
       gauge.add(sums, source.again(i, count), count);
     }
-    NORMKIT_INLINE void prefetch_ahead(Index i) const { source.prefetch_ahead(i); }
   };
 
   struct Writer {
@@ -34,14 +36,13 @@ template <class S> struct ForwardRows {
     Normalizer<Real, S::centred> normalizer;
     Weight weight;
     Bias bias;
-    Out* y;
-    RowAlignment alignment;
+    Out* out;
     bool sum_streams;
     bool rounds;
 
     template <bool Usual, class Count>
-    NORMKIT_INLINE void write(Index i, Count count, bool streaming) const {
-      const B value = source.again(i, count);
+    NORMKIT_INLINE B compute(Index i, Count count, bool streaming) const {
+      B value = source.again(i, count);
       B n = normalizer.template apply<Usual>(value);
       if (!Usual && rounds) n = n.template rounded<typename S::X>();
       if constexpr (!std::is_void_v<typename S::Bias>) {
@@ -50,11 +51,21 @@ template <class S> struct ForwardRows {
         n = n * weight.template at<Usual>(i, count);
       }
       source.keep(i, value, count, streaming && sum_streams);
+      return n;
+    }
+    template <bool Usual, class Count>
+    NORMKIT_INLINE void store(Index i, const B& n, Count count, bool streaming) const {
       if constexpr (quantizes) {
-        n.store(y + i);
+        n.store(out + i);
       } else {
-        n.store(y + i, count, streaming);
+        n.store(out + i, count, streaming);
       }
+    }
+    NORMKIT_INLINE void prefetch(Index i, bool streaming) const {
+      detail::prefetch(source.x, i);
+      detail::prefetch(source.other, i);
+      if (!quantizes && !streaming) detail::prefetch(out, i);
+      if (!streaming || !sum_streams || source.stores_first) detail::prefetch(source.sum, i);
     }
   };
 
@@ -75,22 +86,20 @@ template <class S> struct ForwardRows {
   }
   template <bool Usual>
   NORMKIT_INLINE Writer writer(Index row, const Groups<Real>& g, int lane) const {
-    const RowSource<S> from = source(row, lane);
+    RowSource<S> from = source(row, lane);
     Out* y = nullptr;
     if constexpr (quantizes) {
       y = scratch.sink;
     } else {
       y = rows.template at<Out>(role::out, row);
     }
-    const auto alignment = RowAlignment::of(y, rows.width, job.stream);
     return {
         from,
         Normalizer<Real, S::centred>::template of<false>(g, lane),
         Weight::template of<Usual>(rows, role::weight, row, B::broadcast(1), job.one_plus_weight),
         Bias::template of<Usual>(rows, role::bias, row, no_bias<Real>(), false),
         y,
-        alignment,
-        alignment.also_streams(from.sum, from.x, from.other),
+        streams_beside(from.sum, y, from.x, from.other),
         job.round_before_weight};
   }
 

@@ -20,8 +20,8 @@ template <class Float> Float peak_of(const Float* values, Index count, Float so_
 template <class Float>
 NORMKIT_INLINE Block<Float> scales_of(const Block<Float>& peaks, Float* inverses) {
   using B = Block<Float>;
-  const B scales = peaks / B::broadcast(127);
-  const B inverse = B::broadcast(1) / scales;
+  B scales = peaks / B::broadcast(127);
+  B inverse = B::broadcast(1) / scales;
   inverse.store(inverses);
   if (const unsigned unusable = inverse.beyond(B::broadcast(largest<Float>))) {
     for (int lane = 0; lane < tuning::lanes; ++lane) {
@@ -35,8 +35,8 @@ NORMKIT_INLINE Block<Float> scales_of(const Block<Float>& peaks, Float* inverses
 template <class Float> Float quantize_int8(const Float* values, Index count, Float peak, void* to) {
   using B = Block<Float>;
   Float lanes[tuning::lanes];
-  const B scale = scales_of(B::broadcast(peak), lanes);
-  const B inverse = B::load(lanes);
+  B scale = scales_of(B::broadcast(peak), lanes);
+  B inverse = B::load(lanes);
   auto* const bytes = static_cast<std::int8_t*>(to);
   Index i = 0;
   for (; i + tuning::lanes <= count; i += tuning::lanes) {
@@ -67,7 +67,7 @@ template <class Float> Float quantize_q8_0(const Float* values, Index count, Flo
     reduce_blocks<Reduction::peak>(peaks[0], blocks, inverses);
     scales_of(B::load(inverses), inverses).store(scales);
     for (int k = 0; k < blocks; ++k, values += q8_0_values, bytes += q8_0_bytes) {
-      const B inverse = B::broadcast(inverses[k]);
+      B inverse = B::broadcast(inverses[k]);
       std::memcpy(bytes, scales + k, sizeof(float16));
       (B::load(values) * inverse).store_int8(bytes + sizeof(float16));
       (B::load(values + tuning::lanes) * inverse)

@@ -18,7 +18,7 @@ template <class Real, class T> struct RowParameter {
         return {rows.template at<T>(which, row), neutral, plus_one};
       }
       if (rows.data[which] != nullptr) {
-        const B value = B::broadcast(with_bits<T>(*rows.template at<T>(which, row)));
+        B value = B::broadcast(with_bits<T>(*rows.template at<T>(which, row)));
         return {nullptr, plus_one ? value + neutral : value, false};
       }
     }
@@ -28,7 +28,7 @@ template <class Real, class T> struct RowParameter {
     if constexpr (!std::is_void_v<T>) {
       if constexpr (Usual) return B::load(data + i, count);
       if (NORMKIT_LIKELY(data != nullptr)) {
-        const B value = B::load(data + i, count);
+        B value = B::load(data + i, count);
         return plus_one ? value + constant : value;
       }
     }
@@ -69,10 +69,12 @@ template <class S> struct RowSource {
   }
   template <class Count> NORMKIT_INLINE B first(Index i, Count count) const {
     if constexpr (stores_first) {
-      alpha.fma(B::load(other + i, count), B::load(x + i, count)).store(sum + i, count);
-      return again(i, count);
+      // Block by block: the sum may be one of its own terms, and a wider load would wait for it.
+      const std::conditional_t<std::is_same_v<Count, int>, int, Whole> alone = count;
+      alpha.fma(B::load(other + i, alone), B::load(x + i, alone)).store(sum + i, alone);
+      return again(i, alone);
     } else {
-      const B value = compute(i, count);
+      B value = compute(i, count);
       if constexpr (stashes) value.store(stash + i, count);
       return value;
     }
@@ -90,34 +92,25 @@ template <class S> struct RowSource {
   NORMKIT_INLINE void keep(Index i, const B& value, Count count, bool streaming) const {
     if constexpr (!std::is_void_v<Side> && !stores_first) value.store(sum + i, count, streaming);
   }
-  NORMKIT_INLINE void prefetch_ahead(Index i) const {
-    prefetch(x + i, tuning::prefetch_bytes);
-    if constexpr (S::source != Source::plain) prefetch(other + i, tuning::prefetch_bytes);
-  }
 };
 
-// How a row's stores meet the cache lines.
-struct RowAlignment {
-  Index head;  // elements before the first line boundary, written in a step of their own
-  bool streaming;
-
-  template <class T> static NORMKIT_INLINE Index to_boundary(const T* row) {
-    return static_cast<Index>((0 - reinterpret_cast<std::uintptr_t>(row)) % tuning::cache_line /
+// The elements from `data` to the next start of a cache line.
+template <class T> NORMKIT_INLINE Index to_cache_line([[maybe_unused]] const T* data) {
+  if constexpr (std::is_void_v<T>) {
+    return 0;
+  } else {
+    return static_cast<Index>((0 - reinterpret_cast<std::uintptr_t>(data)) % tuning::cache_line /
                               sizeof(T));
   }
-  template <class T> static NORMKIT_INLINE RowAlignment of(const T* row, Index width, bool stream) {
-    const Index head = to_boundary(row);
-    if (width >= tuning::aligned_store_width) return {head, stream};
-    return {0, stream && head == 0};
+}
+
+// A second output streams with the first where the same head aligns both, unless its memory has
+// just been read as one of the inputs.
+template <class T, class Out>
+NORMKIT_INLINE bool streams_beside(const T* second, const Out* out, const void* a, const void* b) {
+  if constexpr (std::is_void_v<T>) {
+    return false;
+  } else {
+    return to_cache_line(second + to_cache_line(out)) == 0 && second != a && second != b;
   }
-  // A second output can stream only where the same head aligns it, and should not where the row was
-  // just read from its memory.
-  template <class T>
-  NORMKIT_INLINE bool also_streams(const T* row, const void* a, const void* b) const {
-    if constexpr (std::is_void_v<T>) {
-      return false;
-    } else {
-      return streaming && row != nullptr && to_boundary(row + head) == 0 && row != a && row != b;
-    }
-  }
-};
+}

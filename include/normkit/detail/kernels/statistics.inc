@@ -23,7 +23,7 @@ template <class Real, bool Backward>
 void open_groups(const Job<Real>& job, Groups<Real>& g, const GroupRange& range) {
   using B = Block<Real>;
   using G = Groups<Real>;
-  const B one = B::broadcast(1);
+  B one = B::broadcast(1);
   for (int lane = 0; lane < range.count; lane += tuning::lanes) {
     B pivot = B::broadcast(0);
     if constexpr (Backward) {
@@ -41,42 +41,42 @@ bool settle_groups(const Job<Real>& job, Groups<Real>& g, const GroupRange& rang
   using B = Block<Real>;
   using G = Groups<Real>;
   using R = Range<Real>;
-  const B one = B::broadcast(1);
-  const B tiny = B::broadcast(R::tiny);
-  const B huge = B::broadcast(R::huge);
-  const B inverse_count = B::broadcast(job.inverse_count);
+  B one = B::broadcast(1);
+  B tiny = B::broadcast(R::tiny);
+  B huge = B::broadcast(R::huge);
+  B inverse_count = B::broadcast(job.inverse_count);
   unsigned any_doubt = 0;
   for (int lane = 0; lane < range.count; lane += tuning::lanes) {
-    const B square = B::load(g.sum[term::squares] + lane) * inverse_count;
-    const B scale = B::load(g.of[G::scale] + lane);
+    B square = B::load(g.sum[term::squares] + lane) * inverse_count;
+    B scale = B::load(g.of[G::scale] + lane);
     unsigned doubt = (scale - one).beyond(tiny) | square.beyond(huge);
     B variance = square;
     B minus_offset = square;
     if constexpr (Centred) {
       minus_offset = B::load(g.sum[term::values] + lane) * -inverse_count;
-      const B offset_squared = minus_offset * minus_offset;
+      B offset_squared = minus_offset * minus_offset;
       variance = square - offset_squared;
       doubt |= (offset_squared * B::broadcast(job.centring)).beyond(square);
       // Where the squares underflow, only this finds a constant group.
       const unsigned underflows = tiny.beyond(square);
       if (underflows != 0) doubt |= underflows & minus_offset.beyond(square);
     }
-    const B spread = variance + B::broadcast(static_cast<Real>(job.epsilon));
+    B spread = variance + B::broadcast(static_cast<Real>(job.epsilon));
     doubt |= spread.beyond(huge) | tiny.beyond(spread);
-    const B rstd = Backward && job.rstd != nullptr ? load_statistic(job.rstd, range, lane)
-                                                   : one / spread.root();
+    B rstd = Backward && job.rstd != nullptr ? load_statistic(job.rstd, range, lane)
+                                             : one / spread.root();
     rstd.store(g.of[G::slope] + lane);
     if constexpr (Centred) (minus_offset * rstd).store(g.of[G::shift] + lane);
 
     if constexpr (Backward) {
       B covariance = B::load(g.sum[term::products] + lane) * inverse_count;
       if constexpr (Centred) {
-        const B gradient_mean = B::load(g.sum[term::gradients] + lane) * inverse_count;
+        B gradient_mean = B::load(g.sum[term::gradients] + lane) * inverse_count;
         gradient_mean.store(g.of[G::gradient_mean] + lane);
         covariance = minus_offset.fma(gradient_mean, covariance);
         doubt |= gradient_mean.beyond(huge);
       }
-      const B minus_projection = -covariance * rstd;
+      B minus_projection = -covariance * rstd;
       minus_projection.store(g.of[G::minus_projection] + lane);
       rstd.store(g.of[G::factor] + lane);
       doubt |= minus_projection.beyond(huge) | rstd.beyond(B::broadcast(R::steep));

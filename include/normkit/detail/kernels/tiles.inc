@@ -17,6 +17,8 @@ template <class Real, class T> void narrow_line(const Real* from, void* to, int 
   if (i < count) Block<Real>::load(from + i, count - i).store(values + i, count - i);
 }
 
+template <class Real> void end_streaming() { Memory<float>::end_streaming(); }
+
 // Both are padded to whole blocks.
 template <class Real> void add_lines(Real* to, const Real* from, int count) {
   using B = Block<Real>;
@@ -24,19 +26,21 @@ template <class Real> void add_lines(Real* to, const Real* from, int count) {
     (B::load(to + i) + B::load(from + i)).store(to + i);
 }
 
-template <class Real> NORMKIT_INLINE Real* place(const Plane<Real>& plane, int line, int i) {
+template <class Real> NORMKIT_INLINE Real* place(const Plane<Real>& plane, Index line, Index i) {
   return plane.data + line * plane.pitch + i;
 }
 
-template <class Real, class Count>
-NORMKIT_INLINE Block<Real> parameter_at(const Plane<Real>& plane, int line, int i, Count count) {
+template <class Real, class Count> NORMKIT_INLINE Block<Real> parameter_at(const Plane<Real>& plane,
+                                                                           Index line, Index i,
+                                                                           Count count) {
   if (plane.repeats) return Block<Real>::broadcast(*place(plane, line, 0));
   return Block<Real>::load(place(plane, line, i), count);
 }
 
 // Calls step.at(line, i, count) for the lanes from `begin` to `end` of one line.
-template <class Step> NORMKIT_INLINE void walk_line(Step& step, int line, int begin, int end) {
-  int i = begin;
+template <class Step>
+NORMKIT_INLINE void walk_line(Step& step, Index line, Index begin, Index end) {
+  Index i = begin;
   if constexpr (is_tuned) {
     for (; i + tuning::lanes <= end; i += tuning::lanes) step.at(line, i, Whole{});
   }
@@ -44,11 +48,12 @@ template <class Step> NORMKIT_INLINE void walk_line(Step& step, int line, int be
 }
 
 // The same for one block of every line.
-template <class Step> NORMKIT_INLINE void walk_column(Step& step, int lines, int i, int lanes) {
+template <class Step>
+NORMKIT_INLINE void walk_column(Step& step, Index lines, Index i, Index lanes) {
   if (is_tuned && i + tuning::lanes <= lanes) {
-    for (int line = 0; line < lines; ++line) step.at(line, i, Whole{});
+    for (Index line = 0; line < lines; ++line) step.at(line, i, Whole{});
   } else {
-    for (int line = 0; line < lines; ++line) step.at(line, i, lanes_in(lanes - i));
+    for (Index line = 0; line < lines; ++line) step.at(line, i, lanes_in(lanes - i));
   }
 }
 
@@ -56,8 +61,8 @@ template <class Real> struct TileWeight {
   Plane<Real> plane;
   bool plus_one;
 
-  template <class Count> NORMKIT_INLINE Block<Real> at(int line, int i, Count count) const {
-    const Block<Real> weight = parameter_at(plane, line, i, count);
+  template <class Count> NORMKIT_INLINE Block<Real> at(Index line, Index i, Count count) const {
+    Block<Real> weight = parameter_at(plane, line, i, count);
     return plus_one ? weight + Block<Real>::broadcast(1) : weight;
   }
 };
@@ -68,18 +73,23 @@ template <class Real, bool Centred, bool Backward> struct MeasureStep {
   Sums<Real, Centred, Backward> sums;
   Plane<Real> x, dy;
   TileWeight<Real> weight;
+  Index ahead;
 
-  template <bool Across> static NORMKIT_INLINE MeasureStep of(const Job<Real>& job,
-                                                              const Tile<Real>& tile,
-                                                              const Groups<Real>& g, int lane) {
-    return {decltype(gauge)::template of<Across>(g, lane),
+  static NORMKIT_INLINE MeasureStep of(const Job<Real>& job, const Tile<Real>& tile,
+                                       const Groups<Real>& g) {
+    return {decltype(gauge)::template of<false>(g, 0),
             decltype(sums)::zero(),
             tile.plane[role::x],
             tile.plane[role::other],
-            {tile.plane[role::weight], job.one_plus_weight}};
+            {tile.plane[role::weight], job.one_plus_weight},
+            tile.ahead};
   }
-  template <class Count> NORMKIT_INLINE void at(int line, int i, Count count) {
-    const B value = B::load(place(x, line, i), count);
+  template <class Count> NORMKIT_INLINE void at(Index line, Index i, Count count) {
+    if (ahead != 0) {
+      prefetch(place(x, line, i), ahead);
+      if constexpr (Backward) prefetch(place(dy, line, i), ahead);
+    }
+    B value = B::load(place(x, line, i), count);
     if constexpr (Backward) {
       gauge.add(sums, value, B::load(place(dy, line, i), count), weight.at(line, i, count), count);
     } else {
@@ -88,22 +98,26 @@ template <class Real, bool Centred, bool Backward> struct MeasureStep {
   }
 };
 
-// Along a group, the tile holds consecutive chunks from `chunk` on. Across groups, its lines are
-// the elements that one lane of a block would meet in that chunk.
+// Along a group, the tile holds consecutive chunks from element `start` on. Across groups, its
+// lines are the elements that one lane of a block would meet in that chunk.
 template <class Real, bool Centred, bool Backward, bool Across>
 void measure_tile(const Job<Real>& job, const Tile<Real>& tile, const Groups<Real>& g,
-                  Totals<Real>& totals, Totals<Real>& errors, Index chunk) {
+                  Totals<Real>& totals, Totals<Real>& errors, Index start) {
   constexpr int stride = Across ? tuning::lanes : tuning::chunk;
-  for (int i = 0; i < tile.lanes; i += stride) {
-    const int lane = Across ? i : 0;
-    auto step = MeasureStep<Real, Centred, Backward>::template of<Across>(job, tile, g, lane);
+  const Index lines = tile.lines;
+  const Index lanes = tile.lanes;
+  auto step = MeasureStep<Real, Centred, Backward>::of(job, tile, g);
+  for (Index i = 0; i < lanes; i += stride) {
+    const Index lane = Across ? i : 0;
+    step.sums = step.sums.zero();
     if constexpr (Across) {
-      walk_column(step, tile.lines, i, tile.lanes);
+      step.gauge = step.gauge.template of<true>(g, lane);
+      walk_column(step, lines, i, lanes);
     } else {
-      walk_line(step, 0, i, lesser(i + stride, tile.lanes));
+      walk_line(step, 0, i, lesser(i + stride, lanes));
     }
     step.sums.carry(totals.of[0] + lane, errors.of[0] + lane, Groups<Real>::capacity,
-                    Across ? chunk : chunk++);
+                    Across ? start : start + i);
   }
 }
 
@@ -113,26 +127,31 @@ template <class Real, bool Centred, class Rounded> struct ForwardStep {
   Plane<Real> x, y, bias;
   TileWeight<Real> weight;
   Index ahead;
+  bool streaming;
   bool rounds;
 
-  template <bool Across> static NORMKIT_INLINE ForwardStep of(const Job<Real>& job,
-                                                              const Tile<Real>& tile,
-                                                              const Groups<Real>& g, int lane) {
-    return {decltype(normalizer)::template of<Across>(g, lane),
+  static NORMKIT_INLINE ForwardStep of(const Job<Real>& job, const Tile<Real>& tile,
+                                       const Groups<Real>& g) {
+    return {decltype(normalizer)::template of<false>(g, 0),
             tile.plane[role::x],
             tile.plane[role::out],
             tile.plane[role::bias],
             {tile.plane[role::weight], job.one_plus_weight},
             tile.ahead,
+            tile.streaming,
             job.round_before_weight};
   }
-  template <class Count> NORMKIT_INLINE void at(int line, int i, Count count) const {
+  NORMKIT_INLINE void move_across(const Groups<Real>& g, Index lane) {
+    normalizer = normalizer.template of<true>(g, lane);
+  }
+  template <class Count> NORMKIT_INLINE void at(Index line, Index i, Count count) const {
     prefetch(place(x, line, i), ahead);
+    if (!streaming) prefetch(place(y, line, i), ahead);
     B n = normalizer.template apply<false>(B::load(place(x, line, i), count));
     if (rounds) n = n.template rounded<Rounded>();
-    const B scale = weight.at(line, i, count);
+    B scale = weight.at(line, i, count);
     (Centred ? n.fma(scale, parameter_at(bias, line, i, count)) : n * scale)
-        .store(place(y, line, i), count);
+        .store(place(y, line, i), count, streaming);
   }
 };
 
@@ -143,13 +162,13 @@ template <class Real, bool Centred> struct BackwardStep {
   Plane<Real> x, dy, addend, dx, dresidual, dweight, dbias;
   TileWeight<Real> weight;
   Index ahead;
+  bool streaming;
   Real alpha;
 
-  template <bool Across> static NORMKIT_INLINE BackwardStep of(const Job<Real>& job,
-                                                               const Tile<Real>& tile,
-                                                               const Groups<Real>& g, int lane) {
-    return {decltype(normalizer)::template of<Across>(g, lane),
-            decltype(projector)::template of<Across>(g, lane),
+  static NORMKIT_INLINE BackwardStep of(const Job<Real>& job, const Tile<Real>& tile,
+                                        const Groups<Real>& g) {
+    return {decltype(normalizer)::template of<false>(g, 0),
+            decltype(projector)::template of<false>(g, 0),
             tile.plane[role::x],
             tile.plane[role::other],
             tile.plane[role::addend],
@@ -159,13 +178,18 @@ template <class Real, bool Centred> struct BackwardStep {
             tile.plane[role::dbias],
             {tile.plane[role::weight], job.one_plus_weight},
             tile.ahead,
+            tile.streaming,
             job.alpha};
   }
-  template <class Count> NORMKIT_INLINE void at(int line, int i, Count count) const {
+  NORMKIT_INLINE void move_across(const Groups<Real>& g, Index lane) {
+    normalizer = normalizer.template of<true>(g, lane);
+    projector = projector.template of<true>(g, lane);
+  }
+  template <class Count> NORMKIT_INLINE void at(Index line, Index i, Count count) const {
     prefetch(place(x, line, i), ahead);
     prefetch(place(dy, line, i), ahead);
-    const B upstream = B::load(place(dy, line, i), count);
-    const B n = normalizer.template apply<false>(B::load(place(x, line, i), count)).first(count);
+    B upstream = B::load(place(dy, line, i), count);
+    B n = normalizer.template apply<false>(B::load(place(x, line, i), count)).first(count);
     B gradient = projector.template apply<false>(n, upstream, weight.at(line, i, count));
     gradient = addend.data == nullptr
                    ? gradient * projector.factor
@@ -178,7 +202,10 @@ template <class Real, bool Centred> struct BackwardStep {
       Real* const sum = place(dbias, line, dbias.repeats ? 0 : i);
       (upstream + B::load(sum)).store(sum);
     }
-    if (dx.data != nullptr) gradient.store(place(dx, line, i), count);
+    if (dx.data != nullptr) {
+      if (!streaming) prefetch(place(dx, line, i), ahead);
+      gradient.store(place(dx, line, i), count, streaming);
+    }
     if (dresidual.data != nullptr) {
       (gradient * B::broadcast(alpha)).store(place(dresidual, line, i), count);
     }
@@ -187,14 +214,16 @@ template <class Real, bool Centred> struct BackwardStep {
 
 template <class Real, class Step, bool Across>
 void write_tile(const Job<Real>& job, const Tile<Real>& tile, const Groups<Real>& g) {
+  const Index lines = tile.lines;
+  const Index lanes = tile.lanes;
+  Step step = Step::of(job, tile, g);
   if constexpr (Across) {
-    for (int i = 0; i < tile.lanes; i += tuning::lanes) {
-      const Step step = Step::template of<true>(job, tile, g, i);
-      walk_column(step, tile.lines, i, tile.lanes);
+    for (Index i = 0; i < lanes; i += tuning::lanes) {
+      step.move_across(g, i);
+      walk_column(step, lines, i, lanes);
     }
   } else {
-    const Step step = Step::template of<false>(job, tile, g, 0);
-    walk_line(step, 0, 0, tile.lanes);
+    for (Index line = 0; line < lines; ++line) walk_line(step, line, 0, lanes);
   }
 }
 
@@ -203,7 +232,7 @@ template <class Real, Source From, class Stored> struct CombineStep {
   Plane<Real> x, other, result;
   B alpha;
 
-  template <class Count> NORMKIT_INLINE void at(int line, int i, Count count) const {
+  template <class Count> NORMKIT_INLINE void at(Index line, Index i, Count count) const {
     fuse<From, Stored, Real>(B::load(place(x, line, i), count),
                              B::load(place(other, line, i), count), alpha)
         .store(place(result, line, i), count);
@@ -213,8 +242,7 @@ template <class Real, Source From, class Stored> struct CombineStep {
 // Puts a fused source's values into the side plane.
 template <class Real, Source From, class Stored>
 void combine_tile(const Job<Real>& job, const Tile<Real>& tile) {
-  const CombineStep<Real, From, Stored> step{tile.plane[role::x], tile.plane[role::other],
-                                             tile.plane[role::side],
-                                             Block<Real>::broadcast(job.alpha)};
+  CombineStep<Real, From, Stored> step{tile.plane[role::x], tile.plane[role::other],
+                                       tile.plane[role::side], Block<Real>::broadcast(job.alpha)};
   for (int line = 0; line < tile.lines; ++line) walk_line(step, line, 0, tile.lanes);
 }

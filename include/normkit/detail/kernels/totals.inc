@@ -5,7 +5,7 @@
 template <class Real>
 NORMKIT_NOINLINE void move_to_totals(Real* partial, Index count, double* totals, Index step) {
   using D = Block<double>;
-  const auto zero = Block<Real>::broadcast(0);
+  auto zero = Block<Real>::broadcast(0);
   if (step == 0) {
     D sum = D::broadcast(0);
     for (Index i = 0; i < count; i += tuning::lanes) {
@@ -32,7 +32,7 @@ NORMKIT_NOINLINE void move_to_totals(Real* partial, Index count, double* totals,
 template <class Real> void round_totals(const double* totals, Real* values, int count, bool add) {
   using D = Block<double>;
   for (int i = 0; i < count; i += tuning::lanes) {
-    const D total = D::load(totals + i);
+    D total = D::load(totals + i);
     (add ? total + D::load(values + i) : total).store(values + i);
   }
 }

@@ -136,7 +136,8 @@ template <class Real> struct Job {
   bool round_before_weight;
   bool one_plus_weight;
   bool accumulate;
-  bool stream;
+  bool prefetch;  // the tensors do not fit in L2
+  bool stream;    // nor can the output stay in L3
   bool measures;  // the halves of a sharded norm clear one or both of these
   bool writes;
   Real* mean;  // written by the forward, read by the backward
@@ -152,8 +153,8 @@ template <class Real> struct Job {
 // Evenly spaced groups, each contiguous in every x-shaped tensor.
 template <class Real> struct Rows {
   void* data[role::tensors];
-  const Index* stride;  // from row to row, by role
-  const Index* step;    // within a row: 1, or 0 for a parameter that repeats along it
+  Index stride[role::strided];  // from row to row
+  const Index* step;            // within a row: 1, or 0 for a parameter that repeats along it
   Index first_group;
   Index count;
   Index width;
@@ -169,9 +170,6 @@ template <class Real> struct Rows {
       return static_cast<T*>(data[which]) + row * stride[which];
     }
   }
-  template <class T> NORMKIT_INLINE T* at_if_present(int which, Index row) const {
-    return data[which] == nullptr ? nullptr : at<T>(which, row);
-  }
 };
 
 // Up to 16 contiguous lines of Real: a tensor's own memory, or a converted copy.
@@ -186,7 +184,8 @@ template <class Real> struct Tile {
   Plane<Real> plane[role::tensors];
   int lines;
   int lanes;
-  Index ahead;  // bytes from x to the part of it that the next tile will measure
+  Index ahead;  // elements from this tile to one that is worth prefetching
+  bool streaming;
 };
 
 // Compensated running sums, for each term and lane.
@@ -197,7 +196,7 @@ template <class Real> struct alignas(tuning::cache_line) Totals {
 // One backend's kernels for one signature.
 template <class Real> struct Kernels {
   using Measure = void (*)(const Job<Real>&, const Tile<Real>&, const Groups<Real>&, Totals<Real>&,
-                           Totals<Real>& errors, Index chunk);
+                           Totals<Real>& errors, Index start);
   using Write = void (*)(const Job<Real>&, const Tile<Real>&, const Groups<Real>&);
 
   void (*rows)(const Job<Real>&, const Rows<Real>&);
@@ -207,6 +206,7 @@ template <class Real> struct Kernels {
   Measure measure_across;
   Write write_along;
   Write write_across;
+  void (*end_streaming)();
   void (*add_lines)(Real* to, const Real* from, int count);
   void (*sum_blocks)(const Real* blocks, int count, Real* results);
   void (*widen[role::tensors])(const void* from, Real* to, int count);

@@ -24,7 +24,6 @@ template <class Real, bool Backward> class Across {
     const Job<Real>& job = work_.job;
     const Plan& plan = work_.plan;
     const Index strip = strip_groups<Real>(plan);
-    tiles_.tile.ahead = strip * plan.neighbours.stride[role::x] * Index{sizeof(Real)};
     for (; count > 0; count -= strip, origin.advance(plan.neighbours, strip)) {
       const GroupRange range{origin.of[role::group], plan.neighbours.stride[role::group],
                              static_cast<int>(lesser(strip, count))};
@@ -35,6 +34,7 @@ template <class Real, bool Backward> class Across {
       conclude(job, groups_, range, {&remeasure, this});
       if (!job.writes) continue;
       const Groups<Real>& lanes = by_lane();
+      tiles_.tile.ahead = channels_ > 1 ? lines_ahead() : strip * plan.neighbours.stride[role::x];
       for (Index line = 0; line < lines_; line += tuning::lanes) {
         tiles_.write(work_.kernels.write_across, window_at(line, 1), lanes);
       }
@@ -70,16 +70,21 @@ template <class Real, bool Backward> class Across {
     }
   }
 
+  Index lines_ahead() const {
+    return 2 * tuning::lanes * work_.plan.elements.innermost().stride[role::x];
+  }
+
   // Follows the order of a row: first the elements that each lane of a block would sum, then the
   // tree over those lanes, whose unfinished nodes wait on a stack.
-  NORMKIT_NOINLINE void measure() {
-    const Groups<Real>& lanes = by_lane();
+  void measure_groups(const Groups<Real>& lanes) {
+    tiles_.tile.ahead = 0;
     int pending = 0;
     for (int lane = 0; lane < lesser<Index>(tuning::lanes, lines_); ++lane) {
-      for (Index line = lane; line < lines_; line += tuning::chunk) {
-        tiles_.stage_inputs(window_at(line, tuning::lanes));
-        work_.kernels.measure_across(work_.job, tiles_.tile, lanes, tree_[pending], errors_,
-                                     line / tuning::chunk);
+      for (Index start = 0; start < lines_; start += tuning::chunk) {
+        // A lane that the last chunk does not reach still carries its zero, as it does in a row.
+        tiles_.tile.lines = 0;
+        if (start + lane < lines_) tiles_.stage_inputs(window_at(start + lane, tuning::lanes));
+        work_.kernels.measure_across(work_.job, tiles_.tile, lanes, tree_[pending], errors_, start);
       }
       for (int done = lane; (done & 1) != 0; done >>= 1, --pending) {
         add(tree_[pending - 1], tree_[pending]);
@@ -87,7 +92,20 @@ template <class Real, bool Backward> class Across {
       ++pending;
     }
     for (; pending > 1; --pending) add(tree_[pending - 2], tree_[pending - 1]);
+  }
 
+  // Short channels have an order of their own, which is that of memory: a tile is one chunk.
+  void measure_channels(const Groups<Real>& lanes) {
+    tiles_.tile.ahead = lines_ahead();
+    for (Index line = 0; line < lines_; line += tuning::lanes) {
+      tiles_.stage_inputs(window_at(line, 1));
+      work_.kernels.measure_across(work_.job, tiles_.tile, lanes, tree_[0], errors_,
+                                   line * tuning::lanes);
+    }
+  }
+
+  NORMKIT_NOINLINE void measure() {
+    channels_ > 1 ? measure_channels(by_lane()) : measure_groups(groups_);
     for (int k = 0; k < term::count; ++k) {
       if (!uses_term(work_.job, k)) continue;
       const Real* lane = tree_[0].of[k];

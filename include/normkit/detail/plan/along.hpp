@@ -9,13 +9,24 @@ inline namespace NORMKIT_BUILD {
 
 template <class Real, bool Backward> class Along {
  public:
-  Along(const Work<Real>& work, const Slab<Real>& slab) : tiles_(work, slab), work_(work) {}
+  Along(const Work<Real>& work, const Slab<Real>& slab)
+      : tiles_(work, slab), work_(work), measured_(work.plan.elements) {
+    // The tensors that measuring leaves out cannot break its runs.
+    for (int level = 0; level < measured_.depth; ++level) {
+      for (int which = role::addend; which < role::tensors; ++which) {
+        if (which != role::weight || !Backward) measured_.loop[level].stride[which] = 0;
+      }
+    }
+    merge_loops(measured_);
+    const Nest& elements = work.plan.elements;
+    runs_.depth = 1;
+    runs_.loop[0] = elements.depth > 1 ? elements.loop[elements.depth - 2] : Loop{1, {}};
+  }
 
   // `count` consecutive neighbours, from `origin` on.
   template <Sink To> void run(Offsets origin, Index count) {
     const Job<Real>& job = work_.job;
     const Loop& neighbours = work_.plan.neighbours;
-    tiles_.tile.ahead = neighbours.stride[role::x] * Index{sizeof(Real)};
     for (; count > 0; --count, origin.advance(neighbours, 1)) {
       origin_ = origin;
       const GroupRange range{origin.of[role::group], 1, 1};
@@ -35,9 +46,8 @@ template <class Real, bool Backward> class Along {
   static constexpr int capacity = Stage<Real>::capacity;
 
   // Up to `most` elements from the given position in the group, ending at the latest with its run.
-  NORMKIT_NOINLINE Window window_at(Index position, Index most) const {
+  NORMKIT_NOINLINE Window window_at(const Nest& elements, Index position, Index most) const {
     static constexpr Loop no_channels{1, {}};
-    const Nest& elements = work_.plan.elements;
     const Loop& run = elements.innermost();
     const Index within = elements.depth == 1 ? position : position % run.extent;
     Window window{origin_,
@@ -55,21 +65,21 @@ template <class Real, bool Backward> class Along {
   // Whole chunks are read where they lie. One that crosses the end of a run is pieced together.
   NORMKIT_NOINLINE void measure() {
     const Index width = work_.plan.geometry.width;
+    tiles_.tile.ahead = 0;
     for (Index position = 0; position < width; position += tiles_.tile.lanes) {
-      Window window = window_at(position, capacity);
+      Window window = window_at(measured_, position, capacity);
       if (window.lanes >= tuning::chunk || position + window.lanes == width) {
         if (position + window.lanes < width) window.lanes -= window.lanes % int{tuning::chunk};
         tiles_.stage_inputs(window);
       } else {
         const Index length = lesser(tuning::chunk, width - position);
         for (int at = 0; at < length; at += window.lanes) {
-          window = window_at(position + at, length - at);
+          window = window_at(measured_, position + at, length - at);
           tiles_.append_inputs(window, at);
         }
         tiles_.combine();
       }
-      work_.kernels.measure_along(work_.job, tiles_.tile, groups_, totals_, errors_,
-                                  position / tuning::chunk);
+      work_.kernels.measure_along(work_.job, tiles_.tile, groups_, totals_, errors_, position);
     }
     for (int k = 0; k < term::count; ++k) {
       if (uses_term(work_.job, k)) work_.kernels.sum_blocks(totals_.of[k], 1, groups_.sum[k]);
@@ -80,8 +90,20 @@ template <class Real, bool Backward> class Along {
   void write() {
     // The sums of a parameter that repeats along the run stay in fp32 for this long.
     constexpr Index most = Backward ? tuning::chunk : capacity;
-    for (Index position = 0; position < work_.plan.geometry.width; position += tiles_.tile.lanes) {
-      tiles_.write(work_.kernels.write_along, window_at(position, most), groups_);
+    const Nest& elements = work_.plan.elements;
+    const Index run = elements.innermost().extent;
+    const Index runs = runs_.loop[0].extent;
+    const Index most_lines = lesser<Index>(tuning::lanes, capacity / padded_lanes(run));
+    tiles_.tile.ahead = work_.plan.neighbours.stride[role::x];
+    for (Index position = 0; position < work_.plan.geometry.width;) {
+      Window window = window_at(elements, position, most);
+      if (window.lanes == run) {  // short runs share a tile
+        window.line_loops = &runs_;
+        window.line_step = 1;
+        window.lines = static_cast<int>(lesser(most_lines, runs - position / run % runs));
+      }
+      tiles_.write(work_.kernels.write_along, window, groups_);
+      position += Index{window.lines} * window.lanes;
     }
   }
 
@@ -92,7 +114,7 @@ template <class Real, bool Backward> class Along {
     float peak = 0;
     for (int pass = To == Sink::int8 ? 0 : 1; pass < 2; ++pass) {
       for (Index position = 0; position < width; position += capacity) {
-        const Window window = window_at(position, capacity);
+        const Window window = window_at(work_.plan.elements, position, capacity);
         tiles_.write(work_.kernels.write_along, window, groups_, true, pass == 1);
         float y[std::size_t{capacity}];
         for (int i = 0; i < window.lanes; ++i) y[i] = static_cast<float>(tiles_.x_buffer.values[i]);
@@ -118,6 +140,8 @@ template <class Real, bool Backward> class Along {
   Totals<Real> totals_;
   Totals<Real> errors_;
   const Work<Real>& work_;
+  Nest measured_;
+  Nest runs_;  // the loop around the innermost one
   Offsets origin_;
 };
 

@@ -55,6 +55,12 @@ struct Form {
 // A sharded norm runs one half of the work in each call.
 enum class Phase { whole, moments, gradient_sums, apply };
 
+// A bit for each tensor or statistic that a call writes.
+constexpr unsigned tensor_outputs(bool backward) {
+  return 1U << role::out | 1U << role::side | 1U << role::dweight | 1U << role::dbias |
+         (backward ? 0 : 1U << role::mean | 1U << role::rstd);
+}
+
 struct Call {
   Form form;
   Phase phase;
@@ -72,8 +78,7 @@ struct Call {
 
   // A bit for each role that the call writes.
   unsigned outputs() const {
-    unsigned roles = 1U << role::out | 1U << role::side | 1U << role::dweight | 1U << role::dbias;
-    if (!form.backward) roles |= 1U << role::mean | 1U << role::rstd;
+    unsigned roles = tensor_outputs(form.backward);
     if (quantizes(form.sink) || phase == Phase::moments) roles |= 1U << role::packed;
     if (phase == Phase::gradient_sums) roles |= 1U << role::sums;
     return roles & present;

@@ -48,23 +48,30 @@ NORMKIT_NOINLINE inline Geometry channel_geometry(const Call& call, int axis) {
   return geometry;
 }
 
+inline Geometry geometry_of(const Layout& x, int first, int last) {
+  Index groups = 1;
+  Index width = 1;
+  for (int axis = 0; axis < x.rank; ++axis) {
+    const bool normalized = axis >= first && axis <= last;
+    groups *= normalized ? 1 : x.extent[axis];
+    width *= normalized ? x.extent[axis] : 1;
+  }
+  return {first, last, groups, width};
+}
+
 inline Geometry checked_geometry(const Call& call) {
   const Layout& x = call.layout(role::x);
   const Settings& settings = *call.settings;
-  Geometry geometry{checked_axis(call, settings.first_axis), checked_axis(call, settings.last_axis),
-                    1, 1};
-  if (call.form.family == Family::group) return channel_geometry(call, geometry.first);
-  if (geometry.first > geometry.last) {
+  const int first = checked_axis(call, settings.first_axis);
+  const int last = checked_axis(call, settings.last_axis);
+  if (call.form.family == Family::group) return channel_geometry(call, first);
+  if (first > last) {
     fail(call.name(),
          "the axes %" PRId64 " to %" PRId64
          " of x %s are reversed: the first must not follow the last",
          settings.first_axis, settings.last_axis, shape_text(x).chars);
   }
-  for (int axis = 0; axis < x.rank; ++axis) {
-    (axis < geometry.first || axis > geometry.last ? geometry.groups : geometry.width) *=
-        x.extent[axis];
-  }
-  return geometry;
+  return geometry_of(x, first, last);
 }
 
 // Whether a parameter has the shape of the normalized axes, and not x's full rank.
@@ -135,17 +142,17 @@ inline void check_pointer(const Call& call, int which) {
        shape_text(call.layout(which)).chars);
 }
 
-// Returns whether every tensor is dense, and every parameter spans exactly one group.
-inline bool check_arguments(const Call& call, const Geometry& geometry) {
+inline bool is_valid_epsilon(double epsilon) { return is_finite(epsilon) && epsilon >= 0; }
+
+inline void check_arguments(const Call& call, const Geometry& geometry) {
   const double epsilon = call.settings->epsilon;
-  if (!is_finite(epsilon) || epsilon < 0) {
+  if (!is_valid_epsilon(epsilon)) {
     fail(call.name(), "epsilon is %g, but must be finite and not negative", epsilon);
   }
   if (!is_finite(call.alpha)) fail(call.name(), "alpha is %g, but must be finite", call.alpha);
   if (quantizes(call.form.sink)) check_quantized(call, geometry);
 
   const Layout& x = call.layout(role::x);
-  bool simple = true;
   for (unsigned left = call.present; left != 0; left &= left - 1) {
     const int which = lowest_bit(left);
     const Layout& given = call.layout(which);
@@ -155,16 +162,13 @@ inline bool check_arguments(const Call& call, const Geometry& geometry) {
       check_per_group(call, which, geometry);
     } else if (call.form.family == Family::scale || !spans_group(given, x, geometry)) {
       check_repeating_parameter(call, which, geometry);
-      simple = false;
     }
     check_pointer(call, which);
-    simple = simple && given.dense;
   }
   if (call.has(role::dweight) && call.has(role::weight) && call.form.family != Family::scale &&
       !same_shape(call.layout(role::dweight), call.layout(role::weight))) {
     fail_same_shape(call, role::dweight, role::weight);
   }
-  return simple;
 }
 
 }  // namespace NORMKIT_BUILD

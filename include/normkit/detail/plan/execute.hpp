@@ -2,35 +2,29 @@
 #pragma once
 
 #include "normkit/detail/kernels/dispatch.hpp"
+#include "normkit/detail/plan/dense.hpp"
 #include "normkit/detail/plan/gradients.hpp"
-#include "normkit/detail/plan/overlap.hpp"
 
 namespace normkit::detail {
 inline namespace NORMKIT_BUILD {
 
 template <class Real> using Exchange = decltype(Job<Real>::exchange);
 
-// Returns whether there is anything to normalize.
-NORMKIT_NOINLINE inline bool check_and_plan(const Call& call, Plan& plan, bool has_row_kernel,
+inline bool fits_stash(const Form& form, Index width) {
+  return (form.source != Source::gate && form.sink == Sink::plain) ||
+         width <= tuning::stash_elements;
+}
+
+NORMKIT_NOINLINE inline void check_and_plan(const Call& call, Plan& plan, bool has_row_kernel,
                                             int strip_capacity) {
   plan.geometry = checked_geometry(call);
-  const bool simple = check_arguments(call, plan.geometry);
+  check_arguments(call, plan.geometry);
   check_overlaps(call);
-  const Layout& x = call.layout(role::x);
-  if (x.size == 0) return false;
-
+  if (call.layout(role::x).size == 0) return;
   // A fused source is formed while measuring, which the second half of a sharded norm skips.
-  const bool stashes = call.form.source == Source::gate || call.form.sink != Sink::plain;
-  const bool may_use_rows = has_row_kernel &&
-                            (!stashes || plan.geometry.width <= tuning::stash_elements) &&
+  const bool may_use_rows = has_row_kernel && fits_stash(call.form, plan.geometry.width) &&
                             (call.form.source == Source::plain || call.phase == Phase::whole);
-  if (simple && may_use_rows && plan.geometry.last == x.rank - 1 &&
-      call.form.family != Family::group) {
-    plan_dense_rows(plan);
-  } else {
-    plan_loops(call, plan, may_use_rows, strip_capacity);
-  }
-  return true;
+  plan_loops(call, plan, may_use_rows, strip_capacity);
 }
 
 // Streaming pays only for an output that cannot stay in cache, and whose lines were not just read.
@@ -60,6 +54,7 @@ Job<Real> make_job(const Call& call, const Geometry& geometry, const Kernels<Rea
       settings.round_before_weight,
       settings.one_plus_weight && call.has(role::weight),
       call.accumulate,
+      call.layout(role::x).size * call.operand[role::x].element_bytes >= tuning::prefetching_bytes,
       should_stream(call),
       call.phase == Phase::whole || call.phase == Phase::moments,
       call.phase == Phase::whole || call.phase == Phase::apply,
@@ -86,9 +81,8 @@ template <class Real> NORMKIT_COLD void finish_empty_groups(const Call& call) {
 }
 
 template <bool Backward, Sink To, class Real>
-NORMKIT_NOINLINE void execute_with(const Call& call, const Kernels<Real>& kernels) {
-  Plan plan;
-  const bool empty = !check_and_plan(call, plan, kernels.rows != nullptr, Groups<Real>::capacity);
+NORMKIT_NOINLINE void run_plan(const Call& call, const Plan& plan, const Kernels<Real>& kernels) {
+  const bool empty = call.layout(role::x).size == 0;
   const Job<Real> job = make_job(call, plan.geometry, kernels);
   const Work<Real> work{call, plan, kernels, job};
   if constexpr (Backward) {
@@ -100,9 +94,17 @@ NORMKIT_NOINLINE void execute_with(const Call& call, const Kernels<Real>& kernel
   traverse_all<Backward, To>(work);
 }
 
-template <class S> void execute(const Call& call) {
-  execute_with<S::backward, S::sink>(call, current_kernels<S>());
+template <class S> void execute(const Call& call, const Kernels<typename S::Real>& kernels) {
+  Plan plan;
+  const bool has_row_kernel = kernels.rows != nullptr;
+  if (!has_row_kernel || !DenseCall<roles_of<S>(), S::backward>::plan(call, plan) ||
+      !fits_stash(call.form, plan.geometry.width)) {
+    check_and_plan(call, plan, has_row_kernel, Groups<typename S::Real>::capacity);
+  }
+  run_plan<S::backward, S::sink>(call, plan, kernels);
 }
+
+template <class S> void execute(const Call& call) { execute<S>(call, current_kernels<S>()); }
 
 }  // namespace NORMKIT_BUILD
 }  // namespace normkit::detail

@@ -53,11 +53,15 @@ inline Text strides_text(const Layout& layout) { return list_text(layout.stride,
   fail("view", "shape %s %s", list_text(shape.value, static_cast<int>(shape.count)).chars, fault);
 }
 
-inline Layout dense_layout(const Integers& shape) {
+NORMKIT_INLINE Layout dense_layout(const Integers& shape) {
   if (shape.count < 1 || shape.count > max_rank) {
     fail("view", "the shape has rank %zu, but needs 1 to %d", shape.count, max_rank);
   }
-  Layout layout{static_cast<int>(shape.count), true, 1, 0, 0, {}, {}};
+  Layout layout;  // clearing the unused axes would take longer than all the rest
+  layout.rank = static_cast<int>(shape.count);
+  layout.dense = true;
+  layout.size = 1;
+  layout.lowest = 0;
   Index product = 1;
   for (int axis = layout.rank - 1; axis >= 0; --axis) {
     const Index extent = shape.value[axis];
@@ -71,6 +75,13 @@ inline Layout dense_layout(const Integers& shape) {
   }
   layout.highest = layout.size - 1;
   return layout;
+}
+
+NORMKIT_INLINE Layout line_layout(Index count) {
+  Integers shape;
+  shape.count = 1;
+  shape.value[0] = count;
+  return dense_layout(shape);
 }
 
 NORMKIT_NOINLINE inline Layout strided_layout(const Integers& shape, const Integers& strides) {

@@ -51,15 +51,7 @@ struct Plan {
   Nest elements;    // the loops within a group; there is at least one
 };
 
-// Dense tensors, normalized over their trailing axes: the common call, kept short.
-inline void plan_dense_rows(Plan& plan) {
-  const Index width = plan.geometry.width;
-  plan.traversal = Traversal::rows;
-  plan.neighbours = {plan.geometry.groups, {width, width, width, width, width, 0, 0, 0, 0, 1}};
-  plan.outer.depth = 0;
-  plan.elements.depth = 1;
-  plan.elements.loop[0] = {width, {1, 1, 1, 1, 1, 1, 1, 1, 1, 0}};
-}
+inline Loop contiguous_loop(Index extent) { return {extent, {1, 1, 1, 1, 1, 1, 1, 1, 1, 0}}; }
 
 // The stride with which a tensor follows one axis of x.
 inline Index stride_along(const Call& call, const Geometry& geometry, int which, int axis) {
@@ -174,7 +166,7 @@ NORMKIT_COLD inline void plan_loops(const Call& call, Plan& plan, bool may_use_r
   merge_loops(plan.elements);
   merge_loops(plan.outer);
   if (plan.elements.depth == 0) {
-    plan.elements.loop[plan.elements.depth++] = {1, {1, 1, 1, 1, 1, 1, 1, 1, 1, 0}};
+    plan.elements.loop[plan.elements.depth++] = contiguous_loop(1);
   }
   if (plan.outer.depth == 0) plan.outer.loop[plan.outer.depth++] = {1, {}};
 

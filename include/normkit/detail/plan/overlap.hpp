@@ -79,11 +79,15 @@ inline std::uintptr_t address_of(const Operand& operand, Index offset) {
          static_cast<std::uintptr_t>(offset * operand.element_bytes);
 }
 
+constexpr bool may_work_in_place(int output, int other) {
+  return output < role::weight && other < role::out;
+}
+
 // For two arguments whose address ranges meet.
 NORMKIT_NOINLINE inline void check_pair(const Call& call, int output, int other) {
   const Operand& a = call.operand[output];
   const Operand& b = call.operand[other];
-  const bool may_be_in_place = output < role::weight && other < role::out;
+  const bool may_be_in_place = may_work_in_place(output, other);
   if (may_be_in_place && a.data == b.data && a.element_bytes == b.element_bytes) {
     int axis = 0;
     while (axis < a.layout->rank &&

@@ -45,6 +45,8 @@ struct Window {
   }
 };
 
+inline Index padded_lanes(Index lanes) { return divide_up(lanes, tuning::lanes) * tuning::lanes; }
+
 inline void copy_elements(const char* from, Index from_step, char* to, Index to_step, int count,
                           Index bytes) {
   if (from_step == 1 && to_step == 1) {
@@ -68,8 +70,7 @@ inline void copy_elements(const char* from, Index from_step, char* to, Index to_
 }
 
 template <class Real> struct Stage {
-  static constexpr int line_capacity = Groups<Real>::capacity;
-  static constexpr int capacity = tuning::lanes * line_capacity;
+  static constexpr int capacity = tuning::lanes * Groups<Real>::capacity;
   struct alignas(tuning::cache_line) Buffer {
     Real values[std::size_t{capacity}];
   };
@@ -113,7 +114,7 @@ template <class Real> struct Stage {
     }
     const bool one_line =
         window.has_even_lines() && window.pitch(which) == 0 && which >= role::weight;
-    return {buffer.values, one_line ? 0 : repeats ? 1 : line_capacity, repeats};
+    return {buffer.values, one_line ? 0 : repeats ? 1 : padded_lanes(window.lanes), repeats};
   }
 
   NORMKIT_NOINLINE void transfer(int which, const Window& window, const Plane<Real>& plane,

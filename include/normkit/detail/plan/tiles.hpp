@@ -59,7 +59,7 @@ template <class Real, bool Backward> class Tiles {
   }
   void combine() {
     if (work_.kernels.combine == nullptr) return;
-    tile.plane[role::side] = {x_buffer.values, Stage<Real>::line_capacity, false};
+    tile.plane[role::side] = {x_buffer.values, padded_lanes(tile.lanes), false};
     work_.kernels.combine(work_.job, tile);
     tile.plane[role::x] = tile.plane[role::side];
   }
@@ -83,6 +83,11 @@ template <class Real, bool Backward> class Tiles {
     }
     tile.plane[role::out] = to_buffer ? Plane<Real>{x_buffer.values, 0, false}
                                       : stage_.locate(role::out, window, x_buffer);
+    const Plane<Real>& out = tile.plane[role::out];
+    const auto spacing = reinterpret_cast<std::uintptr_t>(out.data) |
+                         static_cast<std::uintptr_t>(out.pitch) * sizeof(Real);
+    tile.streaming =
+        work_.job.stream && out.data != x_buffer.values && spacing % tuning::cache_line == 0;
     kernel(work_.job, tile, groups);
     if (!to_buffer) stage_.flush(role::out, window, tile.plane[role::out], x_buffer);
     if constexpr (Backward) {
@@ -110,8 +115,7 @@ template <class Real, bool Backward> class Tiles {
     if (slab_.totals[k] == nullptr) return;
     const bool repeats = window.repeats_along_lines(which);
     const bool one_line = window.has_even_lines() && window.pitch(which) == 0;
-    const Index length =
-        repeats ? tuning::lanes : divide_up(window.lanes, tuning::lanes) * tuning::lanes;
+    const Index length = repeats ? tuning::lanes : padded_lanes(window.lanes);
     const Index pitch = one_line && !repeats ? 0 : length;
     std::memset(gradient_buffers_[k].values, 0,
                 sizeof(Real) * static_cast<std::size_t>(length + pitch * (window.lines - 1)));

@@ -32,29 +32,37 @@ template <class Real> class RowTraversal {
  public:
   RowTraversal(const Work<Real>& work, const Slab<Real>& slab) : work_(work), slab_(slab) {}
 
+  // `count` consecutive neighbours, from `origin` on.
   template <Sink> void run(const Offsets& origin, Index count) const {
-    const Call& call = work_.call;
-    const Plan& plan = work_.plan;
-    Rows<Real> rows;
-    for (void*& data : rows.data) data = nullptr;
-    for (unsigned left = call.present % (1U << role::tensors); left != 0; left &= left - 1) {
-      const int which = lowest_bit(left);
-      const Index offset = which < role::dweight ? origin.of[which] : 0;
-      rows.data[which] = call.operand[which].data + offset * call.operand[which].element_bytes;
+    Rows<Real> rows = first_rows(count);
+    for (int which = 0; which < role::dweight; ++which) {
+      if (!work_.call.has(which)) continue;
+      rows.data[which] =
+          work_.call.data(which) + origin.of[which] * work_.call.operand[which].element_bytes;
     }
-    rows.stride = plan.neighbours.stride;
-    rows.step = plan.elements.loop[0].stride;
     rows.first_group = origin.of[role::group];
-    rows.count = count;
-    rows.width = plan.geometry.width;
     for (int k = 0; k < 2; ++k) {
-      rows.partial[k] = slab_.partial[k];
-      rows.totals[k] = slab_.partial[k] ? slab_.totals[k] + origin.of[role::dweight + k] : nullptr;
+      if (rows.totals[k] != nullptr) rows.totals[k] += origin.of[role::dweight + k];
     }
     work_.kernels.rows(work_.job, rows);
   }
+  void run_first(Index count) const { work_.kernels.rows(work_.job, first_rows(count)); }
 
  private:
+  NORMKIT_INLINE Rows<Real> first_rows(Index count) const {
+    const Plan& plan = work_.plan;
+    Rows<Real> rows;
+    for (int which = 0; which < role::tensors; ++which) rows.data[which] = work_.call.data(which);
+    std::memcpy(rows.stride, plan.neighbours.stride, sizeof rows.stride);
+    rows.step = plan.elements.loop[0].stride;
+    rows.first_group = 0;
+    rows.count = count;
+    rows.width = plan.geometry.width;
+    std::memcpy(rows.partial, slab_.partial, sizeof rows.partial);
+    std::memcpy(rows.totals, slab_.totals, sizeof rows.totals);
+    return rows;
+  }
+
   const Work<Real>& work_;
   const Slab<Real>& slab_;
 };
@@ -85,14 +93,16 @@ void traverse(const Work<Real>& work, const Slab<Real>& slab, Index share, Index
   const Plan& plan = work.plan;
   if (plan.traversal == Traversal::rows) {
     if (shares > 1 || plan.outer.depth > 0) {
-      return walk<RowTraversal<Real>, Sink::plain>(work, slab, share, shares);
+      walk<RowTraversal<Real>, Sink::plain>(work, slab, share, shares);
+    } else {
+      RowTraversal<Real>(work, slab).run_first(plan.geometry.groups);
     }
-    RowTraversal<Real>(work, slab).template run<Sink::plain>(Offsets{}, plan.geometry.groups);
   } else if (plan.traversal == Traversal::along) {
     walk<Along<Real, Backward>, To>(work, slab, share, shares);
   } else {
     walk<Across<Real, Backward>, Sink::plain>(work, slab, share, shares);
   }
+  if (work.job.stream) work.kernels.end_streaming();
 }
 
 inline bool runs_in_parallel(const Call& call) {

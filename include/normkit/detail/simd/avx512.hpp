@@ -32,10 +32,27 @@ template <> struct Memory<float> {
     return _mm512_cvtph_ps(halves);
   }
   static NORMKIT_INLINE __m512 widen(__m256i halves, As<bfloat16>) {
-    const __m512i to_upper_half = _mm512_slli_epi32(
-        _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15), 16);
-    return _mm512_castsi512_ps(
-        _mm512_maskz_permutexvar_epi16(0xaaaaaaaaU, to_upper_half, _mm512_castsi256_si512(halves)));
+    return widen_from(_mm512_castsi256_si512(halves), 0);
+  }
+  static NORMKIT_INLINE __m512 widen_from(__m512i halves, int first) {
+    const __m512i positions =
+        _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    const __m512i to_upper_half = _mm512_slli_epi32(positions | _mm512_set1_epi32(first), 16);
+    return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xaaaaaaaaU, to_upper_half, halves));
+  }
+
+  // The CPU may have an instruction that rounds to bfloat16. It flushes subnormals to zero, so it
+  // is used only where there are none.
+  static NORMKIT_INLINE __mmask16 subnormals(__m512 value) {
+    return _mm512_fpclass_ps_mask(value, 0x20);
+  }
+  static NORMKIT_INLINE bool can_convert(__mmask16 subnormal_lanes) {
+    __mmask16 missing = NORMKIT_BIT(__AVX512BF16__) ? 0 : 1;
+#if NORMKIT_STEP_AVX512
+    // The tier is set before any kernel runs. Hiding the load lets it leave loops that store.
+    __asm__("kmovw {(%1), %0|%0, WORD PTR [%1]}" : "=k"(missing) : "r"(&chosen_tier));
+#endif
+    return _kortestz_mask16_u8(subnormal_lanes, missing) != 0;
   }
 
   // The upper half of each lane is the rounded value. Arithmetic gives only quiet NaNs, which
@@ -52,17 +69,22 @@ template <> struct Memory<float> {
     return _mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT);
   }
   static NORMKIT_INLINE __m256i narrow(__m512 value, As<bfloat16>) {
+    if (NORMKIT_LIKELY(can_convert(subnormals(value)))) {
+      __m256i halves;
+      __asm__ volatile("vcvtneps2bf16 {%1, %0|%0, %1}" : "=v"(halves) : "v"(value));
+      return halves;
+    }
+    return narrow_in_integers(value);
+  }
+  static NORMKIT_INLINE __m256i narrow_in_integers(__m512 value) {
     const __m256i upper_halves =
         _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
     return _mm512_castsi512_si256(
         _mm512_permutexvar_epi16(_mm512_castsi256_si512(upper_halves), round_upper_half(value)));
   }
 
-  static NORMKIT_INLINE __m512 round(__m512 value, As<float16> type) {
+  template <class Half> static NORMKIT_INLINE __m512 round(__m512 value, As<Half> type) {
     return widen(narrow(value, type), type);
-  }
-  static NORMKIT_INLINE __m512 round(__m512 value, As<bfloat16>) {
-    return _mm512_castsi512_ps(round_upper_half(value) & _mm512_set1_epi32(-0x10000));
   }
 
   static NORMKIT_INLINE __m512 load(const float* from, Whole) { return _mm512_loadu_ps(from); }
@@ -76,6 +98,26 @@ template <> struct Memory<float> {
     return widen(_mm256_maskz_loadu_epi16(mask(count), from), As<Half>{});
   }
 
+  static NORMKIT_INLINE __m512 load(const bfloat16* from, LowOfTwo) {
+    return widen_from(_mm512_loadu_si512(from), 0);
+  }
+  static NORMKIT_INLINE __m512 load(const bfloat16* from, HighOfTwo) {
+    return widen_from(_mm512_loadu_si512(from - 16), 16);
+  }
+
+  static NORMKIT_INLINE void store_two(bfloat16* to, __m512 low, __m512 high, bool streaming) {
+    __m512i halves;
+    if (NORMKIT_LIKELY(can_convert(_kor_mask16(subnormals(low), subnormals(high))))) {
+      __asm__ volatile("vcvtne2ps2bf16 {%1, %2, %0|%0, %2, %1}"
+                       : "=v"(halves)
+                       : "v"(low), "v"(high));
+    } else {
+      halves = _mm512_inserti64x4(_mm512_castsi256_si512(narrow_in_integers(low)),
+                                  narrow_in_integers(high), 1);
+    }
+    streaming ? _mm512_stream_si512(reinterpret_cast<__m512i*>(to), halves)
+              : _mm512_storeu_si512(to, halves);
+  }
   static NORMKIT_INLINE void store(float* to, __m512 value, Whole) { _mm512_storeu_ps(to, value); }
   static NORMKIT_INLINE void store(float* to, __m512 value, int count) {
     _mm512_mask_storeu_ps(to, mask(count), value);

@@ -4,6 +4,8 @@
 //
 // A `count` is Whole{} or the number of leading lanes in use, from 1 to 16. Loads set the other
 // lanes to zero, and neither loads nor stores touch their memory.
+//
+// Local blocks, and structs of them, are never const: g++ 12 keeps a const aggregate in memory.
 
 template <class Real, class = std::make_integer_sequence<int, tuning::lanes / Math<Real>::lanes>>
 struct Block;
@@ -23,12 +25,16 @@ template <class Real, int... Part> struct Block<Real, std::integer_sequence<int,
 
   // Without masks, a partial block passes through a padded copy.
   template <class Count> static constexpr bool needs_padding =
-      !Memory<Real>::has_masks && !std::is_same_v<Count, Whole>;
+      !Memory<Real>::has_masks && std::is_same_v<Count, int>;
   template <class T> NORMKIT_NOINLINE static const T* pad(const T* from, int count, T* padded) {
     std::memset(static_cast<void*>(padded), 0, sizeof(T) * tuning::lanes);
     std::memcpy(padded, from, sizeof(T) * static_cast<unsigned>(count));
     return padded;
   }
+
+  // Where two blocks of bfloat16 fill one register, they share a load and a conversion.
+  template <class T> static constexpr bool comes_in_pairs =
+      std::is_same_v<T, bfloat16>&& NORMKIT_X86&& parts == 1 && Memory<Real>::has_masks;
 
   static NORMKIT_INLINE Block broadcast(Real value) {
     const Vector all = M::pin(M::broadcast(value));
@@ -39,6 +45,8 @@ template <class Real, int... Part> struct Block<Real, std::integer_sequence<int,
     if constexpr (needs_padding<Count>) {
       T padded[tuning::lanes];
       return load(count == tuning::lanes ? from : pad(from, count, padded));
+    } else if constexpr (comes_in_pairs<T>) {
+      return {{Memory<Real>::load(from, count)}};
     } else {
       return {{Memory<Real>::load(from + Part * part_lanes, share(count, Part))...}};
     }
@@ -58,6 +66,9 @@ template <class Real, int... Part> struct Block<Real, std::integer_sequence<int,
     (Memory<Real>::stream(to + Part * part_lanes, part[Part]), ...);
   }
   template <class T> NORMKIT_INLINE void store(T* to, int count, bool) const { store(to, count); }
+  NORMKIT_INLINE void store_two(bfloat16* to, const Block& next, bool streaming) const {
+    Memory<Real>::store_two(to, part[0], next.part[0], streaming);
+  }
   // Rounds halves away from zero. The values lie within 127.5 of zero, or are NaN, which gives 0.
   NORMKIT_INLINE void store_int8(std::int8_t* to) const {
     (Memory<Real>::store_int8(to + Part * part_lanes, part[Part]), ...);
@@ -139,22 +150,29 @@ template <Reduction Kind, class B> NORMKIT_INLINE B reduce_pairs(const B& a, con
   }
 }
 
-template <Reduction Kind, int Most, class Real>
-NORMKIT_INLINE Block<Real> reduce_tree(const Real* blocks, int count) {
-  if constexpr (Most == 1) {
-    return Block<Real>::load(blocks);
-  } else {
-    constexpr int half = Most / 2;
-    const Block<Real> left = reduce_tree<Kind, half>(blocks, count);
-    if (count <= half) return reduce_pairs<Kind>(left, left);
-    return reduce_pairs<Kind>(
-        left, reduce_tree<Kind, half>(blocks + Index{half} * tuning::lanes, count - half));
-  }
-}
-
 // Reduces each of up to 16 blocks to one lane of `results`. The tree is always the same, adjacent
 // lanes first, so a block's result does not depend on the blocks beside it.
 template <Reduction Kind, class Real>
 NORMKIT_NOINLINE void reduce_blocks(const Real* blocks, int count, Real* results) {
-  reduce_tree<Kind, tuning::lanes>(blocks, count).store(results);
+  using B = Block<Real>;
+  if (count == 1) {
+    B only = B::load(blocks);
+    for (int level = 0; level < 4; ++level) only = reduce_pairs<Kind>(only, only);
+    return only.store(results);
+  }
+  // Two levels at a time. Missing blocks are stood in for by the last one.
+  alignas(tuning::cache_line) Real quarters[4 * tuning::lanes];
+  for (Real* to = quarters;; blocks = quarters, count = (count + 3) / 4, to = results) {
+    const Real* const last = blocks + Index{count - 1} * tuning::lanes;
+    for (Index k = 0; 4 * k < count; ++k) {
+      const Real* const four = blocks + 4 * k * tuning::lanes;
+      const Index most = last - four;
+      B left =
+          reduce_pairs<Kind>(B::load(four), B::load(four + lesser<Index>(tuning::lanes, most)));
+      B right = reduce_pairs<Kind>(B::load(four + lesser<Index>(2 * tuning::lanes, most)),
+                                   B::load(four + lesser<Index>(3 * tuning::lanes, most)));
+      reduce_pairs<Kind>(left, right).store(to + k * tuning::lanes);
+    }
+    if (to == results) return;
+  }
 }

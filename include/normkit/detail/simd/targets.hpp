@@ -45,10 +45,15 @@ inline namespace NORMKIT_BUILD {
 // Stands in a count's place for "all lanes", so that whole blocks carry no mask.
 struct Whole {};
 
+// A whole block whose next or previous neighbour may be read with it.
+struct LowOfTwo : Whole {};
+struct HighOfTwo : Whole {};
+
 // Selects the overload for an element type.
 template <class T> struct As {};
 
-enum class Tier { unknown, native, avx2, avx512 };
+// The low half of the last is zero, so that a kernel can use the tier as a mask.
+enum class Tier { unknown, native, avx2, avx512, avx512_bf16 = 1 << 16 };
 
 #if NORMKIT_STEP_AVX2 || NORMKIT_STEP_AVX512
 
@@ -64,7 +69,11 @@ NORMKIT_COLD inline Tier best_tier() {
   }
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  if (NORMKIT_STEP_AVX512 && has_avx512) return Tier::avx512;
+  if (NORMKIT_STEP_AVX512 && has_avx512) {
+    constexpr unsigned bf16_bit = 1U << 5;
+    __cpuid_count(7, 1, eax, ebx, ecx, edx);
+    return (eax & bf16_bit) != 0 ? Tier::avx512_bf16 : Tier::avx512;
+  }
   return NORMKIT_STEP_AVX2 ? Tier::avx2 : Tier::native;
 }
 

@@ -1,0 +1,216 @@
+// Each fusion against its unfused steps.
+#include <cmath>
+#include <normkit/normkit.hpp>
+
+#include "support/backends.hpp"
+#include "support/fused.hpp"
+#include "support/harness.hpp"
+
+namespace test {
+namespace {
+
+// Narrow, wide, too wide to stash and large enough for threads, and with the features strided.
+template <class Check> void for_each_layout(Dtype dtype, Check check) {
+  Random random(1);
+  for (const Norm norm : both_norms) {
+    if (!is_built(norm, dtype)) continue;
+    for (const Shape& shape :
+         {Shape{37, 32}, Shape{5, 21}, Shape{5, 1120}, Shape{4, 301}, Shape{32, 8224}}) {
+      for (const bool transposed : {false, true}) {
+        if (transposed && shape[1] > 8000) continue;
+        Problem p = rows(norm, dtype, shape, random);
+        if (transposed) p.x = random.fill(Tensor(dtype, shape, {1, shape[0]}));
+        random.fill(p.x.slice(0, 1, 1), 50);
+        p.one_plus_weight = shape[1] == 301;
+        p.executor = threads(2);
+        SCOPED_TRACE(p.describe());
+        check(p, random);
+        if (testing::Test::HasFailure()) return;
+      }
+    }
+  }
+}
+
+// The plain call on the given x, with outputs of its own. A 16-bit problem may take an f32 x.
+Problem plain_call(Problem p, const Tensor& x, Dtype out) {
+  p.x = x;
+  p.types = x.dtype;
+  p.y = x.like(x.dtype);
+  for (Tensor* tensor : {&p.weight, &p.bias}) {
+    if (*tensor) *tensor = tensor->like(x.dtype).fill(tensor->values());
+  }
+  p.rstd = p.rstd.copy();
+  forward(p);
+  p.y = x.like(out).fill(p.y.values());
+  return p;
+}
+
+TEST(Fusions, AddHasTheBitsOfAPlainCallOnItsSum) {
+  for (const AddTypes types : all_add_types) {
+    const Dtype dtype = activation_type(types);
+    for_each_layout(dtype, [&](Problem p, Random& random) {
+      const bool keeps_sum = types != AddTypes::bf16_without_sum;
+      p.alpha = has_fma() && random.one_in(2) ? 1.7 : 1;
+      const Tensor residual = random.tensor(stream_type(types), p.x.shape);
+      const Values x = p.x.values();
+      const Values r = residual.values();
+      const Tensor wanted =
+          p.x.like(keeps_sum ? stream_type(types) : Dtype::f32).fill([&](Index i) -> Exact {
+            if (dtype == Dtype::f64)
+              return std::fma(p.alpha, static_cast<double>(r[i]), static_cast<double>(x[i]));
+            return std::fmaf(static_cast<float>(p.alpha), static_cast<float>(r[i]),
+                             static_cast<float>(x[i]));
+          });
+      const Problem plain = plain_call(p, wanted, dtype);
+
+      for (const bool in_place : {false, true}) {
+        const Tensor sum = in_place ? residual : residual.like(residual.dtype);
+        if (in_place) p.y = p.x;
+        forward_add(p, types, residual, sum);
+        EXPECT_TRUE(!keeps_sum || sum.bits() == wanted.bits());
+        EXPECT_TRUE(p.y.bits() == plain.y.bits());
+        EXPECT_TRUE(p.rstd.bits() == plain.rstd.bits());
+      }
+    });
+  }
+}
+
+TEST(Fusions, StreamedAddKeepsBothOutputs) {
+  Random random(2);
+  Problem p = rows(Norm::rms, Dtype::f32, {1, 1, 1000}, random);
+  Tensor residual = random.tensor(Dtype::f32, p.x.shape);
+  const Tensor one_sum = residual.like(Dtype::f32);
+  forward_add(p, AddTypes::f32, residual, one_sum);
+  const std::string wanted = p.y.bits() + one_sum.bits();
+
+  constexpr Index count = 10000;
+  p.x.shape[0] = residual.shape[0] = count;
+  p.x.strides[0] = residual.strides[0] = 0;
+  p.rstd = Tensor();
+  for (const Index gap : {0, 3}) {
+    const Tensor both(Dtype::f32, {2 * count, 1, 1008});
+    p.y = both.slice(0, 0, count).slice(2, 0, 1000);
+    const Tensor sum = both.slice(0, count, count).slice(2, gap, 1000);
+    forward_add(p, AddTypes::f32, residual, sum);
+    for (Index row = 0; row < count; row += 999)
+      ASSERT_TRUE(p.y.slice(0, row, 1).bits() + sum.slice(0, row, 1).bits() == wanted);
+  }
+}
+
+TEST(Fusions, GateIsAccurate) {
+  for (const Dtype dtype : all_dtypes) {
+    for_each_layout(dtype, [&](const Problem& p, Random& random) {
+      const Tensor z = random.tensor(dtype, p.x.shape, 0, 3);
+      const Values x = p.x.values();
+      const Values gates = z.values();
+      Problem exact = p;
+      exact.x = p.x.like(Dtype::f64).fill([&](Index i) {
+        return x[i] * gates[i] / (1 + std::exp(-gates[i]));
+      });
+      forward_gate(p, z);
+      EXPECT_TRUE(matches("y", p.y, expectations(exact).y));
+    });
+  }
+}
+
+// A row of one value, under an epsilon that swamps it, shows the gated value itself.
+TEST(Fusions, GatedValueIsWithinItsBound) {
+  constexpr Index count = 100000;
+  for (const auto& [dtype, reach, relative, absolute] :
+       {std::tuple(Dtype::f32, 100.0L, 4e-7L, 1e-36L),
+        std::tuple(Dtype::f64, 800.0L, 8e-16L, 1e-304L)}) {
+    Problem p;
+    p.norm = Norm::rms;
+    p.types = dtype;
+    p.epsilon = 0x1p80;
+    p.x = Tensor::of(dtype, {count, 1}, {1});
+    p.y = p.x.like(dtype);
+    p.weight = Tensor::of(dtype, {1}, {1});
+    const Tensor z = p.x.like(dtype).fill([reach = reach](Index i) {
+      return i == 0 ? -1e30L : reach * std::pow(2.0L * i / count - 1, 3);
+    });
+    p.x.fill([&, gates = z.values()](Index i) { return gates[i] < -40 ? 0x1p40L : 1; });
+    forward_gate(p, z);
+    const Values x = p.x.values();
+    const Values y = p.y.values();
+    const Values gates = z.values();
+    for (Index i = 0; i < count; ++i) {
+      const Exact silu = gates[i] / (1 + std::exp(-gates[i]));
+      ASSERT_LE(std::abs(y[i] * 0x1p40L / x[i] - silu), relative * std::abs(silu) + absolute)
+          << gates[i];
+    }
+  }
+}
+
+// The rule of ggml's reference quantizer, on runs of `length` values.
+Quantized quantize(const Values& y, Index length, bool half_scales) {
+  Quantized result;
+  for (auto run = y.begin(); run != y.end(); run += length) {
+    float peak = 0;
+    for (Index i = 0; i < length; ++i) peak = std::max(peak, std::abs(static_cast<float>(run[i])));
+    const float scale = peak / 127;
+    const float inverse = scale != 0 ? 1 / scale : 0;
+    result.scales.push_back(half_scales ? nk::float16(scale) : scale);
+    for (Index i = 0; i < length; ++i)
+      result.values.push_back(
+          static_cast<std::int8_t>(std::round(static_cast<float>(run[i]) * inverse)));
+  }
+  return result;
+}
+
+TEST(Fusions, QuantizedOutputsAreThoseOfTheFloatOutput) {
+  for (const Dtype dtype : all_dtypes) {
+    for_each_layout(dtype, [&](const Problem& p, Random&) {
+      const Values y =
+          plain_call(p, p.x.like(real_for(dtype)).fill(p.x.values()), Dtype::f32).y.values();
+      const Index width = p.x.shape[1];
+      for (const bool blocks : {false, true}) {
+        if (blocks && width % 32 != 0) continue;
+        const Quantized got = blocks ? forward_q8_0(p) : forward_int8(p);
+        const Quantized wanted = quantize(y, blocks ? 32 : width, blocks);
+        EXPECT_TRUE(got.values == wanted.values && got.scales == wanted.scales)
+            << "blocks " << blocks;
+      }
+    });
+  }
+}
+
+TEST(Fusions, QuantizedTiesZerosAndNans) {
+  Random random(3);
+  Problem p = rows(Norm::rms, Dtype::f32, {3, 32}, random);
+  p.epsilon = 1e-30;
+  p.x.fill([](Index i) { return i < 32 ? 1 : i == 70 ? NAN : 0; });
+  p.weight.fill({127, 0.5, -0.5, 2.5, -2.5, 0x1.fffffep-2, 126.5, -127});
+  for (const Quantized& got : {forward_int8(p), forward_q8_0(p)}) {
+    EXPECT_EQ(std::vector<int>(got.values.begin(), got.values.begin() + 8),
+              (std::vector<int>{127, 1, -1, 3, -3, 0, 127, -127}));
+    EXPECT_EQ(std::count(got.values.begin() + 32, got.values.end(), 0), 64);
+    EXPECT_EQ(got.scales[0], 1);
+    EXPECT_EQ(got.scales[1], 0);
+    EXPECT_TRUE(std::isnan(got.scales[2]));
+  }
+}
+
+TEST(Fusions, BadArgumentsAreRefused) {
+  Random random(4);
+  Problem p = rows(Norm::rms, Dtype::f32, {4, 40}, random);
+  const Tensor other = random.tensor(Dtype::f32, {5, 40});
+  const Tensor residual = other.slice(0, 0, 4);
+  const std::string before = p.bits() + other.bits();
+  EXPECT_TRUE(
+      is_refused([&] { forward_q8_0(p); }, "has width 40, but Q8_0 needs a multiple of 32"));
+  EXPECT_TRUE(is_refused([&] { forward_gate(p, other); }, "z has shape [5, 40]"));
+  EXPECT_TRUE(is_refused([&] { forward_add(p, AddTypes::f32, other, residual); },
+                         "residual has shape [5, 40]"));
+  EXPECT_TRUE(is_refused([&] { forward_add(p, AddTypes::f32, residual, p.y); }, "sum overlaps y"));
+  EXPECT_TRUE(is_refused([&] { forward_add(p, AddTypes::f32, residual, other.slice(0, 1, 4)); },
+                         "sum overlaps residual"));
+  p.alpha = NAN;
+  EXPECT_TRUE(is_refused([&] { forward_add(p, AddTypes::f32, residual, residual); }, "alpha"));
+  p.first = p.last = 0;
+  EXPECT_TRUE(is_refused([&] { forward_int8(p); }, "needs the last axis"));
+  EXPECT_TRUE(p.bits() + other.bits() == before);
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,113 @@
+// Sizes at which sums stall, indices overflow, and stores bypass the cache.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+
+#include "support/harness.hpp"
+
+namespace test {
+namespace {
+
+TEST(Large, OneGroupOfFortyMillion) {
+  constexpr Index count = 40000000;
+  Random random(1);
+  Problem p;
+  p.x = Tensor(Dtype::f32, {count});
+  p.y = Tensor(Dtype::f32, {count});
+  float* const x = p.x.view<float>().data();
+  Exact sum = 0;
+  Exact squares = 0;
+  for (Index i = 0; i < count; ++i) {
+    x[i] = static_cast<float>(random.below(1 << 24)) * 0x1p-24F;
+    sum += x[i];
+    squares += Exact{x[i]} * x[i];
+  }
+  forward(p);
+  const auto mean = static_cast<double>(sum / count);
+  const double rstd = 1 / std::sqrt(static_cast<double>(squares / count) - mean * mean + p.epsilon);
+  const float* const y = p.y.view<float>().data();
+  Index wrong = 0;
+  for (Index i = 0; i < count; ++i) wrong += std::abs(y[i] - (x[i] - mean) * rstd) <= 2e-6 ? 0 : 1;
+  EXPECT_EQ(wrong, 0);
+}
+
+// Each part is below the size from which outputs are streamed.
+TEST(Large, StreamedRowsHaveTheBitsOfCachedOnes) {
+  Random random(2);
+  for (const auto& [dtype, width] :
+       {std::pair(Dtype::f32, 1001), std::pair(Dtype::bf16, 777), std::pair(Dtype::f64, 24)}) {
+    const Problem part = rows(Norm::layer, dtype, {67, width}, random);
+    run(part);
+    Problem whole = part;
+    const Index copies = (Index{40} << 20) / (part.x.size() * bytes_of(dtype));
+    for (Tensor* input : {&whole.x, &whole.dy}) {
+      input->shape = {copies, 67, width};
+      input->strides = {0, width, 1};
+    }
+    whole.y = whole.x.like(dtype);
+    whole.dx = whole.x.like(dtype);
+    whole.mean = whole.rstd = Tensor();
+    run(whole);
+    for (Index copy = 0; copy < copies; ++copy) {
+      const Index bytes = part.x.size() * bytes_of(dtype);
+      ASSERT_EQ(std::memcmp(whole.y.slice(0, copy, 1).data, part.y.data, bytes), 0);
+      ASSERT_EQ(std::memcmp(whole.dx.slice(0, copy, 1).data, part.dx.data, bytes), 0);
+    }
+  }
+}
+
+// Address space whose pages cost nothing until they are written.
+Tensor sparse(Dtype dtype, const Shape& shape, const Shape& strides, Index elements) {
+  const Index bytes = elements * bytes_of(dtype);
+  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  Tensor tensor(dtype, {1});
+  tensor.shape = shape;
+  tensor.strides = strides;
+  tensor.data = static_cast<char*>(memory);
+  tensor.owner.reset(memory, [bytes](void* mapped) { munmap(mapped, bytes); });
+  return tensor;
+}
+
+TEST(Large, StridesPast32Bits) {
+  constexpr Index far = (Index{1} << 32) + 5;
+  Random random(3);
+  for (const Shape& strides : {Shape{far, 1}, Shape{1, far}, Shape{2, far}}) {
+    Problem p = rows(Norm::layer, Dtype::f16, {4, 4}, random);
+    for (Tensor* tensor : {&p.x, &p.y, &p.dx})
+      *tensor = random.fill(sparse(Dtype::f16, {4, 4}, strides, 4 * far));
+    ASSERT_TRUE(is_accurate(p));
+  }
+}
+
+TEST(Large, MoreThan2To31Elements) {
+  constexpr Index count = 4194305;
+  constexpr Index width = 512;
+  Random random(4);
+  const Problem alone = rows(Norm::layer, Dtype::f16, {1, width}, random);
+  forward(alone);
+  Problem p = alone;
+  p.mean = p.rstd = Tensor();
+  p.x = sparse(Dtype::f16, {count, width}, {width, 1}, count * width);
+  p.y = sparse(Dtype::f16, {count, width}, {width, 1}, count * width);
+  // All of y but its last rows shares one piece of memory, which spares the machine 4 GiB.
+  constexpr Index piece = Index{1} << 22;
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::tmpfile(), std::fclose);
+  ASSERT_EQ(ftruncate(fileno(file.get()), piece), 0);
+  for (Index at = 0; at + 2 * piece < 2 * count * width; at += piece) {
+    ASSERT_NE(mmap(p.y.data + at, piece, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                   fileno(file.get()), 0),
+              MAP_FAILED);
+  }
+  p.x.slice(0, count - 1, 1).fill(alone.x.values());
+  forward(p);
+  EXPECT_TRUE(p.y.slice(0, count - 1, 1).bits() == alone.y.bits());
+  EXPECT_TRUE(is_near(p.y.slice(0, count - 2, 1), p.bias.values(), 0));
+}
+
+}  // namespace
+}  // namespace test
