@@ -1,0 +1,94 @@
+// The floor: a job's bytes, moved with no arithmetic but a xor.
+#include <benchmark/benchmark.h>
+
+#include <cstring>
+#include <xsimd/xsimd.hpp>
+
+#include "harness/job.hpp"
+
+namespace bench {
+namespace {
+
+using Vector = xsimd::batch<std::int32_t>;
+constexpr Index line = 64;
+
+template <bool Streaming> void store(char* to, Vector value) {
+#if defined(__AVX512F__)
+  if (Streaming) return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), value);
+#elif defined(__AVX__)
+  if (Streaming) return _mm256_stream_si256(reinterpret_cast<__m256i*>(to), value);
+#elif defined(__SSE2__)
+  if (Streaming) return _mm_stream_si128(reinterpret_cast<__m128i*>(to), value);
+#endif
+  value.store_unaligned(reinterpret_cast<std::int32_t*>(to));
+}
+
+Vector load(const char* from) {
+  return Vector::load_unaligned(reinterpret_cast<const std::int32_t*>(from));
+}
+
+char* line_of(void* data) {
+  return static_cast<char*>(data) - reinterpret_cast<std::uintptr_t>(data) % line;
+}
+
+template <bool Streaming, int Read, int Written>
+void move_bytes(const Job& job, Index begin, Index end) {
+  constexpr Index ahead = 2048;
+  const char* const x = line_of(job.x);
+  const char* const other = line_of(job.other);
+  char* const out = line_of(job.out);
+  char* const side = line_of(job.side);
+  for (Index i = begin; i < end; i += sizeof(Vector)) {
+    if (Streaming) __builtin_prefetch(x + i + ahead);
+    if (Streaming && Read == 2) __builtin_prefetch(other + i + ahead);
+    const Vector value = Read == 2 ? load(x + i) ^ load(other + i) : load(x + i);
+    store<Streaming>(out + i, value);
+    if (Written == 2) store<Streaming>(side + i, value);
+  }
+  if (Streaming) __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+void copy_bytes(const Job& job, Index begin, Index end) {
+  std::memcpy(line_of(job.out) + begin, line_of(job.x) + begin, end - begin);
+}
+
+Run in_shares(const Job& job, void (*move)(const Job&, Index, Index)) {
+  if (job.op > Op::gate_rms && job.op != Op::rms_read) return {};
+  return {[&job, move, lines = job.size() * job.element_bytes() / line] {
+    if (job.threads == 1) {
+      move(job, 0, lines * line);
+    } else {
+#pragma omp parallel for num_threads(job.threads)
+      for (int share = 0; share < job.threads; ++share) {
+        move(job, lines * share / job.threads * line, lines * (share + 1) / job.threads * line);
+      }
+    }
+    if (job.op == Op::rms_read) read_output(job);
+  }};
+}
+
+template <bool Streaming> Run prepare(const Job& job) {
+  return in_shares(job, job.tensors_written() == 2 ? move_bytes<Streaming, 2, 2>
+                        : job.tensors_read() == 2  ? move_bytes<Streaming, 2, 1>
+                                                   : move_bytes<Streaming, 1, 1>);
+}
+
+Run prepare_memcpy(const Job& job) {
+  return job.tensors_read() == 1 ? in_shares(job, copy_bytes) : Run{};
+}
+
+const bool entered = enter({"copy", Kind::floor, prepare<false>}) &&
+                     enter({"streaming copy", Kind::floor, prepare<true>}) &&
+                     enter({"memcpy", Kind::floor, prepare_memcpy});
+
+}  // namespace
+
+void read_output(const Job& job) {
+  const char* const out = line_of(job.out);
+  Vector all(0);
+  for (Index i = 0, end = job.size() * job.element_bytes(); i < end; i += sizeof(Vector))
+    all ^= load(out + i);
+  benchmark::DoNotOptimize(all);
+}
+
+}  // namespace bench

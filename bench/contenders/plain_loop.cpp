@@ -1,0 +1,85 @@
+// The loops that one would write first, built with -O3 -march=native -ffast-math.
+//
+// To time a kernel of your own, copy this file within its folder, and change the loops and the
+// name on the last lines. harness/job.hpp describes a Job.
+#include <algorithm>
+#include <cmath>
+
+#include "harness/job.hpp"
+
+namespace bench {
+namespace {
+
+template <class T> using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+// Compilers vectorize a store of the bits, but not one of the struct around them.
+template <class T> void store(T& to, Real<T> value) {
+  if constexpr (sizeof(T) == 2) {
+    to.bits = T(value).bits;
+  } else {
+    to = value;
+  }
+}
+
+template <class T, bool Centred> void forward(const Job& job) {
+  const Index width = job.width;
+  const T* const weight = static_cast<const T*>(job.weight);
+  const T* const bias = static_cast<const T*>(job.bias);
+  for (Index row = 0; row < job.rows; ++row) {
+    const T* const x = static_cast<const T*>(job.x) + row * width;
+    T* const y = static_cast<T*>(job.out) + row * width;
+    Real<T> mean = 0;
+    Real<T> squares = 0;
+    for (Index i = 0; Centred && i < width; ++i) mean += x[i];
+    mean /= static_cast<Real<T>>(width);
+    for (Index i = 0; i < width; ++i) squares += (x[i] - mean) * (x[i] - mean);
+    const Real<T> rstd =
+        1 / std::sqrt(squares / static_cast<Real<T>>(width) + static_cast<Real<T>>(job.epsilon));
+    for (Index i = 0; i < width; ++i)
+      store(y[i], (x[i] - mean) * rstd * weight[i] + (Centred ? +bias[i] : 0));
+  }
+}
+
+template <class T, bool Centred> void backward(const Job& job) {
+  const Index width = job.width;
+  const T* const weight = static_cast<const T*>(job.weight);
+  std::vector<Real<T>> dweight(width);
+  std::vector<Real<T>> dbias(width);
+  for (Index row = 0; row < job.rows; ++row) {
+    const T* const x = static_cast<const T*>(job.x) + row * width;
+    const T* const dy = static_cast<const T*>(job.other) + row * width;
+    T* const dx = static_cast<T*>(job.out) + row * width;
+    const Real<T> mean = Centred ? static_cast<Real<T>*>(static_cast<void*>(job.mean))[row] : 0;
+    const Real<T> rstd = static_cast<Real<T>*>(static_cast<void*>(job.rstd))[row];
+    Real<T> sum = 0;
+    Real<T> projection = 0;
+    for (Index i = 0; i < width; ++i) {
+      const Real<T> n = (x[i] - mean) * rstd;
+      if (Centred) sum += dy[i] * weight[i];
+      if (Centred) dbias[i] += dy[i];
+      projection += dy[i] * weight[i] * n;
+      dweight[i] += dy[i] * n;
+    }
+    sum /= static_cast<Real<T>>(width);
+    projection /= static_cast<Real<T>>(width);
+    for (Index i = 0; i < width; ++i)
+      store(dx[i], rstd * (dy[i] * weight[i] - sum - (x[i] - mean) * rstd * projection));
+  }
+  for (Index i = 0; i < width; ++i) store(static_cast<T*>(job.dweight)[i], dweight[i]);
+  for (Index i = 0; Centred && i < width; ++i) store(static_cast<T*>(job.dbias)[i], dbias[i]);
+}
+
+Run prepare(const Job& job) {
+  if (!job.is_plain() || job.threads > 1) return {};
+  const auto kernel = with_type(job.dtype, [&](auto type) {
+    using T = decltype(type);
+    if (job.is_backward()) return job.is_centred() ? &backward<T, true> : &backward<T, false>;
+    return job.is_centred() ? &forward<T, true> : &forward<T, false>;
+  });
+  return {[&job, kernel] { kernel(job); }};
+}
+
+const bool entered = enter({"plain loop", Kind::baseline, prepare});
+
+}  // namespace
+}  // namespace bench

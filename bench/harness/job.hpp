@@ -1,0 +1,105 @@
+// A job to be timed, and how a kernel enters the comparison.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <normkit/float16.hpp>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+using Index = std::int64_t;
+
+enum class Op {
+  layer,
+  rms,
+  layer_backward,
+  rms_backward,
+  group_nchw,
+  group_nhwc,
+  add_rms,     // side = x + other; out = rms(side)
+  gate_rms,    // out = rms(x * silu(other))
+  rms_int8,    // out holds int8 values, and rstd their scales
+  rms_q8_0,    // out holds Q8_0 blocks
+  rms_linear,  // out = rms(x) * matrix + bias
+  rms_read,    // rms, and then a pass that reads its output
+  checks,      // layer, without its kernel
+};
+
+enum class Dtype { f32, f64, f16, bf16 };
+
+inline constexpr Index channel_groups = 32;
+
+// x is [rows, width, inner], normalized over its width: `inner` is 1 for the last axis, and H * W
+// for NCHW. group_nhwc swaps the last two. All tensors are dense and have the job's dtype.
+struct Job {
+  Op op;
+  Dtype dtype;
+  Index rows;
+  Index width;
+  Index inner = 1;
+  Index outputs = 0;  // the columns of rms_linear's matrix
+  int threads = 1;
+  double offset = 0;  // the mean of x
+  double epsilon = 1e-5;
+
+  void* x = nullptr;
+  void* other = nullptr;  // dy, the residual, the gate, or the matrix
+  void* weight = nullptr;
+  void* bias = nullptr;
+  void* out = nullptr;   // y or dx
+  void* side = nullptr;  // the sum, or room for an intermediate tensor of floats
+  void* dweight = nullptr;
+  void* dbias = nullptr;
+  float* mean = nullptr;  // filled in for a backward; doubles for f64
+  float* rstd = nullptr;
+
+  Index size() const { return rows * width * inner; }
+  Index element_bytes() const { return dtype == Dtype::f64 ? 8 : dtype == Dtype::f32 ? 4 : 2; }
+  bool is_backward() const { return op == Op::layer_backward || op == Op::rms_backward; }
+  bool is_group() const { return op == Op::group_nchw || op == Op::group_nhwc; }
+  bool is_centred() const { return op == Op::layer || op == Op::layer_backward || is_group(); }
+  // One of the four functors over the last axis.
+  bool is_plain() const { return op <= Op::rms_backward && inner == 1; }
+  int tensors_read() const {
+    return is_backward() || op == Op::add_rms || op == Op::gate_rms ? 2 : 1;
+  }
+  int tensors_written() const { return op == Op::add_rms ? 2 : 1; }
+};
+
+struct Run {
+  std::function<void()> call;        // what is timed; empty where the contender lacks the job
+  std::function<void()> fetch = {};  // copies a result that it holds elsewhere to job.out
+};
+
+enum class Kind {
+  ours,
+  peer,      // a library that the lead is measured against
+  baseline,  // other code that does the job
+  floor,     // moves the job's bytes and computes nothing
+  variant,   // another build or use of normkit, timed only with --variants
+};
+
+struct Contender {
+  std::string name;
+  Kind kind;
+  Run (*prepare)(const Job&);  // set-up goes here, outside the timed loop
+};
+
+// Returns true, so that a file can enter its contender while initializing a constant.
+bool enter(const Contender& contender);
+const std::vector<Contender>& contenders();
+
+// Calls function(T{}) with the element type.
+template <class Function> auto with_type(Dtype dtype, Function function) {
+  if (dtype == Dtype::f32) return function(float{});
+  if (dtype == Dtype::f64) return function(double{});
+  if (dtype == Dtype::f16) return function(normkit::float16{});
+  return function(normkit::bfloat16{});
+}
+
+// The pass that follows the norm in rms_read.
+void read_output(const Job& job);
+
+}  // namespace bench

@@ -1,0 +1,26 @@
+// Tables and the chart.
+#pragma once
+
+#include "harness/timing.hpp"
+
+namespace bench {
+
+inline const std::vector<std::string> op_names = {
+    "layer",    "rms",      "layer_backward", "rms_backward", "group_nchw", "group_nhwc", "add_rms",
+    "gate_rms", "rms_int8", "rms_q8_0",       "rms_linear",   "rms_read",   "checks"};
+inline const std::vector<std::string> dtype_names = {"f32", "f64", "f16", "bf16"};
+
+std::string shape_text(const Job& job);
+std::string job_text(const Job& job);
+double gigabytes_per_second(const Job& job, double seconds);
+
+// Every contender's time and error, on one line.
+std::string details(const Cell& cell);
+
+// Markdown: normkit beside the fastest peer, the fastest other code and the floor.
+std::string summary(const std::vector<Cell>& cells);
+
+// SVG: the throughput of normkit and its peers, for the first dtype and thread count.
+std::string chart(const std::vector<Cell>& cells);
+
+}  // namespace bench
