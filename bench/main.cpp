@@ -41,7 +41,7 @@ const std::map<std::string, Options>& suites() {
       {"threads",
        {{"shapes", "128x768,512x4096,8192x4096"}, {"dtypes", "f32,bf16"}, {"threads", "2"}}},
       {"small-jobs",
-       {{"shapes", "1x4096,16x768,64x1024,128x768,64x4096"},
+       {{"shapes", "1x4096,16x768,64x1024,128x768,64x4096,128x4096,256x4096"},
         {"dtypes", "f32"},
         {"threads", "2"},
         {"only", "no executor,Eigen pool"}}},

@@ -18,9 +18,28 @@ if(unit_tests MATCHES memory_test)
 endif()
 target_link_libraries(normkit_tests PRIVATE normkit_test_calls normkit::eigen normkit::openmp GTest::gtest)
 
+# These instantiate many of the same kernels, so they are compiled as one.
+option(NORMKIT_UNITY_TESTS "Compile the unit tests in a few large files" ON)
+set_target_properties(normkit_tests PROPERTIES UNITY_BUILD ${NORMKIT_UNITY_TESTS} UNITY_BUILD_MODE GROUP)
+foreach(name conversions eigen executors interface shards)
+  set_source_files_properties(unit/${name}_test.cpp PROPERTIES UNITY_GROUP direct_calls)
+endforeach()
+foreach(name accuracy cases errors large properties threads)
+  set_source_files_properties(unit/${name}_test.cpp PROPERTIES UNITY_GROUP through_problems)
+endforeach()
+
 foreach(backend native avx2 avx512 avx512_bf16)
   add_test(NAME unit.${backend} COMMAND normkit_tests --gtest_brief=1)
   set_tests_properties(unit.${backend} PROPERTIES ENVIRONMENT NORMKIT_TEST_BACKEND=${backend} SKIP_RETURN_CODE 77)
 endforeach()
+
+# For ./dev lint: the whole interface under strict warnings, and the matrix's other programs.
+add_library(normkit_strict OBJECT EXCLUDE_FROM_ALL programs/guest.cpp)
+target_link_libraries(normkit_strict PRIVATE normkit::eigen normkit::openmp)
+target_compile_options(normkit_strict PRIVATE -Wpedantic -Wconversion -Wshadow -Wundef -Wdouble-promotion -Werror)
+target_compile_definitions(normkit_strict PRIVATE ONE_TYPE)
+add_library(normkit_programs OBJECT EXCLUDE_FROM_ALL programs/consumer.cpp programs/fingerprint.cpp
+            programs/mixed_units.cpp programs/wrong_types.cpp)
+target_link_libraries(normkit_programs PRIVATE normkit::eigen)
 
 add_subdirectory(matrix)

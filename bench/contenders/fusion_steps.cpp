@@ -1,6 +1,7 @@
 // The neighbours of a norm as loops of their own, which the compiler vectorizes.
 #include <algorithm>
 #include <cmath>
+#include <normkit/fusions.hpp>
 
 #include "contenders/fusions.hpp"
 
@@ -26,6 +27,18 @@ template <class Formula> void elementwise(const Job& job, Formula formula) {
   });
 }
 
+// Returns the scale.
+inline float quantize(const float* __restrict y, Index count, std::int8_t* __restrict values) {
+  float peak = 0;
+#pragma omp simd reduction(max : peak)
+  for (Index i = 0; i < count; ++i) peak = std::max(peak, std::abs(y[i]));
+  const float inverse = 127 / peak;
+#pragma omp simd
+  for (Index i = 0; i < count; ++i)
+    values[i] = static_cast<std::int8_t>(std::round(y[i] * inverse));
+  return peak / 127;
+}
+
 }  // namespace
 
 void add_step(const Job& job) {
@@ -36,17 +49,18 @@ void gate_step(const Job& job) {
   elementwise(job, [](float x, float z) { return x * z / (1 + std::exp(-z)); });
 }
 
-void int8_step(const Job& job) {
-  const Index width = job.width;
-  for (Index row = 0; row < job.rows; ++row) {
-    const float* const y = static_cast<const float*>(job.side) + row * width;
-    std::int8_t* const values = static_cast<std::int8_t*>(job.out) + row * width;
-    float peak = 0;
-    for (Index i = 0; i < width; ++i) peak = std::max(peak, std::abs(y[i]));
-    job.rstd[row] = peak / 127;
-    const float inverse = 127 / peak;
-    for (Index i = 0; i < width; ++i)
-      values[i] = static_cast<std::int8_t>(std::round(y[i] * inverse));
+void quantize_step(const Job& job) {
+  const auto* const y = static_cast<const float*>(job.side);
+  if (job.op == Op::rms_int8) {
+    for (Index row = 0; row < job.rows; ++row) {
+      job.rstd[row] = quantize(y + row * job.width, job.width,
+                               static_cast<std::int8_t*>(job.out) + row * job.width);
+    }
+    return;
+  }
+  auto* const blocks = static_cast<normkit::BlockQ8_0*>(job.out);
+  for (Index k = 0, count = job.size() / 32; k < count; ++k) {
+    blocks[k].scale = normkit::float16(quantize(y + 32 * k, 32, blocks[k].values));
   }
 }
 

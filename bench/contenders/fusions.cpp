@@ -8,6 +8,7 @@ namespace bench {
 namespace {
 
 bool is_covered(const Job& job) {
+  if (job.op == Op::rms_q8_0 && job.width % 32 != 0) return false;
   return job.op >= Op::add_rms && job.op <= Op::rms_linear &&
          (job.dtype == Dtype::f32 || (job.dtype == Dtype::bf16 && job.op != Op::rms_linear));
 }
@@ -33,9 +34,9 @@ template <class T> void fused(const Job& job) {
 }
 
 template <class T> void two_steps(const Job& job) {
-  if (job.op == Op::rms_int8) {
+  if (job.op >= Op::rms_int8) {
     normalize_to_floats(job);
-    return int8_step(job);
+    return quantize_step(job);
   }
   (job.op == Op::add_rms ? add_step : gate_step)(job);
   rms<T>(job, Views<T>{job}.tensor(job.side), Views<T>{job}.tensor(job.out));
@@ -58,7 +59,7 @@ template <bool Fused> void linear(const Job& job) {
 }
 
 Run prepare_two_steps(const Job& job) {
-  if (!is_covered(job) || job.op == Op::rms_q8_0 || job.threads > 1) return {};
+  if (!is_covered(job) || job.threads > 1) return {};
   if (job.op == Op::rms_linear) return {[&job] { linear<false>(job); }};
   return {
       [&job] { job.dtype == Dtype::f32 ? two_steps<float>(job) : two_steps<nk::bfloat16>(job); }};
@@ -69,7 +70,7 @@ const bool entered = enter({"two steps", Kind::baseline, prepare_two_steps});
 }  // namespace
 
 Run prepare_fusion(const Job& job) {
-  if (!is_covered(job) || (job.op == Op::rms_q8_0 && job.width % 32 != 0)) return {};
+  if (!is_covered(job)) return {};
   if (job.op == Op::rms_linear) return {[&job] { linear<true>(job); }};
   return {[&job] { job.dtype == Dtype::f32 ? fused<float>(job) : fused<nk::bfloat16>(job); }};
 }

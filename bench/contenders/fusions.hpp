@@ -11,8 +11,8 @@ Run prepare_fusion(const Job& job);
 void normalize_to_floats(const Job& job);
 
 // The unfused neighbours of the norm, built for this machine.
-void add_step(const Job& job);   // into job.side
-void gate_step(const Job& job);  // into job.side
-void int8_step(const Job& job);  // from the floats in job.side
+void add_step(const Job& job);       // into job.side
+void gate_step(const Job& job);      // into job.side
+void quantize_step(const Job& job);  // from the floats in job.side
 
 }  // namespace bench

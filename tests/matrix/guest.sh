@@ -3,6 +3,12 @@
 # dependencies.
 . "$(dirname "$0")/common.sh"
 strict="-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wundef -Wdouble-promotion -Werror -fopenmp -I$root/include"
+if [[ $1 == clang* ]]; then  # Debian installs only one version of clang's OpenMP at a time
+  mkdir openmp
+  cp /usr/lib/llvm-14/lib/clang/14.0.6/include/omp.h openmp
+  strict+=" -isystem openmp"
+  export LIBRARY_PATH=/usr/lib/llvm-14/lib
+fi
 bare="-fno-exceptions -fno-rtti"
 for set in debian newest; do
   for standard in c++17 c++20; do

@@ -14,7 +14,7 @@ namespace nk = normkit;
 namespace {
 
 // It changes with any change to the arithmetic or to its order.
-constexpr std::uint64_t this_release = 0x0;
+constexpr std::uint64_t this_release = 0x765cb4459093ae39;
 
 std::uint64_t hash = 0;
 std::uint64_t state = 0;
@@ -142,7 +142,7 @@ int main() {
     all_traversals<nk::bfloat16>();
     fusions();
     const bool promised = test::has_fma();
-    std::printf("%016" PRIx64 " on %s: %s\n", hash, nk::backend(),
+    std::printf("%016" PRIx64 " on %s (%s): %s\n", hash, nk::backend(), backend,
                 hash == this_release ? "as expected"
                 : promised           ? "WRONG"
                                      : "no FMA, so it may differ");

@@ -49,9 +49,19 @@ void with_functor(const Problem& p, Function function) {
   }
 }
 
+// Asks to be used for jobs that are small enough to test quickly.
+struct EagerExecutor {
+  static constexpr bool wakes_quickly = true;
+  const Executor& executor;
+
+  template <class Task> void operator()(std::size_t count, const Task& task) const {
+    executor(count, task);
+  }
+};
+
 // Passes the problem's executor on, and no option at all without one.
 template <class Call> void with_executor(const Problem& p, Call call) {
-  if (p.executor) return call(nk::on(p.executor));
+  if (p.executor) return call(nk::on(EagerExecutor{p.executor}));
   call();
 }
 

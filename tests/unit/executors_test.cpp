@@ -24,7 +24,7 @@ class Executors : public testing::Test {
 
  private:
   Random random_{1};
-  Problem p_ = rows(Norm::rms, Dtype::f32, {8200, 32}, random_);
+  Problem p_ = rows(Norm::rms, Dtype::f32, {33000, 32}, random_);
 };
 
 #ifdef _OPENMP

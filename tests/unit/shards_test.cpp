@@ -42,7 +42,8 @@ template <class T, bool Centred> void run_sharded(const Problem& whole, const Sh
   using Real = typename TypeSet<T>::Real;
   const std::conditional_t<Centred, nk::LayerNorm<T>, nk::RMSNorm<T>> norm{whole.epsilon};
   const auto v = [](const Tensor& tensor) { return tensor.view<T>(); };
-  const auto on = nk::on(threads(2));
+  const Executor executor = threads(2);
+  const auto on = nk::on(EagerExecutor{executor});
   const std::vector<Problem> shards = split(whole, widths);
   const auto moments = all_reduce<nk::Moments>(
       shards, [&](const Problem& p, auto& part) { nk::partial_moments(norm, v(p.x), part, on); });

@@ -38,7 +38,7 @@ TEST(Threads, GiveTheSameBits) {
       };
       run(p);
       ASSERT_TRUE(p.bits() == alone) << count << " threads, " << p.describe();
-      ASSERT_TRUE(fewest_tasks > 1 || p.x.size() < 100000) << p.describe();
+      ASSERT_TRUE(fewest_tasks > 1) << p.describe();
     }
   }
 }

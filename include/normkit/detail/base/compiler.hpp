@@ -54,9 +54,9 @@
 #endif
 
 #if NORMKIT_GNU
-#define NORMKIT_UNROLL(count) NORMKIT_PRAGMA(GCC unroll count)
+#define NORMKIT_UNROLL NORMKIT_PRAGMA(GCC unroll 16)
 #else
-#define NORMKIT_UNROLL(count)
+#define NORMKIT_UNROLL
 #endif
 
 // Functions between BEGIN and END are compiled for the given CPU features.

@@ -48,9 +48,9 @@ inline constexpr Index streaming_bytes = Index{8} << 20;
 // they are mostly there, and the requests only take load slots.
 inline constexpr Index prefetching_bytes = Index{2} << 20;
 
-// Where a batch is one row, or a tile is short, requests run this far ahead instead: twice the
+// Where a batch is one row, requests run this far ahead instead: twice the
 // latency of memory times one core's bandwidth.
-inline constexpr Index prefetch_bytes = 8192;
+inline constexpr Index prefetch_elements = 2048;
 
 // A gated or quantized row up to this width is kept on the stack between its passes.
 inline constexpr Index stash_elements = 8192;
@@ -64,9 +64,9 @@ inline constexpr int strip_bytes = 512;
 inline constexpr Index fewest_neighbours = 4;
 inline constexpr Index narrow_group = 32;
 
-// Jobs with fewer elements stay on the calling thread. Waking a sleeping pool takes about as long
-// as normalizing the first; a pool that spins between jobs (OpenMP) repays the second.
-inline constexpr Index parallel_elements = Index{1} << 18;
+// Jobs with fewer elements (a backward's count twice) stay on the calling thread. Waking a sleeping
+// pool can take half as long as the first; a pool that spins between jobs repays the second.
+inline constexpr Index parallel_elements = Index{1} << 20;
 inline constexpr Index spinning_parallel_elements = Index{1} << 16;
 
 // A task restarts the row pipeline, which stays under a few percent at this size. The most tasks

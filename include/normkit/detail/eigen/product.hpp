@@ -18,10 +18,9 @@ template <class Matrix, class Bias, class Out> struct ProductSink {
 inline namespace NORMKIT_BUILD {
 
 // Checks the call with y, the matrix and its bias beside it.
-inline void check_product(Call call, const Operand& matrix, const Operand& bias, const Operand& y) {
-  call.form.sink = Sink::product;
+inline void check_product(Call& call, const Operand& matrix, const Operand& bias,
+                          const Operand& y) {
   const Geometry geometry = checked_geometry(call);
-  check_arguments(call, geometry);
   const Layout& x = call.layout(role::x);
   if (x.rank > 2 || geometry.first != x.rank - 1) {
     fail(call.name(),
@@ -42,6 +41,8 @@ inline void check_product(Call call, const Operand& matrix, const Operand& bias,
     fail(call.name(), "the product's bias has shape %s, but the matrix needs [%" PRId64 "]",
          shape_text(*bias.layout).chars, outputs);
   }
+  const unsigned own = call.present;
+  call.form.sink = Sink::product;
   for (const int which : {role::matrix, role::product_bias, role::out}) {
     const Operand& operand = which == role::matrix ? matrix : which == role::out ? y : bias;
     if (operand.layout == nullptr) continue;
@@ -50,6 +51,9 @@ inline void check_product(Call call, const Operand& matrix, const Operand& bias,
     check_pointer(call, which);
   }
   check_overlaps(call);
+  call.form.sink = Sink::plain;
+  call.present = own;
+  call.operand[role::matrix].data = call.operand[role::product_bias].data = nullptr;
 }
 
 // Some rows of a call on [tokens, features].
@@ -59,7 +63,6 @@ struct RowSlice {
 
   RowSlice(const Call& whole, Index first, Index count) : call(whole) {
     call.executor.run = nullptr;
-    if (whole.layout(role::x).rank == 1) return;
     for (int which = 0; which < role::all; ++which) {
       if (!call.has(which)) continue;
       const Layout& layout = call.layout(which);
@@ -114,25 +117,32 @@ struct SinkParts<A, ProductSink<Matrix, Bias, Out>> {
     const Index tokens = y.extent(0);
     const Index width = matrix.extent(0);
     const Index panels = panel_count(tokens, width * Index{sizeof(Real)}, y.extent(1));
+    if (panels == 1) return multiply_panel<S>(call, sink, 0, tokens);
+
+    check_arguments(call, checked_geometry(call));  // a later panel must find nothing to refuse
     const auto run_panel = [&](Index index) {
       const Index first = tokens * index / panels;
-      multiply_panel<S>(call, sink, first, tokens * (index + 1) / panels - first);
+      const Index count = tokens * (index + 1) / panels - first;
+      multiply_panel<S>(RowSlice(call, first, count).call, sink, first, count);
     };
-    if (panels > 1 && call.executor.run != nullptr)
+    if (panels > 0 && call.executor.run != nullptr)
       return run_tasks(call.executor, panels, run_panel);
     for (Index index = 0; index < panels; ++index) run_panel(index);
   }
 
-  template <class S>
-  static void multiply_panel(const Call& call, const Bare<A>& sink, Index first, Index count) {
+  // `call` is on these rows alone.
+  template <class S, class PanelCall>
+  static void multiply_panel(PanelCall&& call, const Bare<A>& sink, Index first, Index count) {
+    using Panel = Eigen::Matrix<Scalar, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
     const Index width = sink.matrix.rows();
-    Eigen::Matrix<Scalar, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> panel(count, width);
+    alignas(tuning::cache_line) Scalar on_stack[tuning::stash_elements];
+    Panel on_heap(count * width > tuning::stash_elements ? count : 0, width);
+    Eigen::Map<Panel> panel(on_heap.size() > 0 ? on_heap.data() : on_stack, count, width);
     const View<Scalar> normalized = call.layout(role::x).rank == 1
                                         ? view(panel.data(), {width})
                                         : view(panel.data(), {count, width});
-    RowSlice slice(call, first, count);
-    detail::bind(slice.call, role::out, normalized);
-    execute<S>(slice.call);
+    detail::bind(call, role::out, normalized);
+    execute<S>(call);
 
     auto rows = sink.out.middleRows(first, count);
     if constexpr (has_bias) {

@@ -11,7 +11,7 @@
 #include "normkit/detail/kernels/row_parts.inc"
 #include "normkit/detail/kernels/forward_rows.inc"
 #include "normkit/detail/kernels/backward_rows.inc"
-#include "normkit/detail/kernels/row_pipeline.inc"
+#include "normkit/detail/kernels/row_loops.inc"
 #include "normkit/detail/kernels/tiles.inc"
 // clang-format on
 
@@ -28,7 +28,7 @@ template <class S> constexpr Kernels<typename S::Real> make_kernels() {
   using Step = std::conditional_t<S::backward, BackwardStep<Real, S::centred>,
                                   ForwardStep<Real, S::centred, typename S::X>>;
   Kernels<Real> kernels{};
-  if constexpr (is_tuned) kernels.rows = &RowPipeline<S>::run;
+  if constexpr (is_tuned) kernels.rows = &RowKernel<S>::run;
   kernels.open = &open_groups<Real, S::backward>;
   kernels.settle = &settle_groups<Real, S::centred, S::backward>;
   kernels.measure_along = &measure_tile<Real, S::centred, S::backward, false>;

@@ -142,12 +142,5 @@ template <class S> struct BackwardRows {
             streams_beside(dresidual, dx, from.x, from.dy)};
   }
 
-  NORMKIT_INLINE void finish_row(Index) const {}
-  NORMKIT_INLINE void finish_batch(Index rows_written) const {
-    if (rows_written % tuning::rows_per_flush != 0 && rows_written != rows.count) return;
-    for (int k = 0; k < 2; ++k) {
-      if (rows.partial[k] == nullptr) continue;
-      move_to_totals(rows.partial[k], rows.width, rows.totals[k], rows.step[role::dweight + k]);
-    }
-  }
+  NORMKIT_INLINE void finish_rows(Index, int, int) const {}
 };

@@ -2,7 +2,7 @@
 #pragma once
 
 // Every header comes before the target regions, or its functions would be compiled for them.
-#include "normkit/detail/kernels/rare_paths.hpp"
+#include "normkit/detail/kernels/row_batches.hpp"
 #include "normkit/detail/simd/avx2.hpp"
 #include "normkit/detail/simd/avx512.hpp"
 #include "normkit/detail/simd/scalar.hpp"

@@ -9,7 +9,8 @@ template <class S> struct ForwardRows {
   static constexpr bool quantizes = detail::quantizes(S::sink);
   using Out = std::conditional_t<quantizes, float, typename S::Out>;
 
-  // A stash holds one row at a time, so rows cannot take turns.
+  static_assert(tuning::batch_bytes / 2 <= tuning::stash_elements, "a batch must fit the stash");
+  // The quantizer needs a whole row at once, and the gate a whole batch.
   static constexpr bool stashes = quantizes || RowSource<S>::stashes;
 
   struct Scratch {
@@ -65,7 +66,7 @@ template <class S> struct ForwardRows {
       detail::prefetch(source.x, i);
       detail::prefetch(source.other, i);
       if (!quantizes && !streaming) detail::prefetch(out, i);
-      if (!streaming || !sum_streams || source.stores_first) detail::prefetch(source.sum, i);
+      if (!streaming || !sum_streams || source.stores_first()) detail::prefetch(source.sum, i);
     }
   };
 
@@ -76,6 +77,12 @@ template <class S> struct ForwardRows {
   NORMKIT_INLINE bool is_usual() const {
     return Weight::is_usual(rows, role::weight) && Bias::is_usual(rows, role::bias) &&
            !job.round_before_weight && !job.one_plus_weight;
+  }
+  // Short rows are quantized a batch at a time, and long ones one by one.
+  NORMKIT_INLINE Index sink_pitch() const {
+    return rows.width < tuning::aligned_store_width
+               ? divide_up(rows.width, tuning::lanes) * tuning::lanes
+               : 0;
   }
   NORMKIT_INLINE RowSource<S> source(Index row, int lane) const {
     Real* const stash = scratch.source + (RowSource<S>::stashes ? lane * rows.width : 0);
@@ -89,7 +96,7 @@ template <class S> struct ForwardRows {
     RowSource<S> from = source(row, lane);
     Out* y = nullptr;
     if constexpr (quantizes) {
-      y = scratch.sink;
+      y = scratch.sink + lane * sink_pitch();
     } else {
       y = rows.template at<Out>(role::out, row);
     }
@@ -103,17 +110,28 @@ template <class S> struct ForwardRows {
         job.round_before_weight};
   }
 
-  NORMKIT_INLINE void finish_row([[maybe_unused]] Index row) const {
-    [[maybe_unused]] const Index group = rows.first_group + row * rows.stride[role::group];
-    if constexpr (S::sink == Sink::int8) {
-      static_cast<Real*>(job.packed)[group] = static_cast<Real>(
-          quantize_int8(scratch.sink, rows.width, peak_of(scratch.sink, rows.width, 0.0F),
-                        rows.template at<std::int8_t>(role::out, row)));
-    } else if constexpr (S::sink == Sink::q8_0) {
-      quantize_q8_0(
-          scratch.sink, rows.width, 0.0F,
-          static_cast<char*>(job.packed) + group * (rows.width / q8_0_values) * q8_0_bytes);
+  // Follows the writing of `count` rows of a batch.
+  NORMKIT_INLINE void finish_rows([[maybe_unused]] Index batch_start,
+                                  [[maybe_unused]] int first_lane,
+                                  [[maybe_unused]] int count) const {
+    if constexpr (quantizes) {
+      const Index row = batch_start + first_lane;
+      const Index pitch = sink_pitch();
+      const float* const y = scratch.sink + first_lane * pitch;
+      const Index stride = rows.stride[role::group];
+      const GroupRange range{rows.first_group + row * stride, stride, count};
+      if constexpr (S::sink == Sink::int8) {
+        quantize_int8_rows(y, pitch, rows.width, range,
+                           rows.template at<std::int8_t>(role::out, row), rows.stride[role::out],
+                           static_cast<Real*>(job.packed));
+      } else {
+        const int together = stride == 1 ? count : 1;
+        for (int k = 0; k < count; k += together) {
+          quantize_q8_0(
+              y + k * pitch, together * rows.width, 0.0F,
+              static_cast<char*>(job.packed) + range[k] * (rows.width / q8_0_values) * q8_0_bytes);
+        }
+      }
     }
   }
-  NORMKIT_INLINE void finish_batch(Index) const {}
 };

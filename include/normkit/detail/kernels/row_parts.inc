@@ -42,10 +42,6 @@ template <class S> struct RowSource {
   using Real = typename S::Real;
   using Side = typename S::Side;
   using B = Block<Real>;
-  // Forming a 16-bit sum or a gate twice would cost more than reading it back. An fp32 sum is
-  // cheap, and if it is stored beside y it can bypass the cache with y.
-  static constexpr bool stores_first =
-      std::is_same_v<Side, float16> || std::is_same_v<Side, bfloat16>;
   static constexpr bool stashes = S::source == Source::gate;
 
   const typename S::X* x;
@@ -53,12 +49,22 @@ template <class S> struct RowSource {
   Side* sum;
   Real* stash;
   B alpha;
+  bool streaming_job;
+
+  // Reading a sum or a gate back costs less than forming it twice. Only an fp32 sum that can bypass
+  // the cache waits to be stored beside y.
+  NORMKIT_INLINE bool stores_first() const {
+    return !std::is_void_v<Side> && (!std::is_same_v<Side, Real> || !streaming_job);
+  }
 
   static NORMKIT_INLINE RowSource of(const Job<Real>& job, const Rows<Real>& rows, Index row,
                                      Real* stash) {
     return {rows.template at<typename S::X>(role::x, row),
             rows.template at<typename S::Other>(role::other, row),
-            rows.template at<Side>(role::side, row), stash, B::broadcast(job.alpha)};
+            rows.template at<Side>(role::side, row),
+            stash,
+            B::broadcast(job.alpha),
+            job.stream};
   }
   template <class Count> NORMKIT_INLINE B compute(Index i, Count count) const {
     if constexpr (S::source == Source::plain) {
@@ -68,29 +74,30 @@ template <class S> struct RowSource {
     }
   }
   template <class Count> NORMKIT_INLINE B first(Index i, Count count) const {
-    if constexpr (stores_first) {
-      // Block by block: the sum may be one of its own terms, and a wider load would wait for it.
-      const std::conditional_t<std::is_same_v<Count, int>, int, Whole> alone = count;
-      alpha.fma(B::load(other + i, alone), B::load(x + i, alone)).store(sum + i, alone);
-      return again(i, alone);
-    } else {
-      B value = compute(i, count);
-      if constexpr (stashes) value.store(stash + i, count);
-      return value;
+    if constexpr (!std::is_void_v<Side>) {
+      if (stores_first()) {
+        // Block by block: the sum may be one of its own terms, and a wider load would wait for it.
+        const std::conditional_t<std::is_same_v<Count, int>, int, Whole> alone = count;
+        B value = alpha.fma(B::load(other + i, alone), B::load(x + i, alone));
+        value.store(sum + i, alone);
+        return std::is_same_v<Side, Real> ? value : B::load(sum + i, alone);
+      }
     }
+    B value = compute(i, count);
+    if constexpr (stashes) value.store(stash + i, count);
+    return value;
   }
   template <class Count> NORMKIT_INLINE B again(Index i, Count count) const {
-    if constexpr (stores_first) {
-      return B::load(sum + i, count);
-    } else if constexpr (stashes) {
-      return B::load(stash + i, count);
-    } else {
-      return compute(i, count);
+    if constexpr (!std::is_void_v<Side>) {
+      if (stores_first()) return B::load(sum + i, count);
     }
+    return stashes ? B::load(stash + i, count) : compute(i, count);
   }
   template <class Count>
   NORMKIT_INLINE void keep(Index i, const B& value, Count count, bool streaming) const {
-    if constexpr (!std::is_void_v<Side> && !stores_first) value.store(sum + i, count, streaming);
+    if constexpr (!std::is_void_v<Side>) {
+      if (!stores_first()) value.store(sum + i, count, streaming);
+    }
   }
 };
 

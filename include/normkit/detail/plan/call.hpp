@@ -69,11 +69,11 @@ struct Call {
   double alpha;
   Executor executor;
   const void* exchange;  // points to an Exchange<Real> in any phase but the whole
-  unsigned present;      // a bit for each role; only those operands are set
+  unsigned present;      // a bit for each role; the other operands have only a null `data`
   Operand operand[role::all];
 
   bool has(int which) const { return ((present >> which) & 1U) != 0; }
-  char* data(int which) const { return has(which) ? operand[which].data : nullptr; }
+  char* data(int which) const { return operand[which].data; }
   const Layout& layout(int which) const { return *operand[which].layout; }
 
   // A bit for each role that the call writes.

@@ -27,7 +27,7 @@ inline int checked_axis(const Call& call, Index axis) {
 }
 
 // GroupNorm's `first` and `last` are its channel axis.
-NORMKIT_NOINLINE inline Geometry channel_geometry(const Call& call, int axis) {
+NORMKIT_COLD inline Geometry channel_geometry(const Call& call, int axis) {
   const Layout& x = call.layout(role::x);
   const Index groups = call.settings->channel_groups;
   if (axis == 0) {
@@ -59,7 +59,7 @@ inline Geometry geometry_of(const Layout& x, int first, int last) {
   return {first, last, groups, width};
 }
 
-inline Geometry checked_geometry(const Call& call) {
+NORMKIT_NOINLINE inline Geometry checked_geometry(const Call& call) {
   const Layout& x = call.layout(role::x);
   const Settings& settings = *call.settings;
   const int first = checked_axis(call, settings.first_axis);
@@ -80,8 +80,8 @@ inline bool spans_group(const Layout& parameter, const Layout& x, const Geometry
   return parameter.rank == rank && equal_extents(parameter.extent, x.extent + geometry.first, rank);
 }
 
-NORMKIT_NOINLINE inline void check_repeating_parameter(const Call& call, int which,
-                                                       const Geometry& geometry) {
+NORMKIT_COLD inline void check_repeating_parameter(const Call& call, int which,
+                                                   const Geometry& geometry) {
   const Layout& x = call.layout(role::x);
   const Layout& given = call.layout(which);
   if (call.form.family == Family::scale) {
@@ -113,7 +113,7 @@ NORMKIT_NOINLINE inline void check_repeating_parameter(const Call& call, int whi
        shape_text(call.layout(model)).chars);
 }
 
-NORMKIT_NOINLINE inline void check_quantized(const Call& call, const Geometry& geometry) {
+NORMKIT_COLD inline void check_quantized(const Call& call, const Geometry& geometry) {
   const Layout& x = call.layout(role::x);
   if (geometry.first != x.rank - 1) {
     fail(call.name(), "a quantized output needs the last axis of x %s alone, but got axes %d to %d",
@@ -144,7 +144,7 @@ inline void check_pointer(const Call& call, int which) {
 
 inline bool is_valid_epsilon(double epsilon) { return is_finite(epsilon) && epsilon >= 0; }
 
-inline void check_arguments(const Call& call, const Geometry& geometry) {
+NORMKIT_COLD inline void check_arguments(const Call& call, const Geometry& geometry) {
   const double epsilon = call.settings->epsilon;
   if (!is_valid_epsilon(epsilon)) {
     fail(call.name(), "epsilon is %g, but must be finite and not negative", epsilon);

@@ -15,8 +15,8 @@ inline bool fits_stash(const Form& form, Index width) {
          width <= tuning::stash_elements;
 }
 
-NORMKIT_NOINLINE inline void check_and_plan(const Call& call, Plan& plan, bool has_row_kernel,
-                                            int strip_capacity) {
+NORMKIT_COLD inline void check_and_plan(const Call& call, Plan& plan, bool has_row_kernel,
+                                        int strip_capacity) {
   plan.geometry = checked_geometry(call);
   check_arguments(call, plan.geometry);
   check_overlaps(call);
@@ -36,8 +36,8 @@ inline bool should_stream(const Call& call) {
          out.data != call.data(role::addend);
 }
 
-template <class Real>
-Job<Real> make_job(const Call& call, const Geometry& geometry, const Kernels<Real>& kernels) {
+template <class Real> NORMKIT_INLINE Job<Real> make_job(const Call& call, const Geometry& geometry,
+                                                        const Kernels<Real>& kernels) {
   const Settings& settings = *call.settings;
   const Family family = call.form.family;
   const bool strict = call.form.backward || call.phase == Phase::moments;

@@ -15,7 +15,7 @@ struct Loop {
 struct Offsets {
   Index of[role::strided];
 
-  void advance(const Loop& loop, Index steps) {
+  NORMKIT_NOINLINE void advance(const Loop& loop, Index steps) {
     for (int which = 0; which < role::strided; ++which) of[which] += loop.stride[which] * steps;
   }
 };

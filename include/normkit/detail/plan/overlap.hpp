@@ -84,7 +84,7 @@ constexpr bool may_work_in_place(int output, int other) {
 }
 
 // For two arguments whose address ranges meet.
-NORMKIT_NOINLINE inline void check_pair(const Call& call, int output, int other) {
+NORMKIT_COLD inline void check_pair(const Call& call, int output, int other) {
   const Operand& a = call.operand[output];
   const Operand& b = call.operand[other];
   const bool may_be_in_place = may_work_in_place(output, other);
@@ -111,7 +111,7 @@ NORMKIT_NOINLINE inline void check_pair(const Call& call, int output, int other)
   }
 }
 
-inline void check_overlaps(const Call& call) {
+NORMKIT_NOINLINE inline void check_overlaps(const Call& call) {
   std::uintptr_t begin[role::all];
   std::uintptr_t end[role::all];
   const unsigned outputs = call.outputs();

@@ -22,7 +22,7 @@ struct Window {
   Index pitch(int which) const {
     return lines == 1 ? 0 : line_loops->loop[0].stride[which] * line_step;
   }
-  Index line_offset(int which, int line) const {
+  NORMKIT_NOINLINE Index line_offset(int which, int line) const {
     if (line_loops == nullptr) return origin.of[which];
     const Index index = first_line + line * line_step;
     if (line_loops->depth == 1) return origin.of[which] + index * line_loops->loop[0].stride[which];
@@ -47,8 +47,8 @@ struct Window {
 
 inline Index padded_lanes(Index lanes) { return divide_up(lanes, tuning::lanes) * tuning::lanes; }
 
-inline void copy_elements(const char* from, Index from_step, char* to, Index to_step, int count,
-                          Index bytes) {
+NORMKIT_NOINLINE inline void copy_elements(const char* from, Index from_step, char* to,
+                                           Index to_step, int count, Index bytes) {
   if (from_step == 1 && to_step == 1) {
     std::memcpy(to, from, static_cast<std::size_t>(count * bytes));
     return;

@@ -52,6 +52,7 @@ template <class Real> class RowTraversal {
   NORMKIT_INLINE Rows<Real> first_rows(Index count) const {
     const Plan& plan = work_.plan;
     Rows<Real> rows;
+    NORMKIT_UNROLL
     for (int which = 0; which < role::tensors; ++which) rows.data[which] = work_.call.data(which);
     std::memcpy(rows.stride, plan.neighbours.stride, sizeof rows.stride);
     rows.step = plan.elements.loop[0].stride;
@@ -106,7 +107,8 @@ void traverse(const Work<Real>& work, const Slab<Real>& slab, Index share, Index
 }
 
 inline bool runs_in_parallel(const Call& call) {
-  return call.executor.run != nullptr && call.layout(role::x).size >= call.executor.fewest_elements;
+  return call.executor.run != nullptr &&
+         call.layout(role::x).size * (call.form.backward ? 2 : 1) >= call.executor.fewest_elements;
 }
 
 template <class Body> void run_tasks(const Executor& executor, Index count, const Body& body) {
@@ -118,7 +120,7 @@ template <class Body> void run_tasks(const Executor& executor, Index count, cons
 
 // For a call without parameter gradients, whose groups are independent.
 template <bool Backward, Sink To, class Real> void traverse_all(const Work<Real>& work) {
-  const Slab<Real> no_slab{};
+  static constexpr Slab<Real> no_slab{};
   Index shares = 1;
   if (runs_in_parallel(work.call)) {
     const Index worthwhile = work.call.layout(role::x).size / tuning::task_elements;
