@@ -61,4 +61,10 @@ struct bfloat16 {
   }
 };
 
+namespace detail {
+
+template <class T> inline constexpr bool is_half =
+    std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
+
+}  // namespace detail
 }  // namespace normkit

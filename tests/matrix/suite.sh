@@ -5,14 +5,14 @@ export NORMKIT_TEST_CASES=300
 compiler=clang++-14 backends=("") launcher= options=() filter='*'
 case $1 in
   address)
-    flags="-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+    flags="-O1 -fno-inline -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
     files="accuracy;cases;errors;fusions;memory;properties;shards" backends=(native avx2 avx512_bf16)
     filter='-Accuracy.EveryWidthAndType:Accuracy.HostileRowsSideBySide' ;;
   threads)
     flags="-O1 -g1 -fsanitize=thread -DNORMKIT_NO_AVX512" files="threads" ;;
   scalar)
     flags="-O1 -DNORMKIT_NO_SIMD" files="accuracy;cases;conversions;properties" ;;
-  newest)  # also the only build of the SSE2 row pipeline
+  newest)  # also the only build of the row loops on SSE2
     compiler=clang++-19 flags="-O1 -DNORMKIT_NO_RUNTIME_DISPATCH" options=(-DCMAKE_PREFIX_PATH="$newest")
     files="accuracy;cases;conversions;eigen;executors;fusions;memory;properties" ;;
   neon)

@@ -56,9 +56,6 @@ template <class A> inline constexpr bool is_writable =
 template <class A> inline constexpr bool is_always_present =
     std::is_same_v<Held<A>, View<typename Argument<A>::Element>>;
 
-template <class T> inline constexpr bool is_half =
-    std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
-
 // The type that sums and statistics have.
 template <class T> using RealFor = std::conditional_t<std::is_same_v<T, double>, double, float>;
 

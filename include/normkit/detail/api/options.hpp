@@ -6,10 +6,6 @@
 
 namespace normkit::detail {
 
-NORMKIT_NO_SYMBOL constexpr bool is_centred(Family family) {
-  return family == Family::layer || family == Family::group;
-}
-
 // The element type of the tensor in the option made from `Kind`, or void without one.
 template <template <class> class Kind, class... Options> struct OptionElement {
   using Type = void;

@@ -47,7 +47,7 @@
 #endif
 
 // For the pieces of an inner loop. Debug and scalar builds would only grow from it.
-#if NORMKIT_GNU && defined(__OPTIMIZE__) && (NORMKIT_X86 || NORMKIT_NEON)
+#if NORMKIT_GNU && !defined(__NO_INLINE__) && (NORMKIT_X86 || NORMKIT_NEON)
 #define NORMKIT_INLINE __attribute__((always_inline)) inline
 #else
 #define NORMKIT_INLINE inline

@@ -69,7 +69,7 @@ inline constexpr Index narrow_group = 32;
 inline constexpr Index parallel_elements = Index{1} << 20;
 inline constexpr Index spinning_parallel_elements = Index{1} << 16;
 
-// A task restarts the row pipeline, which stays under a few percent at this size. The most tasks
+// A task restarts the batches of rows, which stays under a few percent at this size. The most tasks
 // are enough to balance a large machine.
 inline constexpr Index task_elements = Index{1} << 14;
 inline constexpr Index most_tasks = 256;

@@ -17,7 +17,7 @@
 
 // Tensors of type Real need no conversion, and keep null entries.
 template <class T, class Real> constexpr void add_conversions(Kernels<Real>& kernels, int which) {
-  if constexpr (std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>) {
+  if constexpr (is_half<T>) {
     kernels.widen[which] = &widen_line<Real, T>;
     kernels.narrow[which] = &narrow_line<Real, T>;
   }

@@ -1,4 +1,4 @@
-// What the row pipeline does to a row in the backward. One sweep gathers the statistics and both
+// What the row loops do to a row in the backward. One sweep gathers the statistics and both
 // gradient sums; the next writes dx and adds to the parameter gradients.
 
 // dweight or dbias. `Usual` promises that it is absent by type, or has a partial row.
@@ -124,7 +124,7 @@ template <class S> struct BackwardRows {
         B::broadcast(saved ? job.mean[rows.first_group + row * rows.stride[role::group]] : 0)};
   }
   template <bool Usual>
-  NORMKIT_INLINE Writer writer(Index row, const Groups<Real>& g, int lane) const {
+  NORMKIT_INLINE Writer writer(Index row, const GroupBatch<Real>& g, int lane) const {
     Reader from = reader<Usual>(row, lane);
     auto* const dx = Usual || rows.data[role::out] != nullptr
                          ? rows.template at<typename S::Out>(role::out, row)

@@ -8,9 +8,9 @@
 namespace normkit::detail {
 inline namespace NORMKIT_BUILD {
 
-template <class Real> void export_moments(const Job<Real>& job, Groups<Real>& g,
+template <class Real> void export_moments(const Job<Real>& job, GroupBatch<Real>& g,
                                           const GroupRange& range, Remeasure remeasure) {
-  using G = Groups<Real>;
+  using G = GroupBatch<Real>;
   if (job.settle(job, g, range)) resolve(job, g, range, remeasure);
   for (int lane = 0; lane < range.count; ++lane) {
     const double scale = as_double(g.of[G::scale][lane]);
@@ -23,8 +23,8 @@ template <class Real> void export_moments(const Job<Real>& job, Groups<Real>& g,
 }
 
 template <class Real>
-void import_moments(const Job<Real>& job, Groups<Real>& g, const GroupRange& range, Remeasure) {
-  using G = Groups<Real>;
+void import_moments(const Job<Real>& job, GroupBatch<Real>& g, const GroupRange& range, Remeasure) {
+  using G = GroupBatch<Real>;
   using R = Range<Real>;
   for (int lane = 0; lane < range.count; ++lane) {
     const Moments& moments = static_cast<const Moments*>(job.packed)[range[lane]];
@@ -48,9 +48,9 @@ void import_moments(const Job<Real>& job, Groups<Real>& g, const GroupRange& ran
   }
 }
 
-template <class Real> void export_gradient_sums(const Job<Real>& job, Groups<Real>& g,
+template <class Real> void export_gradient_sums(const Job<Real>& job, GroupBatch<Real>& g,
                                                 const GroupRange& range, Remeasure remeasure) {
-  using G = Groups<Real>;
+  using G = GroupBatch<Real>;
   import_moments(job, g, range, remeasure);
   for (unsigned& lanes : g.doubtful) lanes = ~0U;
   remeasure_gradients(job, g, range.count, remeasure);
@@ -62,9 +62,9 @@ template <class Real> void export_gradient_sums(const Job<Real>& job, Groups<Rea
   }
 }
 
-template <class Real> void import_gradient_sums(const Job<Real>& job, Groups<Real>& g,
+template <class Real> void import_gradient_sums(const Job<Real>& job, GroupBatch<Real>& g,
                                                 const GroupRange& range, Remeasure remeasure) {
-  using G = Groups<Real>;
+  using G = GroupBatch<Real>;
   using R = Range<Real>;
   import_moments(job, g, range, remeasure);
   for (int lane = 0; lane < range.count; ++lane) {

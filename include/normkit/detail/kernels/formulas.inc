@@ -5,7 +5,7 @@
 
 // A coefficient for one group in all lanes, or for 16 neighbouring groups across the lanes.
 template <bool Across, class Real>
-NORMKIT_INLINE Block<Real> coefficient(const Groups<Real>& g, int which, Index lane) {
+NORMKIT_INLINE Block<Real> coefficient(const GroupBatch<Real>& g, int which, Index lane) {
   if constexpr (Across) {
     return Block<Real>::load(g.of[which] + lane);
   } else {
@@ -63,7 +63,7 @@ template <class Real, bool Centred, bool Backward> struct Sums {
 // Measures with any scale, pivot, gain and unit.
 template <class Real, bool Centred, bool Backward> struct Gauge {
   using B = Block<Real>;
-  using G = Groups<Real>;
+  using G = GroupBatch<Real>;
   B scale, minus_pivot, gain, unit;
 
   template <bool Across> static NORMKIT_INLINE Gauge of(const G& g, Index lane) {
@@ -91,7 +91,7 @@ template <class Real, bool Centred, bool Backward> struct Gauge {
 // x to n.
 template <class Real, bool Centred> struct Normalizer {
   using B = Block<Real>;
-  using G = Groups<Real>;
+  using G = GroupBatch<Real>;
   B scale, minus_pivot, slope, shift;
 
   template <bool Across> static NORMKIT_INLINE Normalizer of(const G& g, Index lane) {
@@ -112,7 +112,7 @@ template <class Real, bool Centred> struct Normalizer {
 // dy to dx, short of the last multiplication by `factor`.
 template <class Real, bool Centred> struct Projector {
   using B = Block<Real>;
-  using G = Groups<Real>;
+  using G = GroupBatch<Real>;
   B gain, gradient_mean, minus_projection, factor;
 
   template <bool Across> static NORMKIT_INLINE Projector of(const G& g, Index lane) {

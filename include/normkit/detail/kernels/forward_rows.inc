@@ -1,4 +1,4 @@
-// What the row pipeline does to a row in the forward: source, statistics, affine, sink.
+// What the row loops do to a row in the forward: source, statistics, affine, sink.
 
 template <class S> struct ForwardRows {
   using Real = typename S::Real;
@@ -92,7 +92,7 @@ template <class S> struct ForwardRows {
     return {source(row, lane)};
   }
   template <bool Usual>
-  NORMKIT_INLINE Writer writer(Index row, const Groups<Real>& g, int lane) const {
+  NORMKIT_INLINE Writer writer(Index row, const GroupBatch<Real>& g, int lane) const {
     RowSource<S> from = source(row, lane);
     Out* y = nullptr;
     if constexpr (quantizes) {

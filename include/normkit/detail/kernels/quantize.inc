@@ -52,7 +52,7 @@ template <class Float> NORMKIT_INLINE void round_to_int8(const Float* values, In
 template <class Float> Float quantize_int8(const Float* values, Index count, Float peak, void* to) {
   Float inverses[tuning::lanes];
   Float scales[tuning::lanes];
-  scales_of(Block<Float>::broadcast(peak), inverses).store(scales);
+  scales_of<Float>(Block<Float>::broadcast(peak), inverses).store(scales);
   round_to_int8(values, count, inverses[0], static_cast<std::int8_t*>(to));
   return scales[0];
 }
@@ -67,7 +67,7 @@ void quantize_int8_rows(const Float* values, Index pitch, Index width, const Gro
   Float inverses[tuning::lanes];
   Float scales[tuning::lanes];
   reduce_blocks<Reduction::peak>(peaks[0], range.count, scales);
-  scales_of(Block<Float>::load(scales), inverses).store(scales);
+  scales_of<Float>(Block<Float>::load(scales), inverses).store(scales);
   for (int k = 0; k < range.count; ++k) {
     round_to_int8(values + k * pitch, width, inverses[k], to + k * to_stride);
     all_scales[range[k]] = static_cast<Scale>(scales[k]);
@@ -88,7 +88,7 @@ template <class Float> Float quantize_q8_0(const Float* values, Index count, Flo
     Float inverses[tuning::lanes];
     float16 scales[tuning::lanes];
     reduce_blocks<Reduction::peak>(peaks[0], blocks, inverses);
-    scales_of(B::load(inverses), inverses).store(scales);
+    scales_of<Float>(B::load(inverses), inverses).store(scales);
     for (int k = 0; k < blocks; ++k, values += q8_0_values, bytes += q8_0_bytes) {
       std::memcpy(bytes, scales + k, sizeof(float16));
       round_to_int8(values, q8_0_values, inverses[k], bytes + sizeof(float16));

@@ -30,7 +30,7 @@ template <class Real> bool uses_term(const Job<Real>& job, int which) {
 }
 
 template <class Real>
-Real mean_of(const Job<Real>& job, const Groups<Real>& g, int which, int lane) {
+Real mean_of(const Job<Real>& job, const GroupBatch<Real>& g, int which, int lane) {
   return uses_term(job, which) ? pinned(g.sum[which][lane] * job.inverse_count) : 0;
 }
 
@@ -39,8 +39,8 @@ inline double scaled_epsilon(double epsilon, double scale) {
 }
 
 // Improves a group's pivot and scale. Returns whether anything changed.
-template <class Real> bool refine(const Job<Real>& job, Groups<Real>& g, int lane) {
-  using G = Groups<Real>;
+template <class Real> bool refine(const Job<Real>& job, GroupBatch<Real>& g, int lane) {
+  using G = GroupBatch<Real>;
   using R = Range<Real>;
   Real& scale = g.of[G::scale][lane];
   Real& minus_pivot = g.of[G::minus_pivot][lane];
@@ -71,9 +71,9 @@ template <class Real> bool refine(const Job<Real>& job, Groups<Real>& g, int lan
 }
 
 // Sets a group's coefficients from the mean and variance of its d, in double.
-template <class Real> void set_normalizer(const Job<Real>& job, Groups<Real>& g, int lane,
+template <class Real> void set_normalizer(const Job<Real>& job, GroupBatch<Real>& g, int lane,
                                           double offset, double variance) {
-  using G = Groups<Real>;
+  using G = GroupBatch<Real>;
   const double scale = as_double(g.of[G::scale][lane]);
   const double spread = pinned(variance + scaled_epsilon(job.epsilon, scale));
   double slope =
@@ -87,16 +87,17 @@ template <class Real> void set_normalizer(const Job<Real>& job, Groups<Real>& g,
   g.of[G::shift][lane] = static_cast<Real>(pinned(-offset * slope));
 }
 
-template <class Real> double variance_of(const Job<Real>& job, const Groups<Real>& g, int lane) {
+template <class Real>
+double variance_of(const Job<Real>& job, const GroupBatch<Real>& g, int lane) {
   const double offset = as_double(mean_of(job, g, term::values, lane));
   const double square = as_double(mean_of(job, g, term::squares, lane));
   if (!is_finite(square)) return not_a_number<double>();
   return greater(0.0, pinned(square - pinned(offset * offset)));
 }
 
-template <class Real> void save_statistics(const Job<Real>& job, const Groups<Real>& g, int lane,
-                                           Index group, double offset) {
-  using G = Groups<Real>;
+template <class Real> void save_statistics(const Job<Real>& job, const GroupBatch<Real>& g,
+                                           int lane, Index group, double offset) {
+  using G = GroupBatch<Real>;
   const double mean = quotient(pinned(offset - as_double(g.of[G::minus_pivot][lane])),
                                as_double(g.of[G::scale][lane]));
   const bool is_number = is_finite(offset) && !is_nan(g.of[G::slope][lane]);
@@ -107,9 +108,9 @@ template <class Real> void save_statistics(const Job<Real>& job, const Groups<Re
 
 // Sums the doubtful groups' gradients against n itself, with a gain that keeps them in range.
 // Leaves gradient_mean and minus_projection still multiplied by the gain.
-template <class Real>
-void remeasure_gradients(const Job<Real>& job, Groups<Real>& g, int count, Remeasure remeasure) {
-  using G = Groups<Real>;
+template <class Real> void remeasure_gradients(const Job<Real>& job, GroupBatch<Real>& g, int count,
+                                               Remeasure remeasure) {
+  using G = GroupBatch<Real>;
   using R = Range<Real>;
   for (int lane = 0; lane < count; ++lane) {
     if (!g.is_doubtful(lane)) continue;
@@ -134,14 +135,14 @@ void remeasure_gradients(const Job<Real>& job, Groups<Real>& g, int count, Remea
   }
 }
 
-template <class Real> void divide_out_gain(Groups<Real>& g, int lane) {
-  using G = Groups<Real>;
+template <class Real> void divide_out_gain(GroupBatch<Real>& g, int lane) {
+  using G = GroupBatch<Real>;
   Real& factor = g.of[G::factor][lane];
   factor = static_cast<Real>(quotient(as_double(factor), as_double(g.of[G::gain][lane])));
 }
 
 // Follows a settle that left doubts. Returns whether any group's scale or gain may differ from 1.
-template <class Real> NORMKIT_NOINLINE bool resolve(const Job<Real>& job, Groups<Real>& g,
+template <class Real> NORMKIT_NOINLINE bool resolve(const Job<Real>& job, GroupBatch<Real>& g,
                                                     const GroupRange& range, Remeasure remeasure) {
   for (int pass = 0; pass < tuning::most_extra_passes; ++pass) {
     bool changed = false;
@@ -168,7 +169,7 @@ template <class Real> NORMKIT_NOINLINE bool resolve(const Job<Real>& job, Groups
 }
 
 // From a batch's first sums to its coefficients. Returns what resolve returns.
-template <class Real> NORMKIT_INLINE bool conclude(const Job<Real>& job, Groups<Real>& g,
+template <class Real> NORMKIT_INLINE bool conclude(const Job<Real>& job, GroupBatch<Real>& g,
                                                    const GroupRange& range, Remeasure remeasure) {
   if (job.exchange == nullptr)
     return job.settle(job, g, range) && resolve(job, g, range, remeasure);

@@ -20,7 +20,7 @@ struct Patch {
 template <class Real> struct RowState {
   static constexpr Index spacing = Index{tuning::lanes} * tuning::lanes;
 
-  Groups<Real> groups;
+  GroupBatch<Real> groups;
   Real totals[term::count * spacing];  // a block for each term and row
   Real errors[term::count * spacing];
   const Job<Real>* job;

@@ -20,9 +20,9 @@ template <class Real> NORMKIT_NOINLINE void store_statistic(const Real* values, 
 // activations, whose mean is small beside their spread, and costs neither a reduction nor a
 // subtraction.
 template <class Real, bool Backward>
-void open_groups(const Job<Real>& job, Groups<Real>& g, const GroupRange& range) {
+void open_groups(const Job<Real>& job, GroupBatch<Real>& g, const GroupRange& range) {
   using B = Block<Real>;
-  using G = Groups<Real>;
+  using G = GroupBatch<Real>;
   B one = B::broadcast(1);
   for (int lane = 0; lane < range.count; lane += tuning::lanes) {
     B pivot = B::broadcast(0);
@@ -37,9 +37,9 @@ void open_groups(const Job<Real>& job, Groups<Real>& g, const GroupRange& range)
 }
 
 template <class Real, bool Centred, bool Backward>
-bool settle_groups(const Job<Real>& job, Groups<Real>& g, const GroupRange& range) {
+bool settle_groups(const Job<Real>& job, GroupBatch<Real>& g, const GroupRange& range) {
   using B = Block<Real>;
-  using G = Groups<Real>;
+  using G = GroupBatch<Real>;
   using R = Range<Real>;
   B one = B::broadcast(1);
   B tiny = B::broadcast(R::tiny);

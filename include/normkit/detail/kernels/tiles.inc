@@ -1,5 +1,5 @@
 // The kernels for every layout that is not plain rows. They see only lines of Real, so one
-// instantiation serves all element types, and they sum in the same order as the row pipeline.
+// instantiation serves all element types, and they sum in the same order as the row loops.
 
 template <class Real, class T> void widen_line(const void* from, Real* to, int count) {
   const T* const values = static_cast<const T*>(from);
@@ -76,7 +76,7 @@ template <class Real, bool Centred, bool Backward> struct MeasureStep {
   Index ahead;
 
   static NORMKIT_INLINE MeasureStep of(const Job<Real>& job, const Tile<Real>& tile,
-                                       const Groups<Real>& g) {
+                                       const GroupBatch<Real>& g) {
     return {decltype(gauge)::template of<false>(g, 0),
             decltype(sums)::zero(),
             tile.plane[role::x],
@@ -101,7 +101,7 @@ template <class Real, bool Centred, bool Backward> struct MeasureStep {
 // Along a group, the tile holds consecutive chunks from element `start` on. Across groups, its
 // lines are the elements that one lane of a block would meet in that chunk.
 template <class Real, bool Centred, bool Backward, bool Across>
-void measure_tile(const Job<Real>& job, const Tile<Real>& tile, const Groups<Real>& g,
+void measure_tile(const Job<Real>& job, const Tile<Real>& tile, const GroupBatch<Real>& g,
                   Totals<Real>& totals, Totals<Real>& errors, Index start) {
   constexpr int stride = Across ? tuning::lanes : tuning::chunk;
   const Index lines = tile.lines;
@@ -116,7 +116,7 @@ void measure_tile(const Job<Real>& job, const Tile<Real>& tile, const Groups<Rea
     } else {
       walk_line(step, 0, i, lesser(i + stride, lanes));
     }
-    step.sums.carry(totals.of[0] + lane, errors.of[0] + lane, Groups<Real>::capacity,
+    step.sums.carry(totals.of[0] + lane, errors.of[0] + lane, GroupBatch<Real>::capacity,
                     Across ? start : start + i);
   }
 }
@@ -131,7 +131,7 @@ template <class Real, bool Centred, class Rounded> struct ForwardStep {
   bool rounds;
 
   static NORMKIT_INLINE ForwardStep of(const Job<Real>& job, const Tile<Real>& tile,
-                                       const Groups<Real>& g) {
+                                       const GroupBatch<Real>& g) {
     return {decltype(normalizer)::template of<false>(g, 0),
             tile.plane[role::x],
             tile.plane[role::out],
@@ -141,7 +141,7 @@ template <class Real, bool Centred, class Rounded> struct ForwardStep {
             tile.streaming,
             job.round_before_weight};
   }
-  NORMKIT_INLINE void move_across(const Groups<Real>& g, Index lane) {
+  NORMKIT_INLINE void move_across(const GroupBatch<Real>& g, Index lane) {
     normalizer = normalizer.template of<true>(g, lane);
   }
   template <class Count> NORMKIT_INLINE void at(Index line, Index i, Count count) const {
@@ -166,7 +166,7 @@ template <class Real, bool Centred> struct BackwardStep {
   Real alpha;
 
   static NORMKIT_INLINE BackwardStep of(const Job<Real>& job, const Tile<Real>& tile,
-                                        const Groups<Real>& g) {
+                                        const GroupBatch<Real>& g) {
     return {decltype(normalizer)::template of<false>(g, 0),
             decltype(projector)::template of<false>(g, 0),
             tile.plane[role::x],
@@ -181,7 +181,7 @@ template <class Real, bool Centred> struct BackwardStep {
             tile.streaming,
             job.alpha};
   }
-  NORMKIT_INLINE void move_across(const Groups<Real>& g, Index lane) {
+  NORMKIT_INLINE void move_across(const GroupBatch<Real>& g, Index lane) {
     normalizer = normalizer.template of<true>(g, lane);
     projector = projector.template of<true>(g, lane);
   }
@@ -213,7 +213,7 @@ template <class Real, bool Centred> struct BackwardStep {
 };
 
 template <class Real, class Step, bool Across>
-void write_tile(const Job<Real>& job, const Tile<Real>& tile, const Groups<Real>& g) {
+void write_tile(const Job<Real>& job, const Tile<Real>& tile, const GroupBatch<Real>& g) {
   const Index lines = tile.lines;
   const Index lanes = tile.lanes;
   Step step = Step::of(job, tile, g);

@@ -81,7 +81,7 @@ constexpr bool uses_term(bool centred, bool backward, int which) {
 // The state of a batch of groups between measuring and writing, one lane for each.
 // A normalized value is n = (x * scale - pivot) * slope + shift, and
 // dx = (g - gradient_mean - n * projection) * factor.
-template <class Real> struct alignas(tuning::cache_line) Groups {
+template <class Real> struct alignas(tuning::cache_line) GroupBatch {
   static constexpr int capacity = tuning::strip_bytes / sizeof(Real);
   static constexpr int blocks = capacity / tuning::lanes;
   enum Coefficient {
@@ -145,9 +145,9 @@ template <class Real> struct Job {
   void* packed;
   void* sums;
   // Turns sums into coefficients, and says whether any group is doubtful.
-  bool (*settle)(const Job&, Groups<Real>&, const GroupRange&);
+  bool (*settle)(const Job&, GroupBatch<Real>&, const GroupRange&);
   // Set by a sharded call: takes the place of settle and its rare paths.
-  void (*exchange)(const Job&, Groups<Real>&, const GroupRange&, Remeasure);
+  void (*exchange)(const Job&, GroupBatch<Real>&, const GroupRange&, Remeasure);
 };
 
 // Evenly spaced groups, each contiguous in every x-shaped tensor.
@@ -190,18 +190,18 @@ template <class Real> struct Tile {
 
 // Compensated running sums, for each term and lane.
 template <class Real> struct alignas(tuning::cache_line) Totals {
-  Real of[term::count][std::size_t{Groups<Real>::capacity}];
+  Real of[term::count][std::size_t{GroupBatch<Real>::capacity}];
 };
 
 // One backend's kernels for one signature.
 template <class Real> struct Kernels {
-  using Measure = void (*)(const Job<Real>&, const Tile<Real>&, const Groups<Real>&, Totals<Real>&,
-                           Totals<Real>& errors, Index start);
-  using Write = void (*)(const Job<Real>&, const Tile<Real>&, const Groups<Real>&);
+  using Measure = void (*)(const Job<Real>&, const Tile<Real>&, const GroupBatch<Real>&,
+                           Totals<Real>&, Totals<Real>& errors, Index start);
+  using Write = void (*)(const Job<Real>&, const Tile<Real>&, const GroupBatch<Real>&);
 
   void (*rows)(const Job<Real>&, const Rows<Real>&);
-  void (*open)(const Job<Real>&, Groups<Real>&, const GroupRange&);
-  bool (*settle)(const Job<Real>&, Groups<Real>&, const GroupRange&);
+  void (*open)(const Job<Real>&, GroupBatch<Real>&, const GroupRange&);
+  bool (*settle)(const Job<Real>&, GroupBatch<Real>&, const GroupRange&);
   Measure measure_along;
   Measure measure_across;
   Write write_along;

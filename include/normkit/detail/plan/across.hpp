@@ -8,7 +8,7 @@ namespace normkit::detail {
 inline namespace NORMKIT_BUILD {
 
 template <class Real> Index strip_groups(const Plan& plan) {
-  return Groups<Real>::capacity / plan.channels.extent;
+  return GroupBatch<Real>::capacity / plan.channels.extent;
 }
 
 template <class Real, bool Backward> class Across {
@@ -33,7 +33,7 @@ template <class Real, bool Backward> class Across {
       if (job.measures) measure();
       conclude(job, groups_, range, {&remeasure, this});
       if (!job.writes) continue;
-      const Groups<Real>& lanes = by_lane();
+      const GroupBatch<Real>& lanes = by_lane();
       tiles_.tile.ahead = channels_ > 1 ? lines_ahead() : strip * plan.neighbours.stride[role::x];
       for (Index line = 0; line < lines_; line += tuning::lanes) {
         tiles_.write(work_.kernels.write_across, window_at(line, 1), lanes);
@@ -53,9 +53,9 @@ template <class Real, bool Backward> class Across {
   }
 
   // The groups' coefficients, repeated for each of their channels.
-  NORMKIT_NOINLINE const Groups<Real>& by_lane() {
+  NORMKIT_NOINLINE const GroupBatch<Real>& by_lane() {
     if (channels_ == 1) return groups_;
-    for (int k = 0; k < Groups<Real>::coefficients; ++k) {
+    for (int k = 0; k < GroupBatch<Real>::coefficients; ++k) {
       Real* lane = channel_groups_.of[k];
       for (int group = 0; group < window_.lanes / channels_; ++group) {
         for (int channel = 0; channel < channels_; ++channel) *lane++ = groups_.of[k][group];
@@ -76,7 +76,7 @@ template <class Real, bool Backward> class Across {
 
   // Follows the order of a row: first the elements that each lane of a block would sum, then the
   // tree over those lanes, whose unfinished nodes wait on a stack.
-  void measure_groups(const Groups<Real>& lanes) {
+  void measure_groups(const GroupBatch<Real>& lanes) {
     tiles_.tile.ahead = 0;
     int pending = 0;
     for (int lane = 0; lane < lesser<Index>(tuning::lanes, lines_); ++lane) {
@@ -95,7 +95,7 @@ template <class Real, bool Backward> class Across {
   }
 
   // Short channels have an order of their own, which is that of memory: a tile is one chunk.
-  void measure_channels(const Groups<Real>& lanes) {
+  void measure_channels(const GroupBatch<Real>& lanes) {
     tiles_.tile.ahead = lines_ahead();
     for (Index line = 0; line < lines_; line += tuning::lanes) {
       tiles_.stage_inputs(window_at(line, 1));
@@ -121,8 +121,8 @@ template <class Real, bool Backward> class Across {
   static void remeasure(void* self) { static_cast<Across*>(self)->measure(); }
 
   Tiles<Real, Backward> tiles_;
-  Groups<Real> groups_;
-  Groups<Real> channel_groups_;
+  GroupBatch<Real> groups_;
+  GroupBatch<Real> channel_groups_;
   Totals<Real> tree_[tree_levels + 1];
   Totals<Real> errors_;
   const Work<Real>& work_;

@@ -50,14 +50,8 @@ template <class Real, bool Backward> class Along {
     static constexpr Loop no_channels{1, {}};
     const Loop& run = elements.innermost();
     const Index within = elements.depth == 1 ? position : position % run.extent;
-    Window window{origin_,
-                  nullptr,
-                  0,
-                  0,
-                  1,
-                  &run,
-                  &no_channels,
-                  static_cast<int>(lesser(most, run.extent - within))};
+    const auto lanes = static_cast<int>(lesser(most, run.extent - within));
+    Window window{origin_, nullptr, 0, 0, 1, &run, &no_channels, lanes};
     elements.advance(window.origin, position, elements.depth);
     return window;
   }
@@ -136,7 +130,7 @@ template <class Real, bool Backward> class Along {
   }
 
   Tiles<Real, Backward> tiles_;
-  Groups<Real> groups_;
+  GroupBatch<Real> groups_;
   Totals<Real> totals_;
   Totals<Real> errors_;
   const Work<Real>& work_;

@@ -8,6 +8,10 @@ namespace normkit::detail {
 
 enum class Family { layer, rms, group, scale };
 
+NORMKIT_NO_SYMBOL constexpr bool is_centred(Family family) {
+  return family == Family::layer || family == Family::group;
+}
+
 // What a functor holds.
 struct Settings {
   double epsilon;

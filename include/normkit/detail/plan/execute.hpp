@@ -43,27 +43,30 @@ template <class Real> NORMKIT_INLINE Job<Real> make_job(const Call& call, const 
   const bool strict = call.form.backward || call.phase == Phase::moments;
   const Index closeness = strict ? geometry.width / tuning::strict_centring_width : 0;
   const Index count = family == Family::scale ? 1 : geometry.width;
-  return {
-      call.phase == Phase::moments ? 0 : settings.epsilon,
-      geometry.width,
-      static_cast<Real>(quotient(1, static_cast<double>(greater<Index>(count, 1)))),
-      static_cast<Real>(1 + greater<Index>(closeness, 1)),
-      static_cast<Real>(call.alpha),
-      family == Family::layer || family == Family::group,
-      call.form.backward,
-      settings.round_before_weight,
-      settings.one_plus_weight && call.has(role::weight),
-      call.accumulate,
-      call.layout(role::x).size * call.operand[role::x].element_bytes >= tuning::prefetching_bytes,
-      should_stream(call),
-      call.phase == Phase::whole || call.phase == Phase::moments,
-      call.phase == Phase::whole || call.phase == Phase::apply,
-      static_cast<Real*>(static_cast<void*>(call.data(role::mean))),
-      static_cast<Real*>(static_cast<void*>(call.data(role::rstd))),
-      call.data(role::packed),
-      call.data(role::sums),
-      kernels.settle,
-      call.phase == Phase::whole ? nullptr : *static_cast<const Exchange<Real>*>(call.exchange)};
+  const Operand& x = call.operand[role::x];
+  Job<Real> job;
+  job.epsilon = call.phase == Phase::moments ? 0 : settings.epsilon;  // moments must suit any
+  job.width = geometry.width;
+  job.inverse_count = static_cast<Real>(quotient(1, static_cast<double>(greater<Index>(count, 1))));
+  job.centring = static_cast<Real>(1 + greater<Index>(closeness, 1));
+  job.alpha = static_cast<Real>(call.alpha);
+  job.centred = is_centred(family);
+  job.backward = call.form.backward;
+  job.round_before_weight = settings.round_before_weight;
+  job.one_plus_weight = settings.one_plus_weight && call.has(role::weight);
+  job.accumulate = call.accumulate;
+  job.prefetch = x.layout->size * x.element_bytes >= tuning::prefetching_bytes;
+  job.stream = should_stream(call);
+  job.measures = call.phase == Phase::whole || call.phase == Phase::moments;
+  job.writes = call.phase == Phase::whole || call.phase == Phase::apply;
+  job.mean = static_cast<Real*>(static_cast<void*>(call.data(role::mean)));
+  job.rstd = static_cast<Real*>(static_cast<void*>(call.data(role::rstd)));
+  job.packed = call.data(role::packed);
+  job.sums = call.data(role::sums);
+  job.settle = kernels.settle;
+  job.exchange =
+      call.phase == Phase::whole ? nullptr : *static_cast<const Exchange<Real>*>(call.exchange);
+  return job;
 }
 
 // Groups without elements have no statistics. Their other per-group outputs are all zeros.
@@ -87,7 +90,8 @@ NORMKIT_NOINLINE void run_plan(const Call& call, const Plan& plan, const Kernels
   const Work<Real> work{call, plan, kernels, job};
   if constexpr (Backward) {
     if (call.has(role::dweight) || call.has(role::dbias)) {
-      if (empty || !writes_gradients_directly(call, plan)) return sum_gradients(work, empty);
+      if (empty || !writes_gradients_directly(call, plan.geometry))
+        return sum_gradients(work, empty);
     }
   }
   if (empty) return finish_empty_groups<Real>(call);
@@ -99,7 +103,7 @@ template <class S> void execute(const Call& call, const Kernels<typename S::Real
   const bool has_row_kernel = kernels.rows != nullptr;
   if (!has_row_kernel || !DenseCall<roles_of<S>(), S::backward>::plan(call, plan) ||
       !fits_stash(call.form, plan.geometry.width)) {
-    check_and_plan(call, plan, has_row_kernel, Groups<typename S::Real>::capacity);
+    check_and_plan(call, plan, has_row_kernel, GroupBatch<typename S::Real>::capacity);
   }
   run_plan<S::backward, S::sink>(call, plan, kernels);
 }

@@ -85,16 +85,13 @@ template <class Real> Index slab_count(const Call& call, const Plan& plan) {
                 units_of<Real>(plan).count);
 }
 
-// A single row is its own sum, so the kernel can write it where it belongs.
-inline bool writes_gradients_directly(const Call& call, const Plan& plan) {
-  if (plan.traversal != Traversal::rows || plan.geometry.groups != 1) return false;
+// A single group with a gradient for each of its elements has nothing to sum.
+inline bool writes_gradients_directly(const Call& call, const Geometry& geometry) {
   for (int which = role::dweight; which <= role::dbias; ++which) {
-    if (call.has(which) &&
-        !(call.layout(which).dense && plan.elements.loop[0].stride[which] == 1)) {
+    if (call.has(which) && !(call.layout(which).dense && call.layout(which).size == geometry.width))
       return false;
-    }
   }
-  return true;
+  return geometry.groups == 1;
 }
 
 template <class Real> NORMKIT_NOINLINE void sum_gradients(const Work<Real>& work, bool empty) {

@@ -37,7 +37,7 @@ struct Nest {
 };
 
 enum class Traversal {
-  rows,    // the row pipeline
+  rows,    // the row loops
   along,   // tiles whose lanes are the elements of one group
   across,  // tiles whose lanes are neighbouring groups
 };

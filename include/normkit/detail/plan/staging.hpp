@@ -70,7 +70,7 @@ NORMKIT_NOINLINE inline void copy_elements(const char* from, Index from_step, ch
 }
 
 template <class Real> struct Stage {
-  static constexpr int capacity = tuning::lanes * Groups<Real>::capacity;
+  static constexpr int capacity = tuning::lanes * GroupBatch<Real>::capacity;
   struct alignas(tuning::cache_line) Buffer {
     Real values[std::size_t{capacity}];
   };

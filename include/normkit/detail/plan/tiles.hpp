@@ -15,7 +15,8 @@ template <class Real> struct Work {
   const Job<Real>& job;
 };
 
-// One slab's sums for dweight and dbias. An absent gradient has null pointers.
+// One slab's sums for dweight and dbias. They are null for a gradient that is absent, or that a
+// single group writes directly.
 template <class Real> struct Slab {
   Real* partial[2];
   double* totals[2];
@@ -67,7 +68,7 @@ template <class Real, bool Backward> class Tiles {
   // Runs a writing kernel over the window. With `to_buffer`, y is left in x_buffer, and the stored
   // sum is written only if `keeps_sum` holds.
   NORMKIT_NOINLINE void write(typename Kernels<Real>::Write kernel, const Window& window,
-                              const Groups<Real>& groups, bool to_buffer = false,
+                              const GroupBatch<Real>& groups, bool to_buffer = false,
                               bool keeps_sum = true) {
     stage_inputs(window);
     if constexpr (Backward) {
@@ -112,7 +113,7 @@ template <class Real, bool Backward> class Tiles {
   // A gradient's plane starts as zeros. Lines or lanes that share a total also share their sum.
   void open_gradient(int k, const Window& window) {
     const int which = role::dweight + k;
-    if (slab_.totals[k] == nullptr) return;
+    if (!work_.call.has(which)) return;
     const bool repeats = window.repeats_along_lines(which);
     const bool one_line = window.has_even_lines() && window.pitch(which) == 0;
     const Index length = repeats ? tuning::lanes : padded_lanes(window.lanes);
@@ -120,12 +121,15 @@ template <class Real, bool Backward> class Tiles {
     std::memset(gradient_buffers_[k].values, 0,
                 sizeof(Real) * static_cast<std::size_t>(length + pitch * (window.lines - 1)));
     tile.plane[which] = {gradient_buffers_[k].values, pitch, repeats};
+    if (slab_.totals[k] == nullptr && work_.job.accumulate)
+      stage_.transfer(which, window, tile.plane[which], false);
   }
 
   void close_gradient(int k, const Window& window) {
     const int which = role::dweight + k;
-    if (slab_.totals[k] == nullptr) return;
+    if (!work_.call.has(which)) return;
     const Plane<Real>& plane = tile.plane[which];
+    if (slab_.totals[k] == nullptr) return stage_.transfer(which, window, plane, true);
     if (plane.repeats) work_.kernels.sum_blocks(plane.data, window.lines, plane.data);
     const int run = window.run_length(which);
     const Index step = window.step(which);

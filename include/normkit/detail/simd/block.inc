@@ -76,7 +76,7 @@ template <class Real, int... Part> struct Block<Real, std::integer_sequence<int,
 
   // The value that a store to T and a load would give.
   template <class T> NORMKIT_INLINE Block rounded() const {
-    if constexpr (std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>) {
+    if constexpr (is_half<T>) {
       return {{Memory<Real>::round(part[Part], As<T>{})...}};
     } else {
       return *this;
