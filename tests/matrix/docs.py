@@ -20,7 +20,8 @@ def main():
         source, program = Path(folder, "docs.cpp"), Path(folder, "program")
         for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
             text = page.read_text()
-            for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+            prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+            for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
                 assert (page.parent / target).exists(), f"{page.name} links to the missing {target}"
             blocks = re.findall(r"```cpp\n(.*?)```", text, re.DOTALL)
             blocks += [f"{call};" for call in re.findall(r"`(nk::[^`]+)`.*% \|$", text, re.MULTILINE)]

@@ -20,7 +20,7 @@ for flags in -march=haswell -march=skylake-avx512 -DNORMKIT_NO_SIMD -DNORMKIT_NO
 done
 
 # Headers under detail/ are tried with one compiler, since only their includes can be wrong.
-headers=$(cd "$root/include" && find normkit -name '*.hpp' $([[ $1 == g++* ]] || echo -not -path '*/detail/*'))
+headers=$(cd "$root/include" && find normkit $([[ $1 == g++* ]] || echo -maxdepth 1) -name '*.hpp')
 for header in $headers; do
   echo "#include <$header>" >alone.cpp
   "$1" $strict ${dependencies[debian]} -std=c++17 $bare -fsyntax-only alone.cpp

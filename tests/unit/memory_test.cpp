@@ -60,7 +60,7 @@ TEST(Memory, TensorsBetweenUnreadablePages) {
 TEST(Memory, AddressesChangeNoBitAndGapsStayUntouched) {
   Random random(2);
   for (const Dtype dtype : all_dtypes) {
-    for (const Index width : {45, 256, 530}) {
+    for (const Index width : {45, 256, 530, 2100, 2136}) {
       const Problem aligned = rows(Norm::layer, dtype, {3, width}, random);
       run(aligned);
       for (Index shift = 0; shift < 33; ++shift) {

@@ -119,7 +119,8 @@
                    NORMKIT_BIT(__MOVBE__), NORMKIT_BIT(__FMA4__), NORMKIT_BIT(__APX_F__),          \
                    NORMKIT_BIT(__ARM_FEATURE_SVE), NORMKIT_BIT(__ARM_FEATURE_SVE2)),               \
       NORMKIT_JOIN(NORMKIT_BIT(NORMKIT_NO_SIMD), NORMKIT_BIT(NORMKIT_NO_RUNTIME_DISPATCH),         \
-                   NORMKIT_BIT(NORMKIT_NO_AVX512), NORMKIT_BIT(__FAST_MATH__), 0, 0, 0, 0),        \
+                   NORMKIT_BIT(NORMKIT_NO_AVX512), NORMKIT_BIT(__FAST_MATH__),                     \
+                   NORMKIT_BIT(__NO_INLINE__), 0, 0, 0),                                           \
       NORMKIT_GNU, NORMKIT_EXCEPTIONS, 0)
 
 namespace normkit::detail {

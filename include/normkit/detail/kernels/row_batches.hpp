@@ -40,6 +40,7 @@ template <class Real> struct RowLoops {
   void (*prepare)(RowState<Real>&, const GroupRange*);
   void (*flush_gradients)(const Rows<Real>&);
   Index input_bytes;  // for one column
+  Index output_bytes;
 };
 
 template <class Real> class RowBatches {
@@ -75,7 +76,11 @@ template <class Real> class RowBatches {
     const int fewest =
         stashes || row_bytes > tuning::widest_shared_row_bytes ? 1 : tuning::fewest_batch_rows;
     while (batch_ > fewest && batch_ * row_bytes > tuning::batch_bytes) batch_ /= 2;
-    segment_ = stashes || rows.count == 1 ? rows.width : tuning::segment;
+    // Segments shift with a row's address. If rows differ in that, they would add to the parameter
+    // gradients out of order.
+    const bool shifts_differ =
+        job.backward && rows.stride[role::out] * loops.output_bytes % tuning::cache_line != 0;
+    segment_ = stashes || rows.count == 1 || shifts_differ ? rows.width : tuning::segment;
     turn_ = job.prefetch && rows.width > tuning::chunk ? 1 : batch_;
 
     const Index stride = rows.stride[role::x];

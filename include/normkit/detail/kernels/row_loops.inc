@@ -41,13 +41,15 @@ template <class S> class RowKernel {
 
   static constexpr RowLoops<Real> make_loops() {
     // The forward measures without its parameters, which are all that can be unusual.
-    RowLoops<Real> loops{{&write<false>, &write<true>},
-                         {&measure<!S::backward>, &measure<true>},
-                         nullptr,
-                         &remeasure,
-                         &prepare_rows<Real, S::centred, S::backward>,
-                         nullptr,
-                         sizeof(typename S::X) * (std::is_void_v<typename S::Other> ? 1 : 2)};
+    RowLoops<Real> loops{
+        {&write<false>, &write<true>},
+        {&measure<!S::backward>, &measure<true>},
+        nullptr,
+        &remeasure,
+        &prepare_rows<Real, S::centred, S::backward>,
+        nullptr,
+        sizeof(typename S::X) * (std::is_void_v<typename S::Other> ? 1 : 2),
+        sizeof(std::conditional_t<std::is_void_v<typename S::Out>, Real, typename S::Out>)};
     if constexpr (!Steps::stashes) loops.write_and_measure = &write_and_measure;
     if constexpr (S::backward) loops.flush_gradients = &flush_row_gradients<Real>;
     return loops;

@@ -40,8 +40,8 @@ template <int Smallest> NORMKIT_INLINE void store_bytes(void* to, __m128i value,
   if (Smallest <= 2 && (bytes & 2) != 0) std::memcpy(next, &value, 2);
 }
 
-template <class Real> NORMKIT_INLINE void store_first(Real* to, __m256i value, int count) {
-  constexpr int half = 16 / sizeof(Real);
+template <class T> NORMKIT_INLINE void store_first(T* to, __m256i value, int count) {
+  constexpr int half = 16 / sizeof(T);
   if (count == 2 * half) return _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to), value);
   __m128i rest = _mm256_castsi256_si128(value);
   if (count >= half) {
@@ -49,7 +49,7 @@ template <class Real> NORMKIT_INLINE void store_first(Real* to, __m256i value, i
     rest = _mm256_extracti128_si256(value, 1);
     to += half;
   }
-  store_bytes<sizeof(Real)>(to, rest, count * static_cast<int>(sizeof(Real)));
+  store_bytes<sizeof(T)>(to, rest, count * static_cast<int>(sizeof(T)));
 }
 
 template <class Real> struct Memory;
@@ -68,29 +68,34 @@ template <> struct Memory<float> {
         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(halves), to_upper_half));
   }
 
-  // The upper half of each lane is the rounded value. Arithmetic gives only quiet NaNs, which
-  // survive truncation; the comparison is assembly so that -ffinite-math-only cannot drop it.
-  static NORMKIT_INLINE __m256i round_upper_half(__m256 value) {
+  // Both registers of a block at once, in 16-bit lanes. Arithmetic gives only quiet NaNs, and the
+  // saturation and the maximum keep the two largest from carrying into the sign.
+  static NORMKIT_INLINE __m256i narrow(__m256 low, __m256 high, As<bfloat16>) {
+    const __m256i apart = _mm256_setr_epi64x(0x0f0e0b0a07060302, 0x0d0c090805040100,
+                                             0x0f0e0b0a07060302, 0x0d0c090805040100);
+    const __m256i a = _mm256_shuffle_epi8(_mm256_castps_si256(low), apart);
+    const __m256i b = _mm256_shuffle_epi8(_mm256_castps_si256(high), apart);
+    const __m256i kept = _mm256_unpacklo_epi64(a, b);
+    const __m256i even = _mm256_andnot_si256(kept, _mm256_set1_epi16(1));
+    const __m256i up = _mm256_srli_epi16(_mm256_subs_epu16(_mm256_unpackhi_epi64(a, b), even), 15);
+    return _mm256_permute4x64_epi64(_mm256_max_epu16(_mm256_adds_epi16(kept, up), kept), 0xd8);
+  }
+  static NORMKIT_INLINE __m256i narrow(__m256 low, __m256 high, As<float16>) {
+    return _mm256_set_m128i(_mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT),
+                            _mm256_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT));
+  }
+
+  static NORMKIT_INLINE __m256 round(__m256 value, As<float16> type) {
+    return widen(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT), type);
+  }
+  // The comparison is assembly so that -ffinite-math-only cannot drop it.
+  static NORMKIT_INLINE __m256 round(__m256 value, As<bfloat16>) {
     __m256i number;
     __asm__("vcmpordps {%1, %1, %0|%0, %1, %1}" : "=x"(number) : "x"(value));
     const __m256i bits = _mm256_castps_si256(value);
     const __m256i odd = _mm256_srli_epi32(bits, 16) & _mm256_set1_epi32(1);
-    return _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff)) & number);
-  }
-  static NORMKIT_INLINE __m128i narrow(__m256 value, As<float16>) {
-    return _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT);
-  }
-  static NORMKIT_INLINE __m128i narrow(__m256 value, As<bfloat16>) {
-    const __m256i upper_halves =
-        _mm256_shuffle_epi8(round_upper_half(value), _mm256_set1_epi64x(0x0f0e0b0a07060302));
-    return _mm256_castsi256_si128(_mm256_permute4x64_epi64(upper_halves, 0x08));
-  }
-
-  static NORMKIT_INLINE __m256 round(__m256 value, As<float16> type) {
-    return widen(narrow(value, type), type);
-  }
-  static NORMKIT_INLINE __m256 round(__m256 value, As<bfloat16>) {
-    return _mm256_castsi256_ps(round_upper_half(value) & _mm256_set1_epi32(-0x10000));
+    const __m256i nudge = _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff)) & number;
+    return _mm256_castsi256_ps(_mm256_add_epi32(bits, nudge) & _mm256_set1_epi32(-0x10000));
   }
 
   static NORMKIT_INLINE __m256 load(const float* from, Whole) { return _mm256_loadu_ps(from); }
@@ -116,18 +121,17 @@ template <> struct Memory<float> {
   static NORMKIT_INLINE void store(float* to, __m256 value, int count) {
     store_first(to, _mm256_castps_si256(value), count);
   }
-  template <class Half> static NORMKIT_INLINE void store(Half* to, __m256 value, Whole) {
-    _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to), narrow(value, As<Half>{}));
+  template <class Half> static NORMKIT_INLINE void store(Half* to, __m256 low, __m256 high, Whole) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to), narrow(low, high, As<Half>{}));
   }
-  template <class Half> static NORMKIT_INLINE void store(Half* to, __m256 value, int count) {
-    const __m128i halves = narrow(value, As<Half>{});
-    if (count == 8) return _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to), halves);
-    store_bytes<2>(to, halves, 2 * count);
+  template <class Half>
+  static NORMKIT_INLINE void store(Half* to, __m256 low, __m256 high, int count) {
+    store_first(to, narrow(low, high, As<Half>{}), count);
   }
 
   static NORMKIT_INLINE void stream(float* to, __m256 value) { _mm256_stream_ps(to, value); }
-  template <class Half> static NORMKIT_INLINE void stream(Half* to, __m256 value) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(to), narrow(value, As<Half>{}));
+  template <class Half> static NORMKIT_INLINE void stream(Half* to, __m256 low, __m256 high) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), narrow(low, high, As<Half>{}));
   }
   static NORMKIT_INLINE void end_streaming() { _mm_sfence(); }
 

@@ -36,6 +36,10 @@ template <class Real, int... Part> struct Block<Real, std::integer_sequence<int,
   template <class T> static constexpr bool comes_in_pairs =
       std::is_same_v<T, bfloat16>&& NORMKIT_X86&& parts == 1 && Memory<Real>::has_masks;
 
+  // Where one block of a 16-bit type does, its two parts are narrowed together.
+  template <class T> static constexpr bool fills_register =
+      is_half<T>&& parts == 2 && Memory<Real>::has_masks;
+
   static NORMKIT_INLINE Block broadcast(Real value) {
     const Vector all = M::pin(M::broadcast(value));
     return {{(static_cast<void>(Part), all)...}};
@@ -56,6 +60,8 @@ template <class Real, int... Part> struct Block<Real, std::integer_sequence<int,
       T padded[tuning::lanes];
       store(count == tuning::lanes ? to : padded);
       if (count != tuning::lanes) std::memcpy(to, padded, sizeof(T) * static_cast<unsigned>(count));
+    } else if constexpr (fills_register<T>) {
+      Memory<Real>::store(to, part[Part]..., count);
     } else {
       (Memory<Real>::store(to + Part * part_lanes, part[Part], share(count, Part)), ...);
     }
@@ -63,7 +69,11 @@ template <class Real, int... Part> struct Block<Real, std::integer_sequence<int,
   // Past the cache where `streaming` holds; `to` is then aligned to the block's size.
   template <class T> NORMKIT_INLINE void store(T* to, Whole, bool streaming) const {
     if (!streaming) return store(to);
-    (Memory<Real>::stream(to + Part * part_lanes, part[Part]), ...);
+    if constexpr (fills_register<T>) {
+      Memory<Real>::stream(to, part[Part]...);
+    } else {
+      (Memory<Real>::stream(to + Part * part_lanes, part[Part]), ...);
+    }
   }
   template <class T> NORMKIT_INLINE void store(T* to, int count, bool) const { store(to, count); }
   NORMKIT_INLINE void store_two(bfloat16* to, const Block& next, bool streaming) const {

@@ -5,7 +5,7 @@
 
 #include "normkit/detail/simd/targets.hpp"
 
-#if !NORMKIT_X86 && !NORMKIT_NEON
+#if !NORMKIT_XSIMD
 namespace normkit::detail {
 inline namespace NORMKIT_BUILD {
 namespace native {

@@ -23,6 +23,14 @@
 #define NORMKIT_NATIVE_BITS 128
 #endif
 
+// With AVX but not AVX2, xsimd falls back on its SSE functions. Unless they are inlined, their AVX
+// copies would replace those of baseline units at link time, so such a debug build goes scalar.
+#if NORMKIT_NATIVE_BITS == 128 && defined(__AVX__) && defined(__NO_INLINE__)
+#define NORMKIT_XSIMD 0
+#else
+#define NORMKIT_XSIMD (NORMKIT_X86 || NORMKIT_NEON)
+#endif
+
 // A "step" is a wider backend that is compiled beside it and chosen at run time.
 #if NORMKIT_X86 && NORMKIT_GNU && !defined(NORMKIT_NO_RUNTIME_DISPATCH)
 #define NORMKIT_STEP_AVX2 (NORMKIT_NATIVE_BITS < 256)

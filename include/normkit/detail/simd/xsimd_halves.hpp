@@ -3,7 +3,7 @@
 
 #include "normkit/detail/simd/xsimd_math.hpp"
 
-#if (NORMKIT_X86 || NORMKIT_NEON) && NORMKIT_NATIVE_BITS == 128
+#if NORMKIT_XSIMD && NORMKIT_NATIVE_BITS == 128
 namespace normkit::detail {
 inline namespace NORMKIT_BUILD {
 namespace native {

@@ -3,7 +3,7 @@
 
 #include "normkit/detail/simd/targets.hpp"
 
-#if NORMKIT_X86 || NORMKIT_NEON
+#if NORMKIT_XSIMD
 #if !__has_include(<xsimd/xsimd.hpp>)
 #error "normkit needs xsimd on the include path: install libxsimd-dev, or conda-forge's xsimd"
 #endif
@@ -60,6 +60,17 @@ template <class Real> struct Math {
     return exact_quotient<Real>(a.data, b.data);
   }
   static NORMKIT_INLINE Vector root(Vector a) { return exact_root<Real>(a.data); }
+#elif NORMKIT_NEON
+  // In float, xsimd's own are refined estimates, which can miss the last bit.
+  static NORMKIT_INLINE Vector divide(Vector a, Vector b) {
+    NORMKIT_PIN_BOTH(a.data, b.data);
+    if constexpr (sizeof(Real) == 4) return vdivq_f32(a, b);
+    if constexpr (sizeof(Real) == 8) return vdivq_f64(a, b);
+  }
+  static NORMKIT_INLINE Vector root(Vector a) {
+    if constexpr (sizeof(Real) == 4) return vsqrtq_f32(a);
+    if constexpr (sizeof(Real) == 8) return vsqrtq_f64(a);
+  }
 #else
   static NORMKIT_INLINE Vector divide(Vector a, Vector b) {
     NORMKIT_PIN_BOTH(a.data, b.data);

@@ -7,7 +7,7 @@
 #include "normkit/detail/simd/avx512.hpp"
 #include "normkit/detail/simd/xsimd_halves.hpp"
 
-#if NORMKIT_X86 || NORMKIT_NEON
+#if NORMKIT_XSIMD
 namespace normkit::detail {
 inline namespace NORMKIT_BUILD {
 namespace native {
