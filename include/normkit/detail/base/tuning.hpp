@@ -26,14 +26,10 @@ inline constexpr int rows_per_flush = 32;
 
 // Rows are measured in batches, to share one reduction and one square root. A batch is read again
 // to be written, so it should stay in a 32 KiB L1 beside the parameters.
-inline constexpr Index batch_bytes = 16384;
+inline constexpr Index batch_bytes = 32768;
 
-// Wider rows come back from L2 anyway. Four of them then take turns on a segment (a multiple of the
-// chunk), so that its parameters and their gradients are fetched once for all four. That stops
-// where three such batches would crowd a 1 MiB L2.
-inline constexpr int fewest_batch_rows = 4;
-inline constexpr Index segment = 2048;
-inline constexpr Index widest_shared_row_bytes = 65536;
+// Wider rows come back from L2 anyway, so they may as well share that work in pairs.
+inline constexpr int fewest_batch_rows = 2;
 
 // From this width on, a short first step aligns the stores of a row to cache lines. In narrower
 // rows the extra step costs more than the split stores.
@@ -44,13 +40,11 @@ inline constexpr Index cache_line = 64;
 // where the next operator finds them.
 inline constexpr Index streaming_bytes = Index{8} << 20;
 
-// From this size of x on, rows are requested into L2 a batch before they are measured. Below it
-// they are mostly there, and the requests only take load slots.
-inline constexpr Index prefetching_bytes = Index{2} << 20;
-
-// Where a batch is one row, requests run this far ahead instead: twice the
-// latency of memory times one core's bandwidth.
-inline constexpr Index prefetch_elements = 2048;
+// From this size of x on, rows are requested a little ahead of their sums: by about the latency of
+// memory times one core's bandwidth. Below it they are mostly in cache, and requests only take load
+// slots.
+inline constexpr Index prefetching_bytes = Index{8} << 20;
+inline constexpr Index prefetch_bytes = 1024;
 
 // A gated or quantized row up to this width is kept on the stack between its passes.
 inline constexpr Index stash_elements = 8192;

@@ -60,6 +60,10 @@ template <class S> struct BackwardRows {
       gauge.add(sums, B::load(x + i, count), B::load(dy + i, count),
                 weight.template at<false>(i, count), count);
     }
+    NORMKIT_INLINE void prefetch(Index i) const {
+      detail::prefetch(x, i);
+      detail::prefetch(dy, i);
+    }
   };
 
   struct Writer {
@@ -97,13 +101,6 @@ template <class S> struct BackwardRows {
         if (Usual || out != nullptr) dx.store(out + i, count, streaming);
       }
     }
-    NORMKIT_INLINE void prefetch(Index i, bool streaming) const {
-      detail::prefetch(from.x, i);
-      detail::prefetch(from.dy, i);
-      detail::prefetch(addend, i);
-      if (!streaming) detail::prefetch(out, i);
-      if (!streaming || !residual_streams) detail::prefetch(dresidual, i);
-    }
   };
 
   const Job<Real>& job;
@@ -130,9 +127,13 @@ template <class S> struct BackwardRows {
                          ? rows.template at<typename S::Out>(role::out, row)
                          : nullptr;
     auto* const dresidual = rows.template at<typename S::Side>(role::side, row);
+    auto normalizer = Normalizer<Real, S::centred>::template of<false>(g, lane);
+    auto projector = Projector<Real, S::centred>::template of<false>(g, lane);
+    if constexpr (Usual)
+      projector.factor = normalizer.slope;  // the same value: this saves a register
     return {from,
-            Normalizer<Real, S::centred>::template of<false>(g, lane),
-            Projector<Real, S::centred>::template of<false>(g, lane),
+            normalizer,
+            projector,
             rows.template at<typename S::Addend>(role::addend, row),
             dx,
             dresidual,

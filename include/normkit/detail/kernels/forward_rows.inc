@@ -9,12 +9,12 @@ template <class S> struct ForwardRows {
   static constexpr bool quantizes = detail::quantizes(S::sink);
   using Out = std::conditional_t<quantizes, float, typename S::Out>;
 
-  static_assert(tuning::batch_bytes / 2 <= tuning::stash_elements, "a batch must fit the stash");
-  // The quantizer needs a whole row at once, and the gate a whole batch.
-  static constexpr bool stashes = quantizes || RowSource<S>::stashes;
+  static_assert(tuning::batch_bytes / 4 <= tuning::stash_elements, "a batch must fit the stash");
+  // The gate keeps a whole batch, and the quantizer needs a whole row at once.
+  static constexpr bool stashes = RowSource<S>::stashes;
 
   struct Scratch {
-    alignas(tuning::cache_line) Real source[RowSource<S>::stashes ? tuning::stash_elements : 1];
+    alignas(tuning::cache_line) Real source[stashes ? tuning::stash_elements : 1];
     alignas(tuning::cache_line) float sink[quantizes ? tuning::stash_elements : 1];
   };
 
@@ -29,6 +29,10 @@ template <class S> struct ForwardRows {
     NORMKIT_INLINE void remeasure(RowSums& sums, const Gauge<Real, S::centred, false>& gauge,
                                   Index i, Count count) const {
       gauge.add(sums, source.again(i, count), count);
+    }
+    NORMKIT_INLINE void prefetch(Index i) const {
+      detail::prefetch(source.x, i);
+      detail::prefetch(source.other, i);
     }
   };
 
@@ -62,12 +66,6 @@ template <class S> struct ForwardRows {
         n.store(out + i, count, streaming);
       }
     }
-    NORMKIT_INLINE void prefetch(Index i, bool streaming) const {
-      detail::prefetch(source.x, i);
-      detail::prefetch(source.other, i);
-      if (!quantizes && !streaming) detail::prefetch(out, i);
-      if (!streaming || !sum_streams || source.stores_first()) detail::prefetch(source.sum, i);
-    }
   };
 
   const Job<Real>& job;
@@ -85,7 +83,7 @@ template <class S> struct ForwardRows {
                : 0;
   }
   NORMKIT_INLINE RowSource<S> source(Index row, int lane) const {
-    Real* const stash = scratch.source + (RowSource<S>::stashes ? lane * rows.width : 0);
+    Real* const stash = scratch.source + (stashes ? lane * rows.width : 0);
     return RowSource<S>::of(job, rows, row, stash);
   }
   template <bool Usual> NORMKIT_INLINE Reader reader(Index row, int lane) const {

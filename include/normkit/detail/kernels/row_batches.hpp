@@ -1,6 +1,6 @@
 // The order of work on contiguous rows, for both norms and both directions. Rows go in batches,
-// which share one reduction and one square root, and writing one batch alternates with measuring
-// the next. The loops over elements are in row_loops.inc.
+// which share one reduction and one square root, and one batch is written while the next
+// is measured. The loops over elements are in row_loops.inc.
 #pragma once
 
 #include "normkit/detail/kernels/rare_paths.hpp"
@@ -8,13 +8,15 @@
 namespace normkit::detail {
 inline namespace NORMKIT_BUILD {
 
-// Some columns of some rows of a batch. A row's lane is its place in the batch.
-struct Patch {
-  Index batch_start;
+// Some rows of two batches: one that is being written, and the next, which is being measured. A
+// row's lane is its place in its batch. Where only one of the two is done, both starts are its own.
+struct Sweep {
+  Index written_start;
+  Index measured_start;
   int first_lane;
   int end_lane;
-  Index begin;
-  Index end;
+  bool writes;
+  bool measures;
 };
 
 template <class Real> struct RowState {
@@ -26,21 +28,19 @@ template <class Real> struct RowState {
   const Job<Real>* job;
   const Rows<Real>* rows;
   void* stash;
-  Index ahead;  // from an element that is being written to one that is measured a batch later
   Index measured_start;
   int measured_count;
 };
 
-// One backend's loops for one signature. The arrays are indexed by whether the rows are usual.
+// One backend's loops for one signature.
 template <class Real> struct RowLoops {
-  void (*write[2])(RowState<Real>&, const Patch&);
-  void (*measure[2])(RowState<Real>&, const Patch&);
-  Index (*write_and_measure)(RowState<Real>&, const Patch&);  // null where a row is stashed
+  void (*sweep[2])(RowState<Real>&, const Sweep&);  // indexed by whether the rows are usual
+  void (*sweep_short)(RowState<Real>&, const Sweep&);
   void (*remeasure)(RowState<Real>&, int lane);
   void (*prepare)(RowState<Real>&, const GroupRange*);
   void (*flush_gradients)(const Rows<Real>&);
   Index input_bytes;  // for one column
-  Index output_bytes;
+  bool stashes;       // so a batch must be written before the next is measured
 };
 
 template <class Real> class RowBatches {
@@ -53,7 +53,7 @@ template <class Real> class RowBatches {
       const int to_write = job.writes ? state.measured_count : 0;
       const Index next = state.measured_start += state.measured_count;
       state.measured_count = static_cast<int>(lesser<Index>(batches.batch_, rows.count - next));
-      batches.take_turns(to_write, job.measures ? state.measured_count : 0, usual && !rescaled);
+      batches.sweep(to_write, job.measures ? state.measured_count : 0, usual && !rescaled);
       if (job.backward && to_write > 0 &&
           (next % tuning::rows_per_flush == 0 || next == rows.count)) {
         loops.flush_gradients(rows);
@@ -71,48 +71,34 @@ template <class Real> class RowBatches {
   // The batch is a power of two, so that one ends wherever the parameter gradients are flushed.
   RowBatches(const Job<Real>& job, const Rows<Real>& rows, const RowLoops<Real>& loops, void* stash)
       : loops_(loops), batch_(tuning::lanes) {
-    const Index row_bytes = rows.width * loops.input_bytes;
-    const bool stashes = loops.write_and_measure == nullptr;
-    const int fewest =
-        stashes || row_bytes > tuning::widest_shared_row_bytes ? 1 : tuning::fewest_batch_rows;
-    while (batch_ > fewest && batch_ * row_bytes > tuning::batch_bytes) batch_ /= 2;
-    // Segments shift with a row's address. If rows differ in that, they would add to the parameter
-    // gradients out of order.
-    const bool shifts_differ =
-        job.backward && rows.stride[role::out] * loops.output_bytes % tuning::cache_line != 0;
-    segment_ = stashes || rows.count == 1 || shifts_differ ? rows.width : tuning::segment;
-    turn_ = job.prefetch && rows.width > tuning::chunk ? 1 : batch_;
-
-    const Index stride = rows.stride[role::x];
+    const int fewest = loops.stashes ? 1 : tuning::fewest_batch_rows;
+    while (batch_ > fewest && batch_ * rows.width * loops.input_bytes > tuning::batch_bytes)
+      batch_ /= 2;
     state_.job = &job;
     state_.rows = &rows;
     state_.stash = stash;
-    state_.ahead = batch_ == 1 ? stride + tuning::prefetch_elements : 2 * stride * batch_;
     state_.measured_start = 0;
     state_.measured_count = 0;
+    // The first sweep loads these, though it writes nothing.
+    for (auto& coefficient : state_.groups.of)
+      std::memset(coefficient, 0, sizeof(Real) * tuning::lanes);
   }
 
-  // All rows of a batch pass over a segment, whose parameters stay in L1 for them. Out of cache,
-  // long rows go one at a time, so that memory is never left idle for long.
-  void take_turns(int to_write, int to_measure, bool usual) {
-    const Index width = state_.rows->width;
-    const bool together =
-        usual && state_.job->prefetch && turn_ == 1 && loops_.write_and_measure != nullptr;
-    for (Index begin = 0; begin < width; begin += segment_) {
-      const Index end = lesser(begin + segment_, width);
-      for (int lane = 0; lane < greater(to_write, to_measure); lane += turn_) {
-        Patch patch{state_.measured_start - to_write, lane, lesser(lane + turn_, to_write), begin,
-                    end};
-        if (together && lane < lesser(to_write, to_measure)) {
-          patch.begin = loops_.write_and_measure(state_, patch);
-          if (patch.begin == end) continue;
-        }
-        if (lane < to_write) loops_.write[usual](state_, patch);
-        patch.batch_start = state_.measured_start;
-        patch.end_lane = lesser(lane + turn_, to_measure);
-        if (lane < to_measure) loops_.measure[usual](state_, patch);
-      }
+  void sweep(int to_write, int to_measure, bool usual) {
+    const Index measured = state_.measured_start;
+    const Index written = measured - to_write;
+    const int both = loops_.stashes ? 0 : lesser(to_write, to_measure);
+    if (both > 0) {
+      const Job<Real>& job = *state_.job;
+      const bool is_short =
+          usual && job.width < tuning::aligned_store_width && !job.prefetch && !job.stream;
+      (is_short ? loops_.sweep_short : loops_.sweep[usual])(
+          state_, {written, measured, 0, both, true, true});
     }
+    if (to_write > both)
+      loops_.sweep[usual](state_, {written, written, both, to_write, true, false});
+    if (to_measure > both)
+      loops_.sweep[usual](state_, {measured, measured, both, to_measure, false, true});
   }
 
   static void remeasure(void* self) {
@@ -127,8 +113,6 @@ template <class Real> class RowBatches {
   RowState<Real> state_;
   const RowLoops<Real>& loops_;
   int batch_;
-  int turn_;
-  Index segment_;
 };
 
 }  // namespace NORMKIT_BUILD

@@ -38,19 +38,29 @@ template <class S> class RowKernel {
   using Reader = typename Steps::Reader;
   using Writer = typename Steps::Writer;
   static constexpr Index lanes = tuning::lanes;
+  static constexpr bool writes_pairs =
+      Block<Real>::template comes_in_pairs<typename S::Out> && !quantizes(S::sink);
+  static constexpr Index ahead = tuning::prefetch_bytes / sizeof(typename S::X);
+
+  // Writing goes element by element, so tensors that are all alike may share any order of lanes.
+  template <class... T>
+  static constexpr bool are_bfloat16 = ((std::is_void_v<T> || std::is_same_v<T, bfloat16>)&&...);
+  using Order =
+      std::conditional_t<Block<Real>::template fills_register<bfloat16> && !S::backward &&
+                             S::source != Source::gate && S::sink == Sink::plain &&
+                             are_bfloat16<typename S::X, typename S::Other, typename S::Side,
+                                          typename S::Weight, typename S::Bias, typename S::Out>,
+                         EvensFirst, Whole>;
 
   static constexpr RowLoops<Real> make_loops() {
-    // The forward measures without its parameters, which are all that can be unusual.
-    RowLoops<Real> loops{
-        {&write<false>, &write<true>},
-        {&measure<!S::backward>, &measure<true>},
-        nullptr,
-        &remeasure,
-        &prepare_rows<Real, S::centred, S::backward>,
-        nullptr,
-        sizeof(typename S::X) * (std::is_void_v<typename S::Other> ? 1 : 2),
-        sizeof(std::conditional_t<std::is_void_v<typename S::Out>, Real, typename S::Out>)};
-    if constexpr (!Steps::stashes) loops.write_and_measure = &write_and_measure;
+    RowLoops<Real> loops{{&sweep<false>, &sweep<true>},
+                         nullptr,
+                         &remeasure,
+                         &prepare_rows<Real, S::centred, S::backward>,
+                         nullptr,
+                         sizeof(typename S::X) * (std::is_void_v<typename S::Other> ? 1 : 2),
+                         Steps::stashes};
+    if constexpr (!Steps::stashes) loops.sweep_short = &sweep_short;
     if constexpr (S::backward) loops.flush_gradients = &flush_row_gradients<Real>;
     return loops;
   }
@@ -67,13 +77,13 @@ template <class S> class RowKernel {
                                  streaming);
   }
   static NORMKIT_INLINE void write_two(const Writer& writer, Index i, bool streaming) {
-    if constexpr (Block<Real>::template comes_in_pairs<typename S::Out> && !quantizes(S::sink)) {
+    if constexpr (writes_pairs) {
       Block<Real> low = writer.template compute<true>(i, LowOfTwo{}, streaming);
       low.store_two(writer.out + i,
                     writer.template compute<true>(i + lanes, HighOfTwo{}, streaming), streaming);
     } else {
-      write_one<true>(writer, i, Whole{}, streaming);
-      write_one<true>(writer, i + lanes, Whole{}, streaming);
+      write_one<true>(writer, i, Order{}, streaming);
+      write_one<true>(writer, i + lanes, Order{}, streaming);
     }
   }
   static NORMKIT_INLINE void measure_two(const Reader& reader, RowSums& sums, Index i) {
@@ -81,108 +91,98 @@ template <class S> class RowKernel {
     reader.template measure<true>(sums, i + lanes, HighOfTwo{});
   }
 
-  // Here and in `write`, the copies let the compiler see that no store changes the arguments.
-  template <bool Usual> static void measure(State& state, const Patch& given) {
-    Patch patch = given;
+  // One loop measures a row and writes another, so that memory is read and written at once. Sums
+  // always run from a row's first element, so that its address cannot change them. Only the writing
+  // is shifted, by a head that brings the stores of a long row to the start of a cache line.
+  template <bool Usual> static void sweep(State& state, const Sweep& given) {
+    // The copies let the compiler see that no store changes the arguments.
+    Sweep sweep = given;
     Job<Real> job = *state.job;
     Rows<Real> rows = *state.rows;
     Steps steps = steps_of(job, rows, state);
-    const Index last_chunk = (patch.end - 1) & -tuning::chunk;
-    const Index whole_end = patch.end & -lanes;
-    const auto tail = static_cast<int>(patch.end - whole_end);
-    if (patch.begin < last_chunk) {
-      for (int lane = patch.first_lane; lane < patch.end_lane; ++lane) {
-        Reader reader = steps.template reader<Usual>(patch.batch_start + lane, lane);
-        for (Index start = patch.begin; start < last_chunk; start += tuning::chunk) {
-          RowSums sums = RowSums::zero();
-          for (Index k = 0; k < tuning::chunk; k += Usual ? 2 * lanes : lanes) {
-            if constexpr (Usual) measure_two(reader, sums, start + k);
-            if constexpr (!Usual) reader.template measure<false>(sums, start + k, Whole{});
-          }
-          carry(state, sums, lane, start);
-        }
-      }
-    }
-    // The last chunks have a loop of their own, which is all that short rows run.
-    for (int lane = patch.first_lane; lane < patch.end_lane; ++lane) {
-      Reader reader = steps.template reader<Usual>(patch.batch_start + lane, lane);
-      RowSums sums = RowSums::zero();
-      for (Index i = last_chunk; i < whole_end; i += lanes)
-        reader.template measure<Usual>(sums, i, Whole{});
-      if (tail > 0) reader.template measure<Usual>(sums, whole_end, tail);
-      carry(state, sums, lane, last_chunk);
-    }
-  }
-
-  // Sums always run from a row's first element, so that its address cannot change them. Only the
-  // writing is shifted, by a head that brings the stores of a long row to the start of a cache
-  // line.
-  template <bool Usual> static void write(State& state, const Patch& given) {
-    Patch patch = given;
-    Job<Real> job = *state.job;
-    Rows<Real> rows = *state.rows;
-    Steps steps = steps_of(job, rows, state);
-    if (Usual && rows.width < tuning::aligned_store_width && !job.stream) {
-      // Short rows are bound by the work for each row, so theirs is cut to the bone.
-      const Index pairs_end = rows.width & (-2 * lanes);
-      for (int lane = patch.first_lane; lane < patch.end_lane; ++lane) {
-        Writer writer = steps.template writer<Usual>(patch.batch_start + lane, state.groups, lane);
-        Index i = 0;
-        for (; i < pairs_end; i += 2 * lanes) write_two(writer, i, false);
-        for (; i < rows.width; i += lanes)
-          write_one<Usual>(writer, i, lanes_in(rows.width - i), false);
-      }
-      return steps.finish_rows(patch.batch_start, patch.first_lane,
-                               patch.end_lane - patch.first_lane);
-    }
-    const Index ahead = state.ahead;
-    for (int lane = patch.first_lane; lane < patch.end_lane; ++lane) {
-      Writer writer = steps.template writer<Usual>(patch.batch_start + lane, state.groups, lane);
+    constexpr Index step = Usual ? 2 * lanes : lanes;
+    const Index width = rows.width;
+    const bool is_long = width >= tuning::aligned_store_width;
+    for (int lane = sweep.first_lane; lane < sweep.end_lane; ++lane) {
+      Writer writer = steps.template writer<Usual>(sweep.written_start + lane, state.groups, lane);
+      Reader reader = steps.template reader<Usual>(sweep.measured_start + lane, lane);
       const Index misalignment = to_cache_line(writer.out);
-      const Index head = rows.width >= tuning::aligned_store_width ? misalignment : 0;
-      const Index row_end = lesser(patch.end + head, rows.width);
-      Index i = patch.begin == 0 ? 0 : patch.begin + head;
-      // The head, if this patch has one, and then the rest.
-      for (Index end = i < head ? head : row_end; i < end; i = end, end = row_end) {
-        const bool streaming = job.stream && i >= misalignment && head == misalignment;
-        if (Usual && !job.prefetch) {
-          for (; i + 2 * lanes <= end; i += 2 * lanes) write_two(writer, i, false);
+      const Index head = is_long && sweep.writes ? misalignment : 0;
+      const bool streaming = job.stream && head == misalignment;
+      const Index steps_end = (width - head) & -step;
+      for (Index start = 0; start < width; start += tuning::chunk) {
+        RowSums sums = RowSums::zero();
+        Index i = start;
+        for (const Index end = lesser(start + tuning::chunk, steps_end); i < end; i += step) {
+          if (NORMKIT_LIKELY(sweep.measures)) {
+            if (!NORMKIT_LIKELY(!job.prefetch)) {
+              reader.prefetch(i + ahead);
+              if constexpr (Usual && sizeof(typename S::X) > 2) reader.prefetch(i + lanes + ahead);
+            }
+            if constexpr (Usual) measure_two(reader, sums, i);
+            if constexpr (!Usual) reader.template measure<false>(sums, i, Whole{});
+          }
+          if (NORMKIT_LIKELY(sweep.writes)) {
+            if constexpr (Usual) write_two(writer, head + i, streaming);
+            if constexpr (!Usual) write_one<false>(writer, head + i, Order{}, streaming);
+          }
         }
-        for (; i + lanes <= end; i += lanes) {
-          if (job.prefetch) writer.prefetch(i + ahead, streaming);
-          write_one<Usual>(writer, i, Whole{}, streaming);
+        if (!sweep.measures) continue;
+        for (const Index end = lesser(start + tuning::chunk, width); i < end; i += lanes) {
+          if (Usual && i + lanes <= end) {
+            reader.template measure<Usual>(sums, i, Whole{});
+          } else {
+            reader.template measure<Usual>(sums, i, lanes_in(end - i));
+          }
         }
-        if (i < end) write_one<Usual>(writer, i, static_cast<int>(end - i), false);
+        carry(state, sums, lane, start);
       }
-      steps.finish_rows(patch.batch_start, lane, 1);
+      if (!sweep.writes) continue;
+      Index i = head + steps_end;
+      if (Usual && i + lanes <= width) {
+        write_one<Usual>(writer, i, Whole{}, streaming);
+        i += lanes;
+      }
+      // The tail, and then the head.
+      for (Index end = width, next_end = head;; i = 0, end = next_end, next_end = 0) {
+        for (; i < end; i += lanes) write_one<Usual>(writer, i, lanes_in(end - i), false);
+        if (next_end == 0) break;
+      }
+      if (is_long) steps.finish_rows(sweep.written_start, lane, 1);
+    }
+    if (sweep.writes && !is_long) {
+      steps.finish_rows(sweep.written_start, sweep.first_lane, sweep.end_lane - sweep.first_lane);
     }
   }
 
-  // Out of cache, one loop does both for the whole chunks of a usual row, so that memory is read
-  // and written at the same time. Returns the column that it reached.
-  static Index write_and_measure(State& state, const Patch& patch) {
-    const int lane = patch.first_lane;
-    Steps steps = steps_of(*state.job, *state.rows, state);
-    Writer writer = steps.template writer<true>(patch.batch_start + lane, state.groups, lane);
-    Reader reader = steps.template reader<true>(state.measured_start + lane, lane);
-    const Index head = to_cache_line(writer.out);
-    const Index last_start = lesser(patch.end, state.rows->width - head) - tuning::chunk;
-    const Index ahead = state.ahead;
-    const bool streaming = state.job->stream;
-    Index start = patch.begin;
-    for (; start <= last_start; start += tuning::chunk) {
+  // Short rows in cache are bound by the work for each row, so theirs is cut to the bone.
+  static void sweep_short(State& state, const Sweep& given) {
+    Sweep sweep = given;
+    Job<Real> job = *state.job;
+    Rows<Real> rows = *state.rows;
+    Steps steps = steps_of(job, rows, state);
+    // A backward has no registers to spare for doing both in one loop.
+    constexpr bool interleaves = !S::backward && !writes_pairs;
+    const Index whole_end = rows.width & -lanes;
+    const auto tail = static_cast<int>(rows.width - whole_end);
+    for (int lane = 0; lane < sweep.end_lane; ++lane) {
+      Writer writer = steps.template writer<true>(sweep.written_start + lane, state.groups, lane);
+      Reader reader = steps.template reader<true>(sweep.measured_start + lane, lane);
       RowSums sums = RowSums::zero();
-      for (Index i = start; i < start + tuning::chunk; i += 2 * lanes) {
-        writer.prefetch(i + ahead, streaming);
-        if constexpr (sizeof(typename S::X) > 2) writer.prefetch(i + lanes + ahead, streaming);
-        write_two(writer, head + i, streaming);
-        measure_two(reader, sums, i);
+      for (Index i = 0; i < whole_end; i += lanes) {
+        reader.template measure<true>(sums, i, Whole{});
+        if constexpr (interleaves) write_one<true>(writer, i, Order{}, false);
       }
-      carry(state, sums, lane, start);
+      if (tail > 0) reader.template measure<true>(sums, whole_end, tail);
+      carry(state, sums, lane, 0);
+      if constexpr (!interleaves) {
+        Index i = 0;
+        for (; writes_pairs && i + lanes < whole_end; i += 2 * lanes) write_two(writer, i, false);
+        for (; i < whole_end; i += lanes) write_one<true>(writer, i, Whole{}, false);
+      }
+      if (tail > 0) write_one<true>(writer, whole_end, tail, false);
     }
-    if (head > 0 && patch.begin == 0 && start > 0)
-      write<true>(state, {patch.batch_start, lane, lane + 1, 0, 0});
-    return start;
+    steps.finish_rows(sweep.written_start, 0, sweep.end_lane);
   }
 
   static void remeasure(State& state, int lane) {

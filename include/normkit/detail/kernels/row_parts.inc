@@ -91,7 +91,8 @@ template <class S> struct RowSource {
     if constexpr (!std::is_void_v<Side>) {
       if (stores_first()) return B::load(sum + i, count);
     }
-    return stashes ? B::load(stash + i, count) : compute(i, count);
+    if constexpr (stashes) return B::load(stash + i, count);
+    return compute(i, count);
   }
   template <class Count>
   NORMKIT_INLINE void keep(Index i, const B& value, Count count, bool streaming) const {

@@ -19,9 +19,14 @@ NORMKIT_INLINE __m256d splat(double value) { return _mm256_set1_pd(value); }
 NORMKIT_INLINE __m256 fused(__m256 a, __m256 b, __m256 c) { return _mm256_fmadd_ps(a, b, c); }
 NORMKIT_INLINE __m256d fused(__m256d a, __m256d b, __m256d c) { return _mm256_fmadd_pd(a, b, c); }
 
+NORMKIT_INLINE __m256i load_words(const void* from) {
+  return _mm256_loadu_si256(static_cast<const __m256i_u*>(from));
+}
+
 // All ones in the first `count` 32-bit words.
 NORMKIT_INLINE __m256i first_words(int count) {
-  return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  static constexpr int words[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+  return load_words(words + 8 - count);
 }
 
 // Stores fewer than 16 bytes, in pieces: masked stores are microcoded on AMD.
@@ -68,19 +73,35 @@ template <> struct Memory<float> {
         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(halves), to_upper_half));
   }
 
-  // Both registers of a block at once, in 16-bit lanes. Arithmetic gives only quiet NaNs, and the
-  // saturation and the maximum keep the two largest from carrying into the sign.
-  static NORMKIT_INLINE __m256i narrow(__m256 low, __m256 high, As<bfloat16>) {
+  static NORMKIT_INLINE __m256 load_evens(const bfloat16* from) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(load_words(from), 16));
+  }
+  static NORMKIT_INLINE __m256 load_odds(const bfloat16* from) {
+    return _mm256_castsi256_ps(load_words(from) & _mm256_set1_epi32(-0x10000));
+  }
+
+  // Rounds 16 floats, given as their upper and lower halves, to nearest even. Arithmetic gives only
+  // quiet NaNs; the saturation and the maximum keep the two largest from carrying into the sign.
+  static NORMKIT_INLINE __m256i round_halves(__m256i upper, __m256i lower) {
+    const __m256i even = _mm256_andnot_si256(upper, _mm256_set1_epi16(1));
+    const __m256i carry = _mm256_srli_epi16(_mm256_subs_epu16(lower, even), 15);
+    return _mm256_max_epu16(_mm256_adds_epi16(upper, carry), upper);
+  }
+  static NORMKIT_INLINE __m256i narrow(__m256 evens, __m256 odds, As<bfloat16>, EvensFirst) {
+    const __m256i a = _mm256_castps_si256(evens);
+    const __m256i b = _mm256_castps_si256(odds);
+    return round_halves(_mm256_blend_epi16(_mm256_srli_epi32(a, 16), b, 0xaa),
+                        _mm256_blend_epi16(a, _mm256_slli_epi32(b, 16), 0xaa));
+  }
+  static NORMKIT_INLINE __m256i narrow(__m256 low, __m256 high, As<bfloat16>, Whole) {
     const __m256i apart = _mm256_setr_epi64x(0x0f0e0b0a07060302, 0x0d0c090805040100,
                                              0x0f0e0b0a07060302, 0x0d0c090805040100);
     const __m256i a = _mm256_shuffle_epi8(_mm256_castps_si256(low), apart);
     const __m256i b = _mm256_shuffle_epi8(_mm256_castps_si256(high), apart);
-    const __m256i kept = _mm256_unpacklo_epi64(a, b);
-    const __m256i even = _mm256_andnot_si256(kept, _mm256_set1_epi16(1));
-    const __m256i up = _mm256_srli_epi16(_mm256_subs_epu16(_mm256_unpackhi_epi64(a, b), even), 15);
-    return _mm256_permute4x64_epi64(_mm256_max_epu16(_mm256_adds_epi16(kept, up), kept), 0xd8);
+    return _mm256_permute4x64_epi64(
+        round_halves(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)), 0xd8);
   }
-  static NORMKIT_INLINE __m256i narrow(__m256 low, __m256 high, As<float16>) {
+  static NORMKIT_INLINE __m256i narrow(__m256 low, __m256 high, As<float16>, Whole) {
     return _mm256_set_m128i(_mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT),
                             _mm256_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT));
   }
@@ -121,18 +142,18 @@ template <> struct Memory<float> {
   static NORMKIT_INLINE void store(float* to, __m256 value, int count) {
     store_first(to, _mm256_castps_si256(value), count);
   }
-  template <class Half> static NORMKIT_INLINE void store(Half* to, __m256 low, __m256 high, Whole) {
-    _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to), narrow(low, high, As<Half>{}));
+  template <class Half>
+  static NORMKIT_INLINE void store_halves(Half* to, __m256i value, Whole, bool streaming) {
+    if (NORMKIT_LIKELY(!streaming))
+      return _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to), value);
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), value);
   }
   template <class Half>
-  static NORMKIT_INLINE void store(Half* to, __m256 low, __m256 high, int count) {
-    store_first(to, narrow(low, high, As<Half>{}), count);
+  static NORMKIT_INLINE void store_halves(Half* to, __m256i value, int count, bool) {
+    store_first(to, value, count);
   }
 
   static NORMKIT_INLINE void stream(float* to, __m256 value) { _mm256_stream_ps(to, value); }
-  template <class Half> static NORMKIT_INLINE void stream(Half* to, __m256 low, __m256 high) {
-    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), narrow(low, high, As<Half>{}));
-  }
   static NORMKIT_INLINE void end_streaming() { _mm_sfence(); }
 
   static NORMKIT_INLINE void store_int8(std::int8_t* to, __m256 value) {
@@ -147,14 +168,19 @@ template <> struct Memory<float> {
   static NORMKIT_INLINE __m256 first(__m256 value, int count) {
     return _mm256_and_ps(value, _mm256_castsi256_ps(first_words(count)));
   }
-  static NORMKIT_INLINE __m256 in_order(__m256 pairs) {
+  // Shuffles across the two halves of a register are slow. The first two levels of the tree stay
+  // within them, the third joins them, and the last puts the results in order.
+  static NORMKIT_INLINE __m256 evens(__m256 a, __m256 b, int level) {
+    if (level == 2) return _mm256_permute2f128_ps(a, b, 0x20);
+    return in_order(_mm256_shuffle_ps(a, b, 0x88), level);
+  }
+  static NORMKIT_INLINE __m256 odds(__m256 a, __m256 b, int level) {
+    if (level == 2) return _mm256_permute2f128_ps(a, b, 0x31);
+    return in_order(_mm256_shuffle_ps(a, b, 0xdd), level);
+  }
+  static NORMKIT_INLINE __m256 in_order(__m256 pairs, int level) {
+    if (level < 3) return pairs;
     return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(pairs), 0xd8));
-  }
-  static NORMKIT_INLINE __m256 evens(__m256 a, __m256 b) {
-    return in_order(_mm256_shuffle_ps(a, b, 0x88));
-  }
-  static NORMKIT_INLINE __m256 odds(__m256 a, __m256 b) {
-    return in_order(_mm256_shuffle_ps(a, b, 0xdd));
   }
   static NORMKIT_INLINE unsigned greater_bits(__m256i a, __m256i b) {
     return static_cast<unsigned>(_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(a, b))));
@@ -185,10 +211,10 @@ template <> struct Memory<double> {
   static NORMKIT_INLINE __m256d first(__m256d value, int count) {
     return _mm256_and_pd(value, _mm256_castsi256_pd(first_words(2 * count)));
   }
-  static NORMKIT_INLINE __m256d evens(__m256d a, __m256d b) {
+  static NORMKIT_INLINE __m256d evens(__m256d a, __m256d b, int) {
     return _mm256_permute4x64_pd(_mm256_unpacklo_pd(a, b), 0xd8);
   }
-  static NORMKIT_INLINE __m256d odds(__m256d a, __m256d b) {
+  static NORMKIT_INLINE __m256d odds(__m256d a, __m256d b, int) {
     return _mm256_permute4x64_pd(_mm256_unpackhi_pd(a, b), 0xd8);
   }
   static NORMKIT_INLINE unsigned greater_bits(__m256i a, __m256i b) {

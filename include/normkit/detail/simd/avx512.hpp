@@ -147,11 +147,11 @@ template <> struct Memory<float> {
   static NORMKIT_INLINE __m512 first(__m512 value, int count) {
     return _mm512_maskz_mov_ps(mask(count), value);
   }
-  static NORMKIT_INLINE __m512 evens(__m512 a, __m512 b) {
+  static NORMKIT_INLINE __m512 evens(__m512 a, __m512 b, int) {
     return _mm512_permutex2var_ps(
         a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), b);
   }
-  static NORMKIT_INLINE __m512 odds(__m512 a, __m512 b) {
+  static NORMKIT_INLINE __m512 odds(__m512 a, __m512 b, int) {
     return _mm512_permutex2var_ps(
         a, _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31), b);
   }
@@ -188,10 +188,10 @@ template <> struct Memory<double> {
   static NORMKIT_INLINE __m512d first(__m512d value, int count) {
     return _mm512_maskz_mov_pd(mask(count), value);
   }
-  static NORMKIT_INLINE __m512d evens(__m512d a, __m512d b) {
+  static NORMKIT_INLINE __m512d evens(__m512d a, __m512d b, int) {
     return _mm512_permutex2var_pd(a, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), b);
   }
-  static NORMKIT_INLINE __m512d odds(__m512d a, __m512d b) {
+  static NORMKIT_INLINE __m512d odds(__m512d a, __m512d b, int) {
     return _mm512_permutex2var_pd(a, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15), b);
   }
   static NORMKIT_INLINE unsigned greater_bits(__m512i a, __m512i b) {

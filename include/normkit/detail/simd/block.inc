@@ -49,33 +49,33 @@ template <class Real, int... Part> struct Block<Real, std::integer_sequence<int,
     if constexpr (needs_padding<Count>) {
       T padded[tuning::lanes];
       return load(count == tuning::lanes ? from : pad(from, count, padded));
+    } else if constexpr (std::is_same_v<Count, EvensFirst>) {
+      return {{Memory<Real>::load_evens(from), Memory<Real>::load_odds(from)}};
     } else if constexpr (comes_in_pairs<T>) {
       return {{Memory<Real>::load(from, count)}};
     } else {
       return {{Memory<Real>::load(from + Part * part_lanes, share(count, Part))...}};
     }
   }
-  template <class T, class Count = Whole> NORMKIT_INLINE void store(T* to, Count count = {}) const {
+  // A whole block goes past the cache where `streaming` holds; `to` is then aligned to its size.
+  template <class T, class Count = Whole, class Flag = std::false_type>
+  NORMKIT_INLINE void store(T* to, Count count = {}, [[maybe_unused]] Flag streaming = {}) const {
     if constexpr (needs_padding<Count>) {
       T padded[tuning::lanes];
       store(count == tuning::lanes ? to : padded);
       if (count != tuning::lanes) std::memcpy(to, padded, sizeof(T) * static_cast<unsigned>(count));
     } else if constexpr (fills_register<T>) {
-      Memory<Real>::store(to, part[Part]..., count);
-    } else {
+      using Order = std::conditional_t<std::is_same_v<Count, EvensFirst>, EvensFirst, Whole>;
+      Memory<Real>::store_halves(to, Memory<Real>::narrow(part[Part]..., As<T>{}, Order{}), count,
+                                 streaming);
+    } else if constexpr (std::is_same_v<Count, int> || std::is_same_v<Flag, std::false_type>) {
       (Memory<Real>::store(to + Part * part_lanes, part[Part], share(count, Part)), ...);
-    }
-  }
-  // Past the cache where `streaming` holds; `to` is then aligned to the block's size.
-  template <class T> NORMKIT_INLINE void store(T* to, Whole, bool streaming) const {
-    if (!streaming) return store(to);
-    if constexpr (fills_register<T>) {
-      Memory<Real>::stream(to, part[Part]...);
+    } else if (NORMKIT_LIKELY(!streaming)) {
+      store(to);
     } else {
       (Memory<Real>::stream(to + Part * part_lanes, part[Part]), ...);
     }
   }
-  template <class T> NORMKIT_INLINE void store(T* to, int count, bool) const { store(to, count); }
   NORMKIT_INLINE void store_two(bfloat16* to, const Block& next, bool streaming) const {
     Memory<Real>::store_two(to, part[0], next.part[0], streaming);
   }
@@ -133,12 +133,13 @@ template <class Real, int... Part> struct Block<Real, std::integer_sequence<int,
     return ((M::beyond(part[Part], b.part[Part]) << (Part * M::lanes)) | ...);
   }
 
-  // The even or odd lanes of this block followed by `b`.
-  NORMKIT_INLINE Block evens(const Block& b) const {
-    return {{Memory<Real>::evens(joined<2 * Part>(b), joined<2 * Part + 1>(b))...}};
+  // The even or odd lanes of this block followed by `b`, for one of the four levels of a reduction.
+  // Before the last, a backend may keep the lanes in an order of its own.
+  NORMKIT_INLINE Block evens(const Block& b, int level) const {
+    return {{Memory<Real>::evens(joined<2 * Part>(b), joined<2 * Part + 1>(b), level)...}};
   }
-  NORMKIT_INLINE Block odds(const Block& b) const {
-    return {{Memory<Real>::odds(joined<2 * Part>(b), joined<2 * Part + 1>(b))...}};
+  NORMKIT_INLINE Block odds(const Block& b, int level) const {
+    return {{Memory<Real>::odds(joined<2 * Part>(b), joined<2 * Part + 1>(b), level)...}};
   }
   template <int Position> NORMKIT_INLINE Vector joined(const Block& b) const {
     return Position < parts ? part[Position % parts] : b.part[Position % parts];
@@ -152,37 +153,39 @@ NORMKIT_INLINE int lanes_in(Index left) {
 
 enum class Reduction { sum, peak };
 
-template <Reduction Kind, class B> NORMKIT_INLINE B reduce_pairs(const B& a, const B& b) {
+template <Reduction Kind, class B>
+NORMKIT_INLINE B reduce_pairs(const B& a, const B& b, int level) {
   if constexpr (Kind == Reduction::sum) {
-    return a.evens(b) + a.odds(b);
+    return a.evens(b, level) + a.odds(b, level);
   } else {
-    return a.evens(b).larger_magnitude(a.odds(b));
+    return a.evens(b, level).larger_magnitude(a.odds(b, level));
   }
+}
+
+// Two levels, from up to four blocks to one. Missing blocks are stood in for by the last one.
+template <Reduction Kind, class Real>
+NORMKIT_INLINE void reduce_four(const Real* blocks, Index count, int level, Real* result) {
+  using B = Block<Real>;
+  B left = reduce_pairs<Kind>(B::load(blocks),
+                              B::load(blocks + lesser<Index>(1, count - 1) * tuning::lanes), level);
+  B right = left;
+  if (count > 2) {
+    right =
+        reduce_pairs<Kind>(B::load(blocks + 2 * tuning::lanes),
+                           B::load(blocks + lesser<Index>(3, count - 1) * tuning::lanes), level);
+  }
+  reduce_pairs<Kind>(left, right, level + 1).store(result);
 }
 
 // Reduces each of up to 16 blocks to one lane of `results`. The tree is always the same, adjacent
 // lanes first, so a block's result does not depend on the blocks beside it.
 template <Reduction Kind, class Real>
 NORMKIT_NOINLINE void reduce_blocks(const Real* blocks, int count, Real* results) {
-  using B = Block<Real>;
-  if (count == 1) {
-    B only = B::load(blocks);
-    for (int level = 0; level < 4; ++level) only = reduce_pairs<Kind>(only, only);
-    return only.store(results);
-  }
-  // Two levels at a time. Missing blocks are stood in for by the last one.
   alignas(tuning::cache_line) Real quarters[4 * tuning::lanes];
-  for (Real* to = quarters;; blocks = quarters, count = (count + 3) / 4, to = results) {
-    const Real* const last = blocks + Index{count - 1} * tuning::lanes;
-    for (Index k = 0; 4 * k < count; ++k) {
-      const Real* const four = blocks + 4 * k * tuning::lanes;
-      const Index most = last - four;
-      B left =
-          reduce_pairs<Kind>(B::load(four), B::load(four + lesser<Index>(tuning::lanes, most)));
-      B right = reduce_pairs<Kind>(B::load(four + lesser<Index>(2 * tuning::lanes, most)),
-                                   B::load(four + lesser<Index>(3 * tuning::lanes, most)));
-      reduce_pairs<Kind>(left, right).store(to + k * tuning::lanes);
-    }
-    if (to == results) return;
-  }
+  Index done = 0;
+  do {
+    reduce_four<Kind>(blocks + 4 * done * tuning::lanes, count - 4 * done, 0,
+                      quarters + done * tuning::lanes);
+  } while (4 * ++done < count);
+  reduce_four<Kind>(quarters, done, 2, results);
 }

@@ -59,8 +59,8 @@ template <class Real> struct Memory {
     *to = static_cast<std::int8_t>(is_finite(value) ? std::roundf(value) : 0.0F);
   }
   static Real first(Real value, int count) { return count > 0 ? value : 0; }
-  static Real evens(Real a, Real) { return a; }
-  static Real odds(Real, Real b) { return b; }
+  static Real evens(Real a, Real, int) { return a; }
+  static Real odds(Real, Real b, int) { return b; }
 };
 
 }  // namespace native

@@ -57,6 +57,9 @@ struct Whole {};
 struct LowOfTwo : Whole {};
 struct HighOfTwo : Whole {};
 
+// A whole block of bfloat16 with its even elements in the first lanes, which takes no shuffle.
+struct EvensFirst : Whole {};
+
 // Selects the overload for an element type.
 template <class T> struct As {};
 

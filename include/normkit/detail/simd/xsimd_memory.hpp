@@ -66,8 +66,8 @@ template <class Real> struct Memory {
     return xsimd::select(kept, value, Vector(Real{0}));
   }
 
-  static NORMKIT_INLINE Vector evens(Vector a, Vector b) { return every_other<0>(a, b); }
-  static NORMKIT_INLINE Vector odds(Vector a, Vector b) { return every_other<1>(a, b); }
+  static NORMKIT_INLINE Vector evens(Vector a, Vector b, int) { return every_other<0>(a, b); }
+  static NORMKIT_INLINE Vector odds(Vector a, Vector b, int) { return every_other<1>(a, b); }
   template <int Start> static NORMKIT_INLINE Vector every_other(Vector a, Vector b) {
 #if NORMKIT_NEON
     if constexpr (lanes == 4) return Start == 0 ? vuzp1q_f32(a, b) : vuzp2q_f32(a, b);
