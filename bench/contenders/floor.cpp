@@ -33,17 +33,24 @@ char* line_of(void* data) {
 
 template <bool Streaming, int Read, int Written>
 void move_bytes(const Job& job, Index begin, Index end) {
-  constexpr Index ahead = 2048;
+  constexpr Index ahead = 1024;
   const char* const x = line_of(job.x);
   const char* const other = line_of(job.other);
   char* const out = line_of(job.out);
   char* const side = line_of(job.side);
-  for (Index i = begin; i < end; i += sizeof(Vector)) {
+  // A line at a time, because streaming stores are slow where lines are left half full.
+  constexpr Index vectors = line / sizeof(Vector);
+  for (Index i = begin; i < end; i += line) {
     if (Streaming) __builtin_prefetch(x + i + ahead);
     if (Streaming && Read == 2) __builtin_prefetch(other + i + ahead);
-    const Vector value = Read == 2 ? load(x + i) ^ load(other + i) : load(x + i);
-    store<Streaming>(out + i, value);
-    if (Written == 2) store<Streaming>(side + i, value);
+    Vector values[vectors];
+    for (Index k = 0, at = i; k < vectors; ++k, at += sizeof(Vector)) {
+      values[k] = Read == 2 ? load(x + at) ^ load(other + at) : load(x + at);
+    }
+    for (char* const to : {out, side}) {
+      for (Index k = 0; k < vectors; ++k) store<Streaming>(to + i + k * sizeof(Vector), values[k]);
+      if (Written == 1) break;
+    }
   }
   if (Streaming) __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }

@@ -1,19 +1,24 @@
 // The kernels for every layout that is not plain rows. They see only lines of Real, so one
 // instantiation serves all element types, and they sum in the same order as the row loops.
 
+// These two request the memory that follows their line, which a later tile will want.
 template <class Real, class T> void widen_line(const void* from, Real* to, int count) {
   const T* const values = static_cast<const T*>(from);
   int i = 0;
-  for (; i + tuning::lanes <= count; i += tuning::lanes)
+  for (; i + tuning::lanes <= count; i += tuning::lanes) {
+    prefetch(values, i + count);
     Block<Real>::load(values + i).store(to + i);
+  }
   if (i < count) Block<Real>::load(values + i, count - i).store(to + i, count - i);
 }
 
 template <class Real, class T> void narrow_line(const Real* from, void* to, int count) {
   T* const values = static_cast<T*>(to);
   int i = 0;
-  for (; i + tuning::lanes <= count; i += tuning::lanes)
+  for (; i + tuning::lanes <= count; i += tuning::lanes) {
+    prefetch(values, i + count);
     Block<Real>::load(from + i).store(values + i);
+  }
   if (i < count) Block<Real>::load(from + i, count - i).store(values + i, count - i);
 }
 
@@ -144,14 +149,32 @@ template <class Real, bool Centred, class Rounded> struct ForwardStep {
   NORMKIT_INLINE void move_across(const GroupBatch<Real>& g, Index lane) {
     normalizer = normalizer.template of<true>(g, lane);
   }
-  template <class Count> NORMKIT_INLINE void at(Index line, Index i, Count count) const {
+  template <class Count> NORMKIT_INLINE B normalized(Index line, Index i, Count count) const {
     prefetch(place(x, line, i), ahead);
+    return normalizer.template apply<false>(B::load(place(x, line, i), count));
+  }
+  template <class Count> NORMKIT_INLINE void write(Index line, Index i, Count count, const B& n,
+                                                   const B& scale, const B& offset) const {
     if (!streaming) prefetch(place(y, line, i), ahead);
-    B n = normalizer.template apply<false>(B::load(place(x, line, i), count));
+    (Centred ? n.fma(scale, offset) : n * scale).store(place(y, line, i), count, streaming);
+  }
+  template <class Count> NORMKIT_INLINE void at(Index line, Index i, Count count) const {
+    B n = normalized(line, i, count);
     if (rounds) n = n.template rounded<Rounded>();
     B scale = weight.at(line, i, count);
-    (Centred ? n.fma(scale, parameter_at(bias, line, i, count)) : n * scale)
-        .store(place(y, line, i), count, streaming);
+    write(line, i, count, n, scale, Centred ? parameter_at(bias, line, i, count) : scale);
+  }
+
+  // The common case, where each line has one weight and one bias.
+  NORMKIT_INLINE bool has_plain_lines() const {
+    return weight.plane.repeats && bias.repeats && !rounds;
+  }
+  NORMKIT_INLINE void plain_line(Index line, Index end) const {
+    B scale = weight.at(line, 0, Whole{});
+    B offset = parameter_at(bias, line, 0, Whole{});
+    for (Index i = 0; i < end; i += tuning::lanes) {
+      write(line, i, Whole{}, normalized(line, i, Whole{}), scale, offset);
+    }
   }
 };
 
@@ -210,6 +233,31 @@ template <class Real, bool Centred> struct BackwardStep {
       (gradient * B::broadcast(alpha)).store(place(dresidual, line, i), count);
     }
   }
+
+  // The common case, where each line has one weight, and its gradients can stay in registers.
+  NORMKIT_INLINE bool has_plain_lines() const {
+    return weight.plane.repeats && (dweight.data == nullptr || dweight.repeats) &&
+           (dbias.data == nullptr || dbias.repeats) && dx.data != nullptr &&
+           addend.data == nullptr && dresidual.data == nullptr;
+  }
+  NORMKIT_INLINE void plain_line(Index line, Index end) const {
+    B scale = weight.at(line, 0, Whole{});
+    B weight_sum = B::broadcast(0);
+    B bias_sum = weight_sum;
+    for (Index i = 0; i < end; i += tuning::lanes) {
+      prefetch(place(x, line, i), ahead);
+      prefetch(place(dy, line, i), ahead);
+      if (!streaming) prefetch(place(dx, line, i), ahead);
+      B upstream = B::load(place(dy, line, i));
+      B n = normalizer.template apply<false>(B::load(place(x, line, i)));
+      weight_sum = upstream.fma(n, weight_sum);
+      if constexpr (Centred) bias_sum = upstream + bias_sum;
+      (projector.template apply<false>(n, upstream, scale) * projector.factor)
+          .store(place(dx, line, i), Whole{}, streaming);
+    }
+    if (dweight.data != nullptr) weight_sum.store(place(dweight, line, 0));
+    if (Centred && dbias.data != nullptr) bias_sum.store(place(dbias, line, 0));
+  }
 };
 
 template <class Real, class Step, bool Across>
@@ -223,7 +271,13 @@ void write_tile(const Job<Real>& job, const Tile<Real>& tile, const GroupBatch<R
       walk_column(step, lines, i, lanes);
     }
   } else {
-    for (Index line = 0; line < lines; ++line) walk_line(step, line, 0, lanes);
+    const Index plain = is_tuned && step.has_plain_lines() ? lanes & -tuning::lanes : 0;
+    for (Index line = 0; line < lines; ++line) {
+      if constexpr (is_tuned) {
+        if (plain > 0) step.plain_line(line, plain);
+      }
+      walk_line(step, line, plain, lanes);
+    }
   }
 }
 

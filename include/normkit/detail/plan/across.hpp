@@ -77,7 +77,7 @@ template <class Real, bool Backward> class Across {
   // Follows the order of a row: first the elements that each lane of a block would sum, then the
   // tree over those lanes, whose unfinished nodes wait on a stack.
   void measure_groups(const GroupBatch<Real>& lanes) {
-    tiles_.tile.ahead = 0;
+    tiles_.tile.ahead = work_.plan.elements.innermost().stride[role::x];  // the next lane's lines
     int pending = 0;
     for (int lane = 0; lane < lesser<Index>(tuning::lanes, lines_); ++lane) {
       for (Index start = 0; start < lines_; start += tuning::chunk) {

@@ -125,14 +125,18 @@ template <class Real> struct Stage {
     }
     const int lanes = plane.repeats ? 1 : window.lanes;
     const int run = lesser(window.run_length(which), lanes);
+    const Index step = window.step(which);
+    const Index first = window.line_offset(which, 0);
+    const Index pitch = window.pitch(which);
     for (int line = 0; line < (plane.pitch == 0 ? 1 : window.lines); ++line) {
-      Index offset = window.line_offset(which, line);
+      Index offset =
+          window.has_even_lines() ? first + line * pitch : window.line_offset(which, line);
       for (int lane = 0; lane < lanes; lane += run, offset += window.lane_loop->stride[which]) {
         Real* const values = plane.data + line * plane.pitch + lane;
         if (writing) {
-          write(which, offset, window.step(which), run, values);
+          write(which, offset, step, run, values);
         } else {
-          read(which, offset, window.step(which), run, values);
+          read(which, offset, step, run, values);
         }
       }
     }
