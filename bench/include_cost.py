@@ -30,14 +30,26 @@ void normalize(const float* x, const float* weight, const float* bias, float* y,
 
 def seconds_to_compile(compiler: list[str], source: str, output: Path) -> float:
     include = Path(__file__).resolve().parents[1] / "include"
-    command = [*compiler, "-std=c++17", "-O2", f"-I{include}", "-c", "-xc++", "-", "-o", str(output)]
+    command = [
+        *compiler,
+        "-std=c++17",
+        "-O2",
+        f"-I{include}",
+        "-c",
+        "-xc++",
+        "-",
+        "-o",
+        str(output),
+    ]
     start = time.perf_counter()
     subprocess.run(command, input=source, text=True, check=True)
     return time.perf_counter() - start
 
 
 def code_bytes(path: Path) -> int:
-    listing = subprocess.run(["size", "-A", path], capture_output=True, text=True, check=True).stdout
+    listing = subprocess.run(
+        ["size", "-A", path], capture_output=True, text=True, check=True
+    ).stdout
     return sum(int(line.split()[1]) for line in listing.splitlines() if line.startswith(".text"))
 
 
@@ -46,14 +58,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "call.o")
         turns = [
-            (seconds_to_compile(compiler, BASELINE, output), seconds_to_compile(compiler, ONE_CALL, output))
+            (
+                seconds_to_compile(compiler, BASELINE, output),
+                seconds_to_compile(compiler, ONE_CALL, output),
+            )
             for _ in range(TURNS)
         ]
         size = code_bytes(output)
     baseline = statistics.median(turn[0] for turn in turns)
     call = statistics.median(turn[1] for turn in turns)
     print(f"xsimd and immintrin.h alone: {baseline:.2f} s")
-    print(f"one LayerNorm call: {call:.2f} s ({call / baseline:.2f}x), {size / 1000:.1f} KB of code")
+    print(
+        f"one LayerNorm call: {call:.2f} s ({call / baseline:.2f}x), {size / 1000:.1f} KB of code"
+    )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ class OpenMP {
  public:
   static constexpr bool wakes_quickly = true;
 
-  NORMKIT_NO_SYMBOL constexpr OpenMP() : threads_(0) {}
+  NORMKIT_NO_SYMBOL constexpr OpenMP() = default;
 
   /// Throws Error for fewer than one thread.
   template <class Count, class = detail::Build, class = decltype(detail::Integer(Count{}))>
@@ -41,7 +41,7 @@ class OpenMP {
   }
 
  private:
-  std::int64_t threads_;
+  std::int64_t threads_ = 0;
 };
 
 }  // namespace normkit

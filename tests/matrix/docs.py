@@ -24,7 +24,9 @@ def main():
             for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
                 assert (page.parent / target).exists(), f"{page.name} links to the missing {target}"
             blocks = re.findall(r"```cpp\n(.*?)```", text, re.DOTALL)
-            blocks += [f"{call};" for call in re.findall(r"`(nk::[^`]+)`.*% \|$", text, re.MULTILINE)]
+            blocks += [
+                f"{call};" for call in re.findall(r"`(nk::[^`]+)`.*% \|$", text, re.MULTILINE)
+            ]
             for block in blocks:
                 if "int main" in block:
                     source.write_text(block)
@@ -32,7 +34,9 @@ def main():
                     subprocess.run([program], check=True)
                 else:
                     body = re.sub(r"^#include .*", "", block, flags=re.MULTILINE)
-                    bodies.append(f'#line 1 "{page.name}"\nvoid block{len(bodies)}() {{\n{body}\n}}\n')
+                    bodies.append(
+                        f'#line 1 "{page.name}"\nvoid block{len(bodies)}() {{\n{body}\n}}\n'
+                    )
         assert bodies, "no code was found"
         source.write_text(f'#include "{ROOT}/tests/programs/docs_prelude.hpp"\n' + "".join(bodies))
         subprocess.run([*COMPILE, "-fsyntax-only", source], check=True)

@@ -28,7 +28,9 @@ DTYPE_CODES = {torch.float32: 0, torch.float64: 1, torch.bfloat16: 3}
 def write(path: Path, tensors: dict[str, Tensor]) -> None:
     with path.open("wb") as file:
         for name, tensor in tensors.items():
-            file.write(struct.pack("<16sii", name.encode(), DTYPE_CODES[tensor.dtype], tensor.dim()))
+            file.write(
+                struct.pack("<16sii", name.encode(), DTYPE_CODES[tensor.dtype], tensor.dim())
+            )
             file.write(struct.pack(f"<{tensor.dim()}q", *tensor.shape))
             file.write(tensor.detach().contiguous().flatten().view(torch.uint8).numpy().tobytes())
 
@@ -45,7 +47,13 @@ def exact(x: Tensor, dy: Tensor, module: Any, epsilon: float) -> dict[str, Tenso
         y = nn.functional.rms_norm(wide["x"], list(x.shape[-1:]), wide["weight"], epsilon)
     gradients = torch.autograd.grad(y, list(wide.values()), dy.double())
     results = {f"d{name}": gradient for name, gradient in zip(wide, gradients, strict=True)}
-    return {**stored, "dy": dy, "epsilon": torch.tensor([epsilon], dtype=torch.float64), "y": y, **results}
+    return {
+        **stored,
+        "dy": dy,
+        "epsilon": torch.tensor([epsilon], dtype=torch.float64),
+        "y": y,
+        **results,
+    }
 
 
 def capture_layer(model_name: str, layer: str) -> dict[str, Tensor]:
@@ -82,7 +90,9 @@ def onnx_operator(name: str, x: Tensor, parameters: list[Tensor]) -> Tensor:
         [onnx.helper.make_tensor_value_info("y", kind, None)],
     )
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 23)])
-    feeds = {each: value.float().numpy() for each, value in zip(names, [x, *parameters], strict=True)}
+    feeds = {
+        each: value.float().numpy() for each, value in zip(names, [x, *parameters], strict=True)
+    }
     outputs: Any = ReferenceEvaluator(model).run(None, feeds)
     return torch.from_numpy(outputs[0]).bfloat16()
 
@@ -90,7 +100,12 @@ def onnx_operator(name: str, x: Tensor, parameters: list[Tensor]) -> Tensor:
 def library_modules() -> Iterator[tuple[str, Any, tuple[int, ...]]]:
     """Each model's own norm module, taken from a tiny model with its default configuration."""
     rows = (12, 256)
-    small = {"hidden_size": 256, "num_hidden_layers": 1, "num_attention_heads": 4, "intermediate_size": 8}
+    small = {
+        "hidden_size": 256,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 4,
+        "intermediate_size": 8,
+    }
     decoder = {**small, "num_key_value_heads": 4, "head_dim": 64}
     models: list[tuple[str, dict[str, Any], str, tuple[int, ...]]] = [
         ("gpt2", {"n_embd": 256, "n_layer": 1, "n_head": 4}, "ln_f", rows),
@@ -144,7 +159,9 @@ def main() -> None:
         "activations": capture_activations,
         "conventions": capture_conventions,
     }
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("job", choices=jobs)
     job = parser.parse_args().job
     folder = Path(__file__).parents[1] / "data" / job

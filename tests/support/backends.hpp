@@ -23,8 +23,11 @@ inline bool use_backend(const std::string& name) {
 
 // Whether the backend in use rounds a * b + c once.
 inline bool has_fma() {
-  return normkit::detail::current_tier() != normkit::detail::Tier::native || NORMKIT_BIT(__FMA__) ||
-         NORMKIT_BIT(__ARM_FEATURE_FMA);
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+  return true;
+#else
+  return normkit::detail::current_tier() != normkit::detail::Tier::native;
+#endif
 }
 
 }  // namespace test

@@ -84,7 +84,7 @@ void fill_as(Kind kind, const Tensor& group, Random& random) {
     case Kind::huge_shifted: random.fill(group, size, size / digits); break;
     case Kind::huge:
     case Kind::tiny: random.fill(group, 0, size); break;
-    case Kind::not_finite: set_one(random.pick<Exact>({NAN, INFINITY, -INFINITY})); break;
+    case Kind::not_finite: set_one(random.pick<Exact>({NAN, HUGE_VALL, -HUGE_VALL})); break;
     default: random.fill(group);
   }
 }

@@ -145,7 +145,7 @@ TEST(NotANumber, StaysInItsGroup) {
   Random random(9);
   for (const Types& types : all_types) {
     for (const Norm norm : both_norms) {
-      for (const Exact poison : {Exact{NAN}, Exact{INFINITY}, Exact{-INFINITY}}) {
+      for (const Exact poison : {Exact{NAN}, HUGE_VALL, -HUGE_VALL}) {
         const Problem dense = rows(norm, types, {20, 37}, random);
         for (const Problem& p : {dense, transposed(dense)}) {
           random.fill(p.x);

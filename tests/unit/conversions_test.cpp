@@ -84,6 +84,26 @@ TYPED_TEST(Conversions, RoundAtEveryBoundary) {
   }
 }
 
+// A call whose tensors all have one type converts in a way of its own. With n = 1 or -1, a bias of
+// about half a step puts y below, on and above each tie.
+TYPED_TEST(Conversions, RoundWhereAllTensorsAreAlike) {
+  std::vector<TypeParam> x(65536), weight(x.size()), bias(x.size()), y(x.size());
+  for (const double steps : {0.0, 0.498, 0.5, 0.504}) {
+    for (int bits = 0; bits < 65536; ++bits) {
+      const int magnitude = bits & 0x7fff;
+      const double step = this->magnitude_of(magnitude + 1) - this->magnitude_of(magnitude);
+      x[bits] = TypeParam(bits % 4 < 2 ? 1.0F : -1.0F);
+      weight[bits] = with_bits<TypeParam>(static_cast<std::uint16_t>(bits));
+      bias[bits] = TypeParam(static_cast<float>(steps * step));
+    }
+    nk::LayerNorm<TypeParam>{0}(x, weight, bias, y);
+    for (int bits = 0; bits < 65536; ++bits) {
+      const TypeParam wanted(x[bits] * weight[bits] + bias[bits]);
+      ASSERT_TRUE(std::isnan(wanted) ? std::isnan(y[bits]) : y[bits].bits == wanted.bits) << bits;
+    }
+  }
+}
+
 TYPED_TEST(Conversions, KeepEveryKindOfNan) {
   std::vector<float> values;
   for (const std::uint32_t bits :

@@ -136,7 +136,7 @@ TEST(Recipes, BatchNormInTraining) {
 }
 
 TEST(Recipes, ScaledWeightStandardization) {
-  constexpr Index fan_in = 3 * 3 * 3;
+  constexpr Index fan_in = Index{3} * 3 * 3;
   Problem p = over_axes(Norm::layer, 1, 3, {4, 3, 3, 3}, {4, 1, 1, 1});
   p.bias = Tensor();
   p.epsilon = 1e-12;

@@ -79,7 +79,7 @@ NORMKIT_INLINE void begin_call(Call& call, const Form& form, const Settings& set
   call.executor.run = nullptr;
   call.present = 0;
   NORMKIT_UNROLL
-  for (int which = 0; which < role::all; ++which) call.operand[which].data = nullptr;
+  for (Operand& operand : call.operand) operand.data = nullptr;
 }
 
 template <Family Kind, class T, class X, class Weight, class Bias, class Y> using ForwardSignature =

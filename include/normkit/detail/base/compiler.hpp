@@ -45,6 +45,7 @@
 #define NORMKIT_PRINTF(text, first)
 #define NORMKIT_LIKELY(condition) (condition)
 #endif
+#define NORMKIT_UNLIKELY(condition) (!NORMKIT_LIKELY(!(condition)))
 
 // For the pieces of an inner loop. Debug and scalar builds would only grow from it.
 #if NORMKIT_GNU && !defined(__NO_INLINE__) && (NORMKIT_X86 || NORMKIT_NEON)
@@ -173,8 +174,8 @@ NORMKIT_INLINE void prefetch([[maybe_unused]] const T* base, [[maybe_unused]] In
   if constexpr (!std::is_void_v<T>) {
     const auto address =
         reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(i) * sizeof(T);
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
-                       2);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
   }
 #endif
 }

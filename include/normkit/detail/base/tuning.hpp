@@ -36,9 +36,9 @@ inline constexpr int fewest_batch_rows = 2;
 inline constexpr Index aligned_store_width = 256;
 inline constexpr Index cache_line = 64;
 
-// Outputs bypass the cache from this size on. Below it, input and output can stay in a 32 MiB L3,
-// where the next operator finds them.
-inline constexpr Index streaming_bytes = Index{8} << 20;
+// Outputs bypass the cache once they and the inputs exceed half of a 32 MiB L3. Until then they can
+// stay there, for the next operator to find.
+inline constexpr Index streaming_bytes = Index{16} << 20;
 
 // From this size of x on, rows are requested a little ahead of their sums: by about the latency of
 // memory times one core's bandwidth. Below it they are mostly in cache, and requests only take load
@@ -63,9 +63,11 @@ inline constexpr Index narrow_group = 32;
 inline constexpr Index parallel_elements = Index{1} << 20;
 inline constexpr Index spinning_parallel_elements = Index{1} << 16;
 
-// A task restarts the batches of rows, which stays under a few percent at this size. The most tasks
-// are enough to balance a large machine.
+// A task's first batch is only measured and its last only written, so tasks are small just while
+// there are few of them. The most tasks are enough to balance a large machine.
 inline constexpr Index task_elements = Index{1} << 14;
+inline constexpr Index most_small_tasks = 16;
+inline constexpr Index large_task_elements = Index{1} << 17;
 inline constexpr Index most_tasks = 256;
 
 // Bits. The backward sums parameter gradients in slabs that depend on the shape alone. Each slab

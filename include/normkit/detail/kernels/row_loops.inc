@@ -1,5 +1,5 @@
 // The loops over the elements of contiguous rows. "Usual" rows have their parameters contiguous, no
-// model convention and no rescaling, and get loops without a branch.
+// model convention and no rescaling, and get loops that test for none of these.
 
 // Reduces the measured rows to their sums. Before their first sums, it also opens their groups.
 template <class Real, bool Centred, bool Backward>
@@ -40,7 +40,6 @@ template <class S> class RowKernel {
   static constexpr Index lanes = tuning::lanes;
   static constexpr bool writes_pairs =
       Block<Real>::template comes_in_pairs<typename S::Out> && !quantizes(S::sink);
-  static constexpr Index ahead = tuning::prefetch_bytes / sizeof(typename S::X);
 
   // Writing goes element by element, so tensors that are all alike may share any order of lanes.
   template <class... T>
@@ -86,6 +85,12 @@ template <class S> class RowKernel {
       write_one<true>(writer, i + lanes, Order{}, streaming);
     }
   }
+  static NORMKIT_INLINE void request(const Reader& reader, const Writer& writer, Index i,
+                                     bool streaming) {
+    constexpr Index ahead = tuning::prefetch_bytes / sizeof(typename S::X);
+    reader.prefetch(i + ahead);
+    if (!streaming) prefetch(writer.out, i + ahead);
+  }
   static NORMKIT_INLINE void measure_two(const Reader& reader, RowSums& sums, Index i) {
     reader.template measure<true>(sums, i, LowOfTwo{});
     reader.template measure<true>(sums, i + lanes, HighOfTwo{});
@@ -115,9 +120,9 @@ template <class S> class RowKernel {
         Index i = start;
         for (const Index end = lesser(start + tuning::chunk, steps_end); i < end; i += step) {
           if (NORMKIT_LIKELY(sweep.measures)) {
-            if (!NORMKIT_LIKELY(!job.prefetch)) {
-              reader.prefetch(i + ahead);
-              if constexpr (Usual && sizeof(typename S::X) > 2) reader.prefetch(i + lanes + ahead);
+            if (NORMKIT_UNLIKELY(job.prefetch)) {
+              request(reader, writer, i, streaming);
+              if (Usual && sizeof(typename S::X) > 2) request(reader, writer, i + lanes, streaming);
             }
             if constexpr (Usual) measure_two(reader, sums, i);
             if constexpr (!Usual) reader.template measure<false>(sums, i, Whole{});

@@ -87,7 +87,7 @@ template <class Real, bool Backward> class Along {
     const Nest& elements = work_.plan.elements;
     const Index run = elements.innermost().extent;
     const Index runs = runs_.loop[0].extent;
-    const Index most_lines = lesser<Index>(tuning::lanes, capacity / padded_lanes(run));
+    const auto most_lines = lesser<Index>(tuning::lanes, capacity / padded_lanes(run));
     tiles_.tile.ahead = work_.plan.neighbours.stride[role::x];
     for (Index position = 0; position < work_.plan.geometry.width;) {
       Window window = window_at(elements, position, most);

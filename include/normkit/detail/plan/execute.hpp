@@ -31,9 +31,10 @@ NORMKIT_COLD inline void check_and_plan(const Call& call, Plan& plan, bool has_r
 inline bool should_stream(const Call& call) {
   if (!call.has(role::out) || call.form.sink != Sink::plain) return false;
   const Operand& out = call.operand[role::out];
-  return out.layout->size * out.element_bytes >= tuning::streaming_bytes &&
-         out.data != call.data(role::x) && out.data != call.data(role::other) &&
-         out.data != call.data(role::addend);
+  Index bytes = out.element_bytes + call.operand[role::x].element_bytes;
+  if (call.has(role::other)) bytes += call.operand[role::other].element_bytes;
+  return out.layout->size * bytes > tuning::streaming_bytes && out.data != call.data(role::x) &&
+         out.data != call.data(role::other) && out.data != call.data(role::addend);
 }
 
 template <class Real> NORMKIT_INLINE Job<Real> make_job(const Call& call, const Geometry& geometry,

@@ -26,11 +26,11 @@ template <class Real, bool Backward> class Tiles {
  public:
   using Buffer = typename Stage<Real>::Buffer;
 
-  Tile<Real> tile;
+  Tile<Real> tile{};
   Buffer x_buffer;  // also holds a staged y or dx: the kernels work element by element
 
   Tiles(const Work<Real>& work, const Slab<Real>& slab)
-      : tile{}, work_(work), slab_(slab), stage_{work.call, work.kernels} {}
+      : work_(work), slab_(slab), stage_{work.call, work.kernels} {}
 
   // What the measuring kernels read.
   NORMKIT_NOINLINE void stage_inputs(const Window& window) {

@@ -123,7 +123,9 @@ template <bool Backward, Sink To, class Real> void traverse_all(const Work<Real>
   static constexpr Slab<Real> no_slab{};
   Index shares = 1;
   if (runs_in_parallel(work.call)) {
-    const Index worthwhile = work.call.layout(role::x).size / tuning::task_elements;
+    const Index size = work.call.layout(role::x).size;
+    const Index worthwhile = greater(lesser(size / tuning::task_elements, tuning::most_small_tasks),
+                                     size / tuning::large_task_elements);
     shares = lesser(share_count(lesser(worthwhile, tuning::most_tasks)),
                     units_of<Real>(work.plan).count);
   }

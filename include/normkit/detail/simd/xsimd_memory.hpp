@@ -55,7 +55,7 @@ template <class Real> struct Memory {
     std::memcpy(to, &bytes, lanes);
 #else
     const Words sign = with_bits<Words>(value) & Words(~magnitude_mask<float>);
-    const Vector nudge = with_bits<Vector>(sign | with_bits<Words>(Vector(0x1.fffffep-2F)));
+    const auto nudge = with_bits<Vector>(sign | with_bits<Words>(Vector(0x1.fffffep-2F)));
     xsimd::to_int(value + nudge).store_unaligned(to);
 #endif
   }
