@@ -25,10 +25,10 @@ inline constexpr int most_extra_passes = 6;
 inline constexpr int rows_per_flush = 32;
 
 // Rows are measured in batches, to share one reduction and one square root. A batch is read again
-// to be written, so it should stay in a 32 KiB L1 beside the parameters.
+// to be written; beyond this size the shared work is already negligible, and it only crowds L2.
 inline constexpr Index batch_bytes = 32768;
 
-// Wider rows come back from L2 anyway, so they may as well share that work in pairs.
+// The widest rows still go in pairs, which halves the pauses between batches.
 inline constexpr int fewest_batch_rows = 2;
 
 // From this width on, a short first step aligns the stores of a row to cache lines. In narrower
