@@ -12,6 +12,7 @@
 #include "normkit/detail/kernels/forward_rows.inc"
 #include "normkit/detail/kernels/backward_rows.inc"
 #include "normkit/detail/kernels/row_loops.inc"
+#include "normkit/detail/kernels/tile_parts.inc"
 #include "normkit/detail/kernels/tiles.inc"
 // clang-format on
 
@@ -25,14 +26,16 @@ template <class T, class Real> constexpr void add_conversions(Kernels<Real>& ker
 
 template <class S> constexpr Kernels<typename S::Real> make_kernels() {
   using Real = typename S::Real;
-  using Step = std::conditional_t<S::backward, BackwardStep<Real, S::centred>,
-                                  ForwardStep<Real, S::centred, typename S::X>>;
+  using X = typename S::X;
+  using Half = std::conditional_t<is_tuned && is_half<X> && S::source == Source::plain, X, void>;
+  using Step = std::conditional_t<S::backward, BackwardStep<Real, S::centred, Half>,
+                                  ForwardStep<Real, S::centred, Half, X>>;
   Kernels<Real> kernels{};
   if constexpr (is_tuned) kernels.rows = &RowKernel<S>::run;
   kernels.open = &open_groups<Real, S::backward>;
   kernels.settle = &settle_groups<Real, S::centred, S::backward>;
-  kernels.measure_along = &measure_tile<Real, S::centred, S::backward, false>;
-  kernels.measure_across = &measure_tile<Real, S::centred, S::backward, true>;
+  kernels.measure_along = &measure_tile<Real, S::centred, S::backward, Half, false>;
+  kernels.measure_across = &measure_tile<Real, S::centred, S::backward, Half, true>;
   kernels.write_along = &write_tile<Real, Step, false>;
   kernels.write_across = &write_tile<Real, Step, true>;
   kernels.end_streaming = &end_streaming<Real>;
@@ -47,6 +50,11 @@ template <class S> constexpr Kernels<typename S::Real> make_kernels() {
   add_conversions<typename S::Bias>(kernels, role::bias);
   add_conversions<typename S::Dweight>(kernels, role::dweight);
   add_conversions<typename S::Dbias>(kernels, role::dbias);
+  if constexpr (!std::is_void_v<Half>) {
+    kernels.halves = 1U << role::x |
+                     (std::is_same_v<typename S::Other, X> ? 1U << role::other : 0) |
+                     (std::is_same_v<typename S::Out, X> ? 1U << role::out : 0);
+  }
   if constexpr (S::source != Source::plain) {
     kernels.combine = &combine_tile<Real, S::source, typename S::Side>;
   }

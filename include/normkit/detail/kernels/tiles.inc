@@ -1,82 +1,12 @@
-// The kernels for every layout that is not plain rows. They see only lines of Real, so one
-// instantiation serves all element types, and they sum in the same order as the row loops.
+// The kernels for every layout that is not plain rows. They see lines of Real or of x's
+// type, so one instantiation serves every mix of types. They sum in the same order as the row
+// loops.
 
-// These two request the memory that follows their line, which a later tile will want.
-template <class Real, class T> void widen_line(const void* from, Real* to, int count) {
-  const T* const values = static_cast<const T*>(from);
-  int i = 0;
-  for (; i + tuning::lanes <= count; i += tuning::lanes) {
-    prefetch(values, i + count);
-    Block<Real>::load(values + i).store(to + i);
-  }
-  if (i < count) Block<Real>::load(values + i, count - i).store(to + i, count - i);
-}
-
-template <class Real, class T> void narrow_line(const Real* from, void* to, int count) {
-  T* const values = static_cast<T*>(to);
-  int i = 0;
-  for (; i + tuning::lanes <= count; i += tuning::lanes) {
-    prefetch(values, i + count);
-    Block<Real>::load(from + i).store(values + i);
-  }
-  if (i < count) Block<Real>::load(from + i, count - i).store(values + i, count - i);
-}
-
-template <class Real> void end_streaming() { Memory<float>::end_streaming(); }
-
-// Both are padded to whole blocks.
-template <class Real> void add_lines(Real* to, const Real* from, int count) {
-  using B = Block<Real>;
-  for (int i = 0; i < count; i += tuning::lanes)
-    (B::load(to + i) + B::load(from + i)).store(to + i);
-}
-
-template <class Real> NORMKIT_INLINE Real* place(const Plane<Real>& plane, Index line, Index i) {
-  return plane.data + line * plane.pitch + i;
-}
-
-template <class Real, class Count> NORMKIT_INLINE Block<Real> parameter_at(const Plane<Real>& plane,
-                                                                           Index line, Index i,
-                                                                           Count count) {
-  if (plane.repeats) return Block<Real>::broadcast(*place(plane, line, 0));
-  return Block<Real>::load(place(plane, line, i), count);
-}
-
-// Calls step.at(line, i, count) for the lanes from `begin` to `end` of one line.
-template <class Step>
-NORMKIT_INLINE void walk_line(Step& step, Index line, Index begin, Index end) {
-  Index i = begin;
-  if constexpr (is_tuned) {
-    for (; i + tuning::lanes <= end; i += tuning::lanes) step.at(line, i, Whole{});
-  }
-  for (; i < end; i += tuning::lanes) step.at(line, i, lanes_in(end - i));
-}
-
-// The same for one block of every line.
-template <class Step>
-NORMKIT_INLINE void walk_column(Step& step, Index lines, Index i, Index lanes) {
-  if (is_tuned && i + tuning::lanes <= lanes) {
-    for (Index line = 0; line < lines; ++line) step.at(line, i, Whole{});
-  } else {
-    for (Index line = 0; line < lines; ++line) step.at(line, i, lanes_in(lanes - i));
-  }
-}
-
-template <class Real> struct TileWeight {
-  Plane<Real> plane;
-  bool plus_one;
-
-  template <class Count> NORMKIT_INLINE Block<Real> at(Index line, Index i, Count count) const {
-    Block<Real> weight = parameter_at(plane, line, i, count);
-    return plus_one ? weight + Block<Real>::broadcast(1) : weight;
-  }
-};
-
-template <class Real, bool Centred, bool Backward> struct MeasureStep {
+template <class Real, bool Centred, bool Backward, class Half> struct MeasureStep {
   using B = Block<Real>;
   Gauge<Real, Centred, Backward> gauge;
   Sums<Real, Centred, Backward> sums;
-  Plane<Real> x, dy;
+  TileTensor<Real, Half> x, dy;
   TileWeight<Real> weight;
   Index ahead;
 
@@ -84,19 +14,19 @@ template <class Real, bool Centred, bool Backward> struct MeasureStep {
                                        const GroupBatch<Real>& g) {
     return {decltype(gauge)::template of<false>(g, 0),
             decltype(sums)::zero(),
-            tile.plane[role::x],
-            tile.plane[role::other],
+            {tile.plane[role::x]},
+            {tile.plane[role::other]},
             {tile.plane[role::weight], job.one_plus_weight},
             tile.ahead};
   }
   template <class Count> NORMKIT_INLINE void at(Index line, Index i, Count count) {
     if (ahead != 0) {
-      prefetch(place(x, line, i), ahead);
-      if constexpr (Backward) prefetch(place(dy, line, i), ahead);
+      x.request(line, i, ahead);
+      if constexpr (Backward) dy.request(line, i, ahead);
     }
-    B value = B::load(place(x, line, i), count);
+    B value = x.load(line, i, count);
     if constexpr (Backward) {
-      gauge.add(sums, value, B::load(place(dy, line, i), count), weight.at(line, i, count), count);
+      gauge.add(sums, value, dy.load(line, i, count), weight.at(line, i, count), count);
     } else {
       gauge.add(sums, value, count);
     }
@@ -105,13 +35,13 @@ template <class Real, bool Centred, bool Backward> struct MeasureStep {
 
 // Along a group, the tile holds consecutive chunks from element `start` on. Across groups, its
 // lines are the elements that one lane of a block would meet in that chunk.
-template <class Real, bool Centred, bool Backward, bool Across>
+template <class Real, bool Centred, bool Backward, class Half, bool Across>
 void measure_tile(const Job<Real>& job, const Tile<Real>& tile, const GroupBatch<Real>& g,
                   Totals<Real>& totals, Totals<Real>& errors, Index start) {
   constexpr int stride = Across ? tuning::lanes : tuning::chunk;
   const Index lines = tile.lines;
   const Index lanes = tile.lanes;
-  auto step = MeasureStep<Real, Centred, Backward>::of(job, tile, g);
+  auto step = MeasureStep<Real, Centred, Backward, Half>::of(job, tile, g);
   for (Index i = 0; i < lanes; i += stride) {
     const Index lane = Across ? i : 0;
     step.sums = step.sums.zero();
@@ -126,10 +56,11 @@ void measure_tile(const Job<Real>& job, const Tile<Real>& tile, const GroupBatch
   }
 }
 
-template <class Real, bool Centred, class Rounded> struct ForwardStep {
+template <class Real, bool Centred, class Half, class Rounded> struct ForwardStep {
   using B = Block<Real>;
   Normalizer<Real, Centred> normalizer;
-  Plane<Real> x, y, bias;
+  TileTensor<Real, Half> x, y;
+  Plane<Real> bias;
   TileWeight<Real> weight;
   Index ahead;
   bool streaming;
@@ -138,8 +69,8 @@ template <class Real, bool Centred, class Rounded> struct ForwardStep {
   static NORMKIT_INLINE ForwardStep of(const Job<Real>& job, const Tile<Real>& tile,
                                        const GroupBatch<Real>& g) {
     return {decltype(normalizer)::template of<false>(g, 0),
-            tile.plane[role::x],
-            tile.plane[role::out],
+            {tile.plane[role::x]},
+            {tile.plane[role::out]},
             tile.plane[role::bias],
             {tile.plane[role::weight], job.one_plus_weight},
             tile.ahead,
@@ -150,13 +81,12 @@ template <class Real, bool Centred, class Rounded> struct ForwardStep {
     normalizer = normalizer.template of<true>(g, lane);
   }
   template <class Count> NORMKIT_INLINE B normalized(Index line, Index i, Count count) const {
-    prefetch(place(x, line, i), ahead);
-    return normalizer.template apply<false>(B::load(place(x, line, i), count));
+    x.request(line, i, ahead);
+    return normalizer.template apply<false>(x.load(line, i, count));
   }
   template <class Count> NORMKIT_INLINE void write(Index line, Index i, Count count, const B& n,
                                                    const B& scale, const B& offset) const {
-    if (!streaming) prefetch(place(y, line, i), ahead);
-    (Centred ? n.fma(scale, offset) : n * scale).store(place(y, line, i), count, streaming);
+    y.store(line, i, Centred ? n.fma(scale, offset) : n * scale, count, ahead, streaming);
   }
   template <class Count> NORMKIT_INLINE void at(Index line, Index i, Count count) const {
     B n = normalized(line, i, count);
@@ -178,11 +108,12 @@ template <class Real, bool Centred, class Rounded> struct ForwardStep {
   }
 };
 
-template <class Real, bool Centred> struct BackwardStep {
+template <class Real, bool Centred, class Half> struct BackwardStep {
   using B = Block<Real>;
   Normalizer<Real, Centred> normalizer;
   Projector<Real, Centred> projector;
-  Plane<Real> x, dy, addend, dx, dresidual, dweight, dbias;
+  TileTensor<Real, Half> x, dy, dx;
+  Plane<Real> addend, dresidual, dweight, dbias;
   TileWeight<Real> weight;
   Index ahead;
   bool streaming;
@@ -192,10 +123,10 @@ template <class Real, bool Centred> struct BackwardStep {
                                         const GroupBatch<Real>& g) {
     return {decltype(normalizer)::template of<false>(g, 0),
             decltype(projector)::template of<false>(g, 0),
-            tile.plane[role::x],
-            tile.plane[role::other],
+            {tile.plane[role::x]},
+            {tile.plane[role::other]},
+            {tile.plane[role::out]},
             tile.plane[role::addend],
-            tile.plane[role::out],
             tile.plane[role::side],
             tile.plane[role::dweight],
             tile.plane[role::dbias],
@@ -209,10 +140,10 @@ template <class Real, bool Centred> struct BackwardStep {
     projector = projector.template of<true>(g, lane);
   }
   template <class Count> NORMKIT_INLINE void at(Index line, Index i, Count count) const {
-    prefetch(place(x, line, i), ahead);
-    prefetch(place(dy, line, i), ahead);
-    B upstream = B::load(place(dy, line, i), count);
-    B n = normalizer.template apply<false>(B::load(place(x, line, i), count)).first(count);
+    x.request(line, i, ahead);
+    dy.request(line, i, ahead);
+    B upstream = dy.load(line, i, count);
+    B n = normalizer.template apply<false>(x.load(line, i, count)).first(count);
     B gradient = projector.template apply<false>(n, upstream, weight.at(line, i, count));
     gradient = addend.data == nullptr
                    ? gradient * projector.factor
@@ -225,10 +156,7 @@ template <class Real, bool Centred> struct BackwardStep {
       Real* const sum = place(dbias, line, dbias.repeats ? 0 : i);
       (upstream + B::load(sum)).store(sum);
     }
-    if (dx.data != nullptr) {
-      if (!streaming) prefetch(place(dx, line, i), ahead);
-      gradient.store(place(dx, line, i), count, streaming);
-    }
+    if (dx.plane.data != nullptr) dx.store(line, i, gradient, count, ahead, streaming);
     if (dresidual.data != nullptr) {
       (gradient * B::broadcast(alpha)).store(place(dresidual, line, i), count);
     }
@@ -237,7 +165,7 @@ template <class Real, bool Centred> struct BackwardStep {
   // The common case, where each line has one weight, and its gradients can stay in registers.
   NORMKIT_INLINE bool has_plain_lines() const {
     return weight.plane.repeats && (dweight.data == nullptr || dweight.repeats) &&
-           (dbias.data == nullptr || dbias.repeats) && dx.data != nullptr &&
+           (dbias.data == nullptr || dbias.repeats) && dx.plane.data != nullptr &&
            addend.data == nullptr && dresidual.data == nullptr;
   }
   NORMKIT_INLINE void plain_line(Index line, Index end) const {
@@ -245,15 +173,14 @@ template <class Real, bool Centred> struct BackwardStep {
     B weight_sum = B::broadcast(0);
     B bias_sum = weight_sum;
     for (Index i = 0; i < end; i += tuning::lanes) {
-      prefetch(place(x, line, i), ahead);
-      prefetch(place(dy, line, i), ahead);
-      if (!streaming) prefetch(place(dx, line, i), ahead);
-      B upstream = B::load(place(dy, line, i));
-      B n = normalizer.template apply<false>(B::load(place(x, line, i)));
+      x.request(line, i, ahead);
+      dy.request(line, i, ahead);
+      B upstream = dy.load(line, i, Whole{});
+      B n = normalizer.template apply<false>(x.load(line, i, Whole{}));
       weight_sum = upstream.fma(n, weight_sum);
       if constexpr (Centred) bias_sum = upstream + bias_sum;
-      (projector.template apply<false>(n, upstream, scale) * projector.factor)
-          .store(place(dx, line, i), Whole{}, streaming);
+      B gradient = projector.template apply<false>(n, upstream, scale) * projector.factor;
+      dx.store(line, i, gradient, Whole{}, ahead, streaming);
     }
     if (dweight.data != nullptr) weight_sum.store(place(dweight, line, 0));
     if (Centred && dbias.data != nullptr) bias_sum.store(place(dbias, line, 0));

@@ -172,11 +172,12 @@ template <class Real> struct Rows {
   }
 };
 
-// Up to 16 contiguous lines of Real: a tensor's own memory, or a converted copy.
+// Up to 16 contiguous lines: a tensor's own memory, or a copy converted to Real.
 template <class Real> struct Plane {
   Real* data;
   Index pitch;
-  bool repeats;  // one value (for a gradient, one block of sums) serves a whole line
+  bool repeats;         // one value (for a gradient, one block of sums) serves a whole line
+  bool halves = false;  // `data` really points to 16-bit elements of x's type
 };
 
 // "Along" a group, a tile is one line of it. "Across" groups, each lane is a group of its own.
@@ -211,6 +212,7 @@ template <class Real> struct Kernels {
   void (*sum_blocks)(const Real* blocks, int count, Real* results);
   void (*widen[role::tensors])(const void* from, Real* to, int count);
   void (*narrow[role::tensors])(const Real* from, void* to, int count);
+  unsigned halves;  // a bit for each 16-bit tensor that the tile kernels can convert themselves
 
   void (*combine)(const Job<Real>&, const Tile<Real>&);  // a fused source
 

@@ -1,5 +1,5 @@
-// Presents part of a tensor to the tile kernels as contiguous lines of Real: in place where it
-// already is that, and otherwise gathered and converted into a buffer.
+// Presents part of a tensor to the tile kernels as contiguous lines: in place where they
+// can read it, and otherwise gathered and converted into a buffer.
 #pragma once
 
 #include "normkit/detail/plan/loops.hpp"
@@ -108,9 +108,11 @@ template <class Real> struct Stage {
     if (!call.has(which)) return {nullptr, 0, false};
     const bool repeats = which >= role::weight && window.repeats_along_lines(which);
     const bool contiguous = window.step(which) == 1 && window.run_length(which) == window.lanes;
-    if (kernels.widen[which] == nullptr && window.has_even_lines() && (repeats || contiguous)) {
+    const bool halves = ((kernels.halves >> which) & 1U) != 0;
+    if ((kernels.widen[which] == nullptr || halves) && window.has_even_lines() &&
+        (repeats || contiguous)) {
       return {static_cast<Real*>(static_cast<void*>(address(which, window.line_offset(which, 0)))),
-              window.pitch(which), repeats};
+              window.pitch(which), repeats, halves};
     }
     const bool one_line =
         window.has_even_lines() && window.pitch(which) == 0 && which >= role::weight;
