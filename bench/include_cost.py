@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-TURNS = 9
+TURNS = 15
 BASELINE = """
 #include <xsimd/xsimd.hpp>
 #ifdef __x86_64__
@@ -67,9 +67,10 @@ def main() -> None:
         size = code_bytes(output)
     baseline = statistics.median(turn[0] for turn in turns)
     call = statistics.median(turn[1] for turn in turns)
+    ratio = statistics.median(turn[1] / turn[0] for turn in turns)
     print(f"xsimd and immintrin.h alone: {baseline:.2f} s")
     print(
-        f"one LayerNorm call: {call:.2f} s ({call / baseline:.2f}x), {size / 1000:.1f} KB of code"
+        f"one LayerNorm call: {call:.2f} s ({ratio:.2f}x), {size / 1000:.1f} KB of code"
     )
 
 

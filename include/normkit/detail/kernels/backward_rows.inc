@@ -122,25 +122,21 @@ template <class S> struct BackwardRows {
   }
   template <bool Usual>
   NORMKIT_INLINE Writer writer(Index row, const GroupBatch<Real>& g, int lane) const {
-    Reader from = reader<Usual>(row, lane);
     auto* const dx = Usual || rows.data[role::out] != nullptr
                          ? rows.template at<typename S::Out>(role::out, row)
                          : nullptr;
     auto* const dresidual = rows.template at<typename S::Side>(role::side, row);
-    auto normalizer = Normalizer<Real, S::centred>::template of<false>(g, lane);
-    auto projector = Projector<Real, S::centred>::template of<false>(g, lane);
-    if constexpr (Usual)
-      projector.factor = normalizer.slope;  // the same value: this saves a register
-    return {from,
-            normalizer,
-            projector,
+    return {reader<Usual>(row, lane),
+            Normalizer<Real, S::centred>::template of<false>(g, lane),
+            Projector<Real, S::centred>::template of<false, Usual>(g, lane),
             rows.template at<typename S::Addend>(role::addend, row),
             dx,
             dresidual,
             Dweight::of(job, rows, role::dweight),
             Dbias::of(job, rows, role::dbias),
             B::broadcast(job.alpha),
-            streams_beside(dresidual, dx, from.x, from.dy)};
+            streams_beside(dresidual, dx, rows.template at<typename S::X>(role::x, row),
+                           rows.template at<typename S::Other>(role::other, row))};
   }
 
   NORMKIT_INLINE void finish_rows(Index, int, int) const {}

@@ -115,11 +115,13 @@ template <class Real, bool Centred> struct Projector {
   using G = GroupBatch<Real>;
   B gain, gradient_mean, minus_projection, factor;
 
-  template <bool Across> static NORMKIT_INLINE Projector of(const G& g, Index lane) {
+  // A usual group's factor is its slope, and reading it from there saves a register.
+  template <bool Across, bool Usual = false>
+  static NORMKIT_INLINE Projector of(const G& g, Index lane) {
     B gain = coefficient<Across>(g, G::gain, lane);
     return {gain, Centred ? coefficient<Across>(g, G::gradient_mean, lane) : gain,
             coefficient<Across>(g, G::minus_projection, lane),
-            coefficient<Across>(g, G::factor, lane)};
+            coefficient<Across>(g, Usual ? G::slope : G::factor, lane)};
   }
   template <bool Usual> NORMKIT_INLINE B apply(const B& n, const B& dy, const B& weight) const {
     B g = (Usual ? dy : dy * gain) * weight;
