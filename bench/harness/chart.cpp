@@ -89,12 +89,12 @@ std::string chart(const std::vector<Cell>& cells) {
       "font-size='11'>\n",
       2 * panel_width, height);
   svg += box(0, 0, 2 * panel_width, height, "white") + legend;
-  svg += label(
-      16, 22,
-      format("Throughput in %s on %d thread%s. Higher is better; each shape has its own scale.",
-             dtype_names[static_cast<int>(first.dtype)].c_str(), first.threads,
-             first.threads > 1 ? "s" : ""),
-      "font-size='14'");
+  svg += label(16, 22,
+               format("Throughput in %s on %d thread%s. Higher is better. Each shape is scaled to "
+                      "its tallest bar.",
+                      dtype_names[static_cast<int>(first.dtype)].c_str(), first.threads,
+                      first.threads > 1 ? "s" : ""),
+               "font-size='14'");
   int position = 0;
   for (const auto& [op, members] : panels) {
     const int row = position / 2;

@@ -47,6 +47,13 @@ double seconds_for(const Run& run) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
+// Leaves touched pages with the allocator, where a peer's outputs and temporaries will find them.
+void warm_heap(const Job& job) {
+  const std::vector<char> pages(std::min(12 * job.size() * Index{sizeof(float)}, Index{2} << 30),
+                                1);
+  benchmark::DoNotOptimize(pages.data());
+}
+
 bool takes_part(const Contender& contender, const Method& method) {
   if (method.only.empty()) return contender.kind != Kind::variant || method.variants;
   return contender.kind == Kind::ours ||
@@ -88,6 +95,7 @@ const Timing* Cell::fastest(Kind kind) const {
 
 Cell measure(Job job, const Method& method) {
   const Data data(job, method.misalignment);
+  warm_heap(job);
   Cell cell{job, {}};
   std::vector<Run> runs;
   for (const Contender& contender : contenders()) {
