@@ -69,9 +69,7 @@ def main() -> None:
     call = statistics.median(turn[1] for turn in turns)
     ratio = statistics.median(turn[1] / turn[0] for turn in turns)
     print(f"xsimd and immintrin.h alone: {baseline:.2f} s")
-    print(
-        f"one LayerNorm call: {call:.2f} s ({ratio:.2f}x), {size / 1000:.1f} KB of code"
-    )
+    print(f"one LayerNorm call: {call:.2f} s ({ratio:.2f}x), {size / 1000:.1f} KB of code")
 
 
 if __name__ == "__main__":
