@@ -1,5 +1,5 @@
-// What the row loops do to a row in the backward. One sweep gathers the statistics and both
-// gradient sums; the next writes dx and adds to the parameter gradients.
+// What the row loops do to a row in the backward. The reader gathers the statistics and both
+// gradient sums; the writer forms dx and adds to the parameter gradients.
 
 // dweight or dbias. `Usual` promises that it is absent by type, or has a partial row.
 template <class Real, class T> struct RowGradient {

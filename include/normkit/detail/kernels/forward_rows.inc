@@ -10,9 +10,9 @@ template <class S> struct ForwardRows {
   using Out = std::conditional_t<quantizes, float, typename S::Out>;
 
   static_assert(tuning::batch_bytes / 4 <= tuning::stash_elements, "a batch must fit the stash");
-  // The gate keeps a whole batch, and the quantizer needs a whole row at once.
   static constexpr bool stashes = RowSource<S>::stashes;
 
+  // The gate keeps a whole batch, and the quantizer needs a whole row at once.
   struct Scratch {
     alignas(tuning::cache_line) Real source[stashes ? tuning::stash_elements : 1];
     alignas(tuning::cache_line) float sink[quantizes ? tuning::stash_elements : 1];
@@ -78,9 +78,7 @@ template <class S> struct ForwardRows {
   }
   // Short rows are quantized a batch at a time, and long ones one by one.
   NORMKIT_INLINE Index sink_pitch() const {
-    return rows.width < tuning::aligned_store_width
-               ? divide_up(rows.width, tuning::lanes) * tuning::lanes
-               : 0;
+    return rows.width < tuning::aligned_store_width ? padded_lanes(rows.width) : 0;
   }
   NORMKIT_INLINE RowSource<S> source(Index row, int lane) const {
     Real* const stash = scratch.source + (stashes ? lane * rows.width : 0);

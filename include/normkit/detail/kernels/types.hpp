@@ -68,6 +68,8 @@ inline constexpr int q8_0_bytes = 34;
 
 inline namespace NORMKIT_BUILD {
 
+inline Index padded_lanes(Index lanes) { return divide_up(lanes, tuning::lanes) * tuning::lanes; }
+
 // A group's sums, over d = x * scale - pivot and g = dy * gain * weight.
 namespace term {
 enum : int { squares, values, products, gradients, count };

@@ -41,8 +41,7 @@ template <class Real> class GradientScratch {
  private:
   // With room for whole blocks to run past the end, from any start within a cache line.
   static std::size_t padded(Index count, std::size_t element_bytes) {
-    return static_cast<std::size_t>((divide_up(count, tuning::lanes) + 2) * tuning::lanes) *
-           element_bytes;
+    return static_cast<std::size_t>(padded_lanes(count) + Index{2} * tuning::lanes) * element_bytes;
   }
   char* start(Index index) const {
     const auto skipped = (0 - reinterpret_cast<std::uintptr_t>(memory_)) % tuning::cache_line;

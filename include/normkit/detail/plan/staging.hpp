@@ -45,8 +45,6 @@ struct Window {
   }
 };
 
-inline Index padded_lanes(Index lanes) { return divide_up(lanes, tuning::lanes) * tuning::lanes; }
-
 NORMKIT_NOINLINE inline void copy_elements(const char* from, Index from_step, char* to,
                                            Index to_step, int count, Index bytes) {
   if (from_step == 1 && to_step == 1) {
