@@ -9,7 +9,7 @@ cd "$work"
 # conda-forge's xsimd and Eigen, which ./dev test --all installs. Debian's are the usual ones.
 newest=$root/build/newest
 declare -A dependencies=(
-  [debian]="-isystem /usr/include/eigen3"
+  [debian]="-isystem /usr/include/eigen3 -idirafter /usr/include"
   [newest]="-isystem $newest/include -isystem $newest/include/eigen3"
 )
 

@@ -60,7 +60,8 @@
 #define NORMKIT_UNROLL
 #endif
 
-// Functions between BEGIN and END are compiled for the given CPU features.
+// Functions between BEGIN and END are compiled for the given CPU features. Open NORMKIT_BUILD
+// before BEGIN: g++ 14 defines the features' macros in between, which would change its name.
 #define NORMKIT_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #if defined(__clang__)
 #define NORMKIT_BEGIN_TARGET(features) \

@@ -6,10 +6,10 @@
 #if NORMKIT_STEP_AVX2 || NORMKIT_NATIVE_BITS == 256
 #include <immintrin.h>
 
-NORMKIT_BEGIN_TARGET(NORMKIT_AVX2_FEATURES)
 namespace normkit::detail {
 inline namespace NORMKIT_BUILD {
 namespace avx2 {
+NORMKIT_BEGIN_TARGET(NORMKIT_AVX2_FEATURES)
 
 inline constexpr int register_bytes = 32;
 using Integers = __m256i;
@@ -224,8 +224,8 @@ template <> struct Memory<double> {
 
 #include "normkit/detail/simd/x86_math.inc"
 
+NORMKIT_END_TARGET
 }  // namespace avx2
 }  // namespace NORMKIT_BUILD
 }  // namespace normkit::detail
-NORMKIT_END_TARGET
 #endif

@@ -6,10 +6,10 @@
 #if NORMKIT_STEP_AVX512 || NORMKIT_NATIVE_BITS == 512
 #include <immintrin.h>
 
-NORMKIT_BEGIN_TARGET(NORMKIT_AVX512_FEATURES)
 namespace normkit::detail {
 inline namespace NORMKIT_BUILD {
 namespace avx512 {
+NORMKIT_BEGIN_TARGET(NORMKIT_AVX512_FEATURES)
 
 inline constexpr int register_bytes = 64;
 using Integers = __m512i;
@@ -201,8 +201,8 @@ template <> struct Memory<double> {
 
 #include "normkit/detail/simd/x86_math.inc"
 
+NORMKIT_END_TARGET
 }  // namespace avx512
 }  // namespace NORMKIT_BUILD
 }  // namespace normkit::detail
-NORMKIT_END_TARGET
 #endif
