@@ -33,6 +33,10 @@ foreach(backend native avx2 avx512 avx512_bf16)
   set_tests_properties(unit.${backend} PROPERTIES ENVIRONMENT NORMKIT_TEST_BACKEND=${backend} SKIP_RETURN_CODE 77)
 endforeach()
 
+add_executable(normkit_release_0_1 programs/release_0_1.cpp)
+target_link_libraries(normkit_release_0_1 PRIVATE normkit::eigen normkit::openmp Threads::Threads)
+add_test(NAME release_0_1 COMMAND normkit_release_0_1)
+
 # For ./dev lint: the whole interface under strict warnings, and the matrix's other programs.
 add_library(normkit_strict OBJECT EXCLUDE_FROM_ALL programs/guest.cpp)
 target_link_libraries(normkit_strict PRIVATE normkit::eigen normkit::openmp)
