@@ -28,7 +28,7 @@ foreach(name accuracy cases errors large properties threads)
   set_source_files_properties(unit/${name}_test.cpp PROPERTIES UNITY_GROUP through_problems)
 endforeach()
 
-foreach(backend native avx2 avx512 avx512_bf16)
+foreach(backend portable avx2 avx512)
   add_test(NAME unit.${backend} COMMAND normkit_tests --gtest_brief=1)
   set_tests_properties(unit.${backend} PROPERTIES ENVIRONMENT NORMKIT_TEST_BACKEND=${backend} SKIP_RETURN_CODE 77)
 endforeach()

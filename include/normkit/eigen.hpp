@@ -41,11 +41,12 @@ auto view(Object&& object) {
 template <class Matrix, class Bias, class Out>
 detail::ProductSink<Matrix, Bias, Out> linear(Matrix&& matrix, Bias&& bias, Out&& out) {
   if constexpr (std::is_reference_v<Out>) {
-    return {static_cast<Matrix&&>(matrix),
+    return {{},
+            static_cast<Matrix&&>(matrix),
             static_cast<Bias&&>(bias),
             {out, 0, 0, out.rows(), out.cols()}};
   } else {
-    return {static_cast<Matrix&&>(matrix), static_cast<Bias&&>(bias), static_cast<Out&&>(out)};
+    return {{}, static_cast<Matrix&&>(matrix), static_cast<Bias&&>(bias), static_cast<Out&&>(out)};
   }
 }
 

@@ -1,36 +1,42 @@
 // Sources, which stand in x's place in a forward call, and sinks, which stand in y's.
 #pragma once
 
-#include "normkit/detail/api/arguments.hpp"
+#include "normkit/detail/vocabulary/arguments.hpp"
 
 namespace normkit {
 
 /// 32 values with one scale, in the layout of ggml's block_q8_0: y[i] is near scale * values[i].
 struct BlockQ8_0 {
   float16 scale;
-  std::int8_t values[detail::q8_0_values];
+  std::int8_t values[32];
 };
-static_assert(sizeof(BlockQ8_0) == detail::q8_0_bytes);
+static_assert(sizeof(BlockQ8_0) == 34);
 
 namespace detail {
 
-template <Source From, class X, class Other, class Sum> struct FusedSource {
+template <class X, class Residual, class Sum> struct AddSource : Fusion {
   X x;
-  Other other;
+  Residual residual;
   Sum sum;
   double factor;
 
   /// DeepNorm: the sum becomes a * residual + x.
-  [[nodiscard]] NORMKIT_NO_SYMBOL FusedSource alpha(double a) const {
-    static_assert(From == Source::add, "normkit: only nk::add has an alpha.");
-    return {x, other, sum, a};
+  [[nodiscard]] NORMKIT_NO_SYMBOL AddSource alpha(double a) const {
+    return {{}, x, residual, sum, a};
   }
 };
 
-template <Sink To, class Values, class Packed> struct QuantizedSink {
-  Values values;
-  Packed packed;
+template <class X, class Z> struct GateSource : Fusion {
+  X x;
+  Z z;
 };
+
+template <class Values, class Scales> struct Int8Sink : Fusion {
+  Values values;
+  Scales scales;
+};
+
+template <class Blocks> struct Q8Sink : Fusion { Blocks blocks; };
 
 }  // namespace detail
 
@@ -39,42 +45,39 @@ inline namespace NORMKIT_BUILD {
 /// Normalizes residual + x, formed in fp32 and rounded to the type of `sum`, where it is stored.
 /// With `none` for `sum` it stays in fp32 and is not stored. y has the bits of a plain call on it.
 template <class X, class Residual, class Sum>
-detail::FusedSource<detail::Source::add, detail::Held<X>, detail::Held<Residual>, detail::Held<Sum>>
-add(X&& x, Residual&& residual, Sum&& sum) {
+detail::AddSource<detail::Held<X>, detail::Held<Residual>, detail::Held<Sum>> add(
+    X&& x, Residual&& residual, Sum&& sum) {
   static_assert(detail::is_always_present<Residual>, "normkit: nk::add needs a residual tensor.");
   static_assert(
       detail::is_always_present<Sum> || std::is_void_v<detail::ElementOf<Sum>>,
       "normkit: the sum of nk::add decides the rounding, so it cannot be a std::optional.");
-  return {detail::hold(x), detail::hold(residual), detail::hold(sum), 1};
+  return {{}, detail::hold(x), detail::hold(residual), detail::hold(sum), 1};
 }
 
 /// Normalizes x * silu(z), formed in fp32: the gate of Mamba-2.
 template <class X, class Z>
-detail::FusedSource<detail::Source::gate, detail::Held<X>, detail::Held<Z>, None> silu_gate(X&& x,
-                                                                                            Z&& z) {
+detail::GateSource<detail::Held<X>, detail::Held<Z>> silu_gate(X&& x, Z&& z) {
   static_assert(detail::is_always_present<Z>, "normkit: nk::silu_gate needs a tensor z.");
-  return {detail::hold(x), detail::hold(z), none, 1};
+  return {{}, detail::hold(x), detail::hold(z)};
 }
 
 /// Writes y as std::int8_t `values` of x's shape, with one float in `scales` for each row:
 /// scale = max |y| / 127 and value = round(y / scale). A row of zeros gets the scale 0 and a NaN
 /// row the scale NaN; both get values of 0. The norm must be over the last axis.
 template <class Values, class Scales>
-detail::QuantizedSink<detail::Sink::int8, detail::Held<Values>, detail::Held<Scales>> quantize_int8(
-    Values&& values, Scales&& scales) {
+detail::Int8Sink<detail::Held<Values>, detail::Held<Scales>> quantize_int8(Values&& values,
+                                                                           Scales&& scales) {
   static_assert(std::is_same_v<detail::Held<Values>, View<std::int8_t>>,
                 "normkit: the values of quantize_int8 must be writable std::int8_t.");
-  return {detail::hold(values), detail::hold(scales)};
+  return {{}, detail::hold(values), detail::hold(scales)};
 }
 
 /// The same with one scale for every 32 values. `blocks` is dense, with x.size() / 32 elements, and
 /// gets the bytes that ggml's reference quantizer makes of the fp32 y. 32 must divide the width.
-template <class Blocks>
-detail::QuantizedSink<detail::Sink::q8_0, None, detail::Held<Blocks>> quantize_q8_0(
-    Blocks&& blocks) {
+template <class Blocks> detail::Q8Sink<detail::Held<Blocks>> quantize_q8_0(Blocks&& blocks) {
   static_assert(std::is_same_v<detail::Held<Blocks>, View<BlockQ8_0>>,
                 "normkit: the blocks of quantize_q8_0 must be writable nk::BlockQ8_0.");
-  return {none, detail::hold(blocks)};
+  return {{}, detail::hold(blocks)};
 }
 
 }  // namespace NORMKIT_BUILD

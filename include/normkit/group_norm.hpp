@@ -1,7 +1,7 @@
 // GroupNorm and its backward.
 #pragma once
 
-#include "normkit/detail/api/functor.hpp"
+#include "normkit/detail/call/functor.hpp"
 
 namespace normkit {
 
@@ -22,8 +22,9 @@ template <class T, int ChannelAxis = 1> class GroupNorm
   /// `none`. Options: stats(mean, rstd), each with batch * groups elements, and on.
   template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
   void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y, const Options&... options) const {
-    detail::call_forward<detail::Family::group, T>(this->settings(), x, weight, bias, y,
-                                                   options...);
+    detail::call_forward<detail::Family::group, T, -1>(this->settings(), detail::hold(x),
+                                                       detail::hold(weight), detail::hold(bias),
+                                                       detail::hold(y), options...);
   }
 
   /// The backward with the same settings.
@@ -48,8 +49,9 @@ template <class T, int ChannelAxis> class GroupNormBackward
             class = detail::Build>
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight, Dbias&& dbias,
                   const Options&... options) const {
-    detail::call_backward<detail::Family::group, T>(this->settings(), dy, x, weight, dx, dweight,
-                                                    dbias, options...);
+    detail::call_backward<detail::Family::group, T, -1>(
+        this->settings(), detail::hold(dy), detail::hold(x), detail::hold(weight), detail::hold(dx),
+        detail::hold(dweight), detail::hold(dbias), options...);
   }
 };
 

@@ -1,7 +1,7 @@
 // LayerNorm and its backward.
 #pragma once
 
-#include "normkit/detail/api/functor.hpp"
+#include "normkit/detail/call/functor.hpp"
 
 namespace normkit {
 
@@ -25,9 +25,11 @@ template <class T, int First = -1, int Last = First> class LayerNorm
   /// `weight` and `bias` have the shape of the normalized axes, or x's rank with 1 wherever they
   /// repeat, or are `none`. y may be the same view as x. Options: stats(mean, rstd), on.
   template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
-  void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y, const Options&... options) const {
-    detail::call_forward<detail::Family::layer, T>(this->settings(), x, weight, bias, y,
-                                                   options...);
+  NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y,
+                                 const Options&... options) const {
+    detail::call_forward<detail::Family::layer, T, Last>(this->settings(), detail::hold(x),
+                                                         detail::hold(weight), detail::hold(bias),
+                                                         detail::hold(y), options...);
   }
 
   /// The backward with the same settings.
@@ -56,8 +58,9 @@ template <class T, int First, int Last> class LayerNormBackward
             class = detail::Build>
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight, Dbias&& dbias,
                   const Options&... options) const {
-    detail::call_backward<detail::Family::layer, T>(this->settings(), dy, x, weight, dx, dweight,
-                                                    dbias, options...);
+    detail::call_backward<detail::Family::layer, T, Last>(
+        this->settings(), detail::hold(dy), detail::hold(x), detail::hold(weight), detail::hold(dx),
+        detail::hold(dweight), detail::hold(dbias), options...);
   }
 };
 

@@ -1,10 +1,18 @@
 // The trailing options of a call. They may come in any order.
 #pragma once
 
-#include "normkit/detail/api/arguments.hpp"
+#include "normkit/detail/vocabulary/arguments.hpp"
 
 namespace normkit {
 namespace detail {
+
+// What an executor is given to call.
+struct Task {
+  void (*run)(const void* work, std::size_t index);
+  const void* work;
+
+  NORMKIT_NO_SYMBOL void operator()(std::size_t index) const noexcept { run(work, index); }
+};
 
 template <class Mean, class Rstd> struct StatsOption {
   Mean mean;

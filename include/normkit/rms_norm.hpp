@@ -1,7 +1,7 @@
 // RMSNorm and its backward.
 #pragma once
 
-#include "normkit/detail/api/functor.hpp"
+#include "normkit/detail/call/functor.hpp"
 
 namespace normkit {
 
@@ -21,8 +21,9 @@ template <class T, int First = -1, int Last = First> class RMSNorm
 
   /// `weight` is shaped as LayerNorm's. Options: stats(rstd), on.
   template <class X, class Weight, class Y, class... Options, class = detail::Build>
-  void operator()(X&& x, Weight&& weight, Y&& y, const Options&... options) const {
-    detail::call_forward<detail::Family::rms, T>(this->settings(), x, weight, none, y, options...);
+  NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Y&& y, const Options&... options) const {
+    detail::call_forward<detail::Family::rms, T, Last>(
+        this->settings(), detail::hold(x), detail::hold(weight), none, detail::hold(y), options...);
   }
 
   /// The backward with the same settings.
@@ -50,8 +51,9 @@ template <class T, int First, int Last> class RMSNormBackward
             class = detail::Build>
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight,
                   const Options&... options) const {
-    detail::call_backward<detail::Family::rms, T>(this->settings(), dy, x, weight, dx, dweight,
-                                                  none, options...);
+    detail::call_backward<detail::Family::rms, T, Last>(
+        this->settings(), detail::hold(dy), detail::hold(x), detail::hold(weight), detail::hold(dx),
+        detail::hold(dweight), none, options...);
   }
 };
 

@@ -1,7 +1,7 @@
 // ScaleNorm and its backward.
 #pragma once
 
-#include "normkit/detail/api/functor.hpp"
+#include "normkit/detail/call/functor.hpp"
 
 namespace normkit {
 namespace detail {
@@ -45,10 +45,10 @@ template <class T, int First = -1, int Last = First> class ScaleNorm
 
   /// `gain` is a number, a tensor with one element, or `none`. Options: stats(rstd), on.
   template <class X, class Gain, class Y, class... Options, class = detail::Build>
-  void operator()(X&& x, Gain&& gain, Y&& y, const Options&... options) const {
+  NORMKIT_INLINE void operator()(X&& x, Gain&& gain, Y&& y, const Options&... options) const {
     const auto& tensor = detail::gain_tensor<T>(gain);
-    detail::call_forward<detail::Family::scale, T>(this->settings(), x, tensor, none, y,
-                                                   options...);
+    detail::call_forward<detail::Family::scale, T, Last>(
+        this->settings(), detail::hold(x), detail::hold(tensor), none, detail::hold(y), options...);
   }
 
   /// The backward with the same settings.
@@ -77,8 +77,9 @@ template <class T, int First, int Last> class ScaleNormBackward
   void operator()(Dy&& dy, X&& x, Gain&& gain, Dx&& dx, Dgain&& dgain,
                   const Options&... options) const {
     const auto& tensor = detail::gain_tensor<T>(gain);
-    detail::call_backward<detail::Family::scale, T>(this->settings(), dy, x, tensor, dx, dgain,
-                                                    none, options...);
+    detail::call_backward<detail::Family::scale, T, Last>(
+        this->settings(), detail::hold(dy), detail::hold(x), detail::hold(tensor), detail::hold(dx),
+        detail::hold(dgain), none, options...);
   }
 };
 

@@ -2,7 +2,7 @@
 // Every shard measures its part, the caller merges the results, and every shard applies them.
 #pragma once
 
-#include "normkit/detail/api/shards.hpp"
+#include "normkit/detail/call/shards.hpp"
 #include "normkit/moments.hpp"
 #include "normkit/normkit.hpp"
 

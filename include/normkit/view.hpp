@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "normkit/detail/plan/layout.hpp"
+#include "normkit/detail/vocabulary/layout.hpp"
 
 namespace normkit {
 namespace detail {

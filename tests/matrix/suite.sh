@@ -6,17 +6,17 @@ compiler=clang++-14 backends=("") launcher= options=() filter='*'
 case $1 in
   address)
     flags="-O1 -fno-inline -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
-    files="accuracy;cases;errors;fusions;memory;properties;shards" backends=(native avx2 avx512_bf16)
+    files="accuracy;block;cases;errors;fusions;memory;properties;shards" backends=(portable avx2 avx512)
     filter='-Accuracy.EveryWidthAndType:Accuracy.HostileRowsSideBySide' ;;
   threads)
     flags="-O1 -g1 -fsanitize=thread -DNORMKIT_NO_AVX512" files="threads" ;;
   scalar)
-    flags="-O1 -DNORMKIT_NO_SIMD" files="accuracy;cases;conversions;properties" ;;
+    flags="-O1 -DNORMKIT_NO_SIMD" files="accuracy;block;cases;conversions;properties" ;;
   newest)  # also the only build of the row loops on SSE2
     compiler=clang++-19 flags="-O1 -DNORMKIT_NO_RUNTIME_DISPATCH" options=(-DCMAKE_PREFIX_PATH="$newest")
-    files="accuracy;cases;conversions;eigen;executors;fusions;memory;properties" ;;
+    files="accuracy;block;cases;conversions;eigen;executors;fusions;memory;properties" ;;
   neon)
-    compiler=aarch64-linux-gnu-g++ flags="-O1 $(cross_flags /usr)" files="cases;conversions;properties"
+    compiler=aarch64-linux-gnu-g++ flags="-O1 $(cross_flags /usr)" files="block;cases;conversions;properties"
     launcher="qemu-aarch64 -L /usr/aarch64-linux-gnu" NORMKIT_TEST_CASES=100
     options=(-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON
              -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -DFETCHCONTENT_SOURCE_DIR_NORMKIT_XSIMD="$work/cross"

@@ -133,7 +133,7 @@ void fusions() {
 int main() {
   std::fesetenv(FE_DFL_ENV);  // linking with -ffast-math flushes subnormals to zero
   int wrong = 0;
-  for (const char* backend : {"native", "avx2", "avx512", "avx512_bf16"}) {
+  for (const char* backend : {"portable", "avx2", "avx512"}) {
     if (!test::use_backend(backend)) continue;
     hash = state = 1;
     all_traversals<float>();

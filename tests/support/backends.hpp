@@ -1,22 +1,18 @@
 // Steps down from the backend that the library picks.
 #pragma once
 
-#include <normkit/detail/simd/targets.hpp>
+#include <normkit/detail/run/cpu.hpp>
 #include <string>
 
 namespace test {
 
-// `name` is "native", "avx2", "avx512" or "avx512_bf16". Returns whether this build and CPU have
-// that backend.
+// `name` is "portable", "avx2" or "avx512". Returns whether this build and CPU have that backend.
 inline bool use_backend(const std::string& name) {
   using normkit::detail::Tier;
-  const Tier tier = name == "native"   ? Tier::native
+  const Tier tier = name == "portable" ? Tier::portable
                     : name == "avx2"   ? Tier::avx2
-                    : name == "avx512" ? Tier::avx512
-                                       : Tier::avx512_bf16;
-  const bool built = tier == Tier::native || (tier == Tier::avx2 && NORMKIT_STEP_AVX2) ||
-                     (tier >= Tier::avx512 && NORMKIT_STEP_AVX512);
-  if (!built || tier > normkit::detail::best_tier()) return false;
+                                       : Tier::avx512;
+  if (tier < normkit::detail::first_tier || tier > normkit::detail::best_tier()) return false;
   normkit::detail::use_tier(tier);
   return true;
 }
@@ -26,7 +22,7 @@ inline bool has_fma() {
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
   return true;
 #else
-  return normkit::detail::current_tier() != normkit::detail::Tier::native;
+  return normkit::detail::current_tier() != normkit::detail::Tier::portable;
 #endif
 }
 

@@ -56,12 +56,14 @@
 
 #if NORMKIT_GNU
 #define NORMKIT_UNROLL NORMKIT_PRAGMA(GCC unroll 16)
+#define NORMKIT_ROLLED NORMKIT_PRAGMA(GCC unroll 1)
 #else
 #define NORMKIT_UNROLL
+#define NORMKIT_ROLLED
 #endif
 
-// Functions between BEGIN and END are compiled for the given CPU features. Open NORMKIT_BUILD
-// before BEGIN: g++ 14 defines the features' macros in between, which would change its name.
+// Functions between BEGIN and END are compiled for the given CPU features. Each must end the macro
+// that uses it: g++ 16 drops the tokens that follow a change of target.
 #define NORMKIT_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #if defined(__clang__)
 #define NORMKIT_BEGIN_TARGET(features) \
@@ -70,11 +72,10 @@
 #else
 // g++ 12 warns about the deliberately undefined registers inside its own AVX-512 intrinsics.
 #define NORMKIT_BEGIN_TARGET(features)                           \
-  NORMKIT_PRAGMA(GCC push_options)                               \
-  NORMKIT_PRAGMA(GCC target(features))                           \
   NORMKIT_PRAGMA(GCC diagnostic push)                            \
   NORMKIT_PRAGMA(GCC diagnostic ignored "-Wmaybe-uninitialized") \
-  NORMKIT_PRAGMA(GCC diagnostic ignored "-Wuninitialized")
+  NORMKIT_PRAGMA(GCC diagnostic ignored "-Wuninitialized")       \
+  NORMKIT_PRAGMA(GCC push_options) NORMKIT_PRAGMA(GCC target(features))
 #define NORMKIT_END_TARGET NORMKIT_PRAGMA(GCC diagnostic pop) NORMKIT_PRAGMA(GCC pop_options)
 #endif
 
@@ -125,6 +126,11 @@
                    NORMKIT_BIT(__NO_INLINE__), 0, 0, 0),                                           \
       NORMKIT_GNU, NORMKIT_EXCEPTIONS, 0)
 
+// clang-format off
+#define NORMKIT_BEGIN_DETAIL namespace normkit::detail { inline namespace NORMKIT_BUILD {
+#define NORMKIT_END_DETAIL }}
+// clang-format on
+
 namespace normkit::detail {
 
 using Index = std::int64_t;
@@ -139,10 +145,27 @@ template <class T> constexpr T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> constexpr T greater(T a, T b) { return a < b ? b : a; }
 constexpr Index absolute(Index value) { return value < 0 ? -value : value; }
 constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
+constexpr Index round_up(Index a, Index b) { return divide_up(a, b) * b; }
+
+// At least 1.
+constexpr Index power_of_two_up_to(Index limit) {
+  Index power = 1;
+  while (power * 2 <= limit) power *= 2;
+  return power;
+}
 
 template <class Real> NORMKIT_INLINE Real pinned(Real value) {
   NORMKIT_PIN(value);
   return value;
+}
+
+// Keeps a loop on one index. g++ would otherwise give every operand a pointer of its own, and set
+// them all up again for every row.
+NORMKIT_INLINE Index opaque(Index index) {
+#if NORMKIT_GNU
+  __asm__("" : "+r"(index));
+#endif
+  return index;
 }
 
 // Both factors are at least 0.
@@ -156,28 +179,14 @@ inline bool multiply_overflows(Index a, Index b, Index& product) {
 #endif
 }
 
-// The position of the lowest set bit; there must be one.
-inline int lowest_bit(unsigned bits) {
-#if NORMKIT_GNU
-  return __builtin_ctz(bits);
-#else
-  int position = 0;
-  while (((bits >> position) & 1U) == 0) ++position;
-  return position;
-#endif
+NORMKIT_INLINE std::uintptr_t address_of(const void* base, Index bytes = 0) {
+  return reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(bytes);
 }
 
-// Requests base[i] into L2. It may lie outside every object, so its address is formed as an
-// integer.
-template <class T>
-NORMKIT_INLINE void prefetch([[maybe_unused]] const T* base, [[maybe_unused]] Index i) {
+// The address may lie outside every object, so it is an integer.
+NORMKIT_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
 #if NORMKIT_GNU
-  if constexpr (!std::is_void_v<T>) {
-    const auto address =
-        reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(i) * sizeof(T);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-  }
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 #endif
 }
 

@@ -6,12 +6,13 @@
 
 namespace normkit::detail::tuning {
 
-// Bits. The lanes of a block on every backend: one AVX-512 register, two of AVX2, four of NEON.
-inline constexpr int lanes = 16;
+// Bits. A sum runs in lanes that span this many bytes: two AVX-512 registers, or four of AVX2. A
+// pass with a single sum takes twice as many, so that both keep four FMAs in flight.
+inline constexpr int sum_bytes = 128;
 
-// Bits. A lane adds 16 values in plain fp32 before its total is carried with compensation. That
-// caps the error of a sum at 16 roundings, half of what the accuracy promise allows.
-inline constexpr Index chunk = 256;
+// Bits. A lane adds this many values in plain fp32 before the chunk's sum is carried with
+// compensation. That keeps the error of a sum within half of what the accuracy promise allows.
+inline constexpr int sum_depth = 16;
 
 // Bits. The backward multiplies an error in the mean by up to sqrt(width), so beyond this width it
 // wants a pivot that is closer to the mean than one standard deviation.
@@ -24,12 +25,13 @@ inline constexpr int most_extra_passes = 6;
 // worst case, 31 roundings, just fits the promise.
 inline constexpr int rows_per_flush = 32;
 
-// Rows are measured in batches, to share one reduction and one square root. A batch is read again
-// to be written; beyond this size the shared work is already negligible, and it only crowds L2.
-inline constexpr Index batch_bytes = 32768;
+// Rows go in batches, which share one square root. A batch is read again to be written, while the
+// next one is already measured, so two of them and their outputs must fit a 32 KiB L1.
+inline constexpr int batch_rows = 16;
+inline constexpr Index batch_bytes = 8192;
 
-// The widest rows still go in pairs, which halves the pauses between batches.
-inline constexpr int fewest_batch_rows = 2;
+// Wider rows gain more from one loop that measures a row and writes the last, than from a batch.
+inline constexpr Index narrow_row = 256;
 
 // From this width on, a short first step aligns the stores of a row to cache lines. In narrower
 // rows the extra step costs more than the split stores.
@@ -40,30 +42,40 @@ inline constexpr Index cache_line = 64;
 // stay there, for the next operator to find.
 inline constexpr Index streaming_bytes = Index{16} << 20;
 
-// From this size of x on, rows are requested a little ahead of their sums: by about the latency of
-// memory times one core's bandwidth. Below it they are mostly in cache, and requests only take load
-// slots.
-inline constexpr Index prefetching_bytes = Index{8} << 20;
-inline constexpr Index prefetch_bytes = 1024;
+// From this size on, even a dense call is planned, which costs it nothing and may let it stream.
+inline constexpr Index planned_elements = Index{1} << 18;
+
+// From this size of x on, the next rows are requested while a batch is written. Below it they are
+// mostly in L2, and requests only take load slots.
+inline constexpr Index prefetching_bytes = Index{512} << 10;
 
 // A gated or quantized row up to this width is kept on the stack between its passes.
 inline constexpr Index stash_elements = 8192;
 
 // Bits. A strip of neighbouring groups spans eight cache lines. Wider strips stream better, but
-// each tensor that needs converting takes 16 such lines of stack.
+// their statistics take 11 times this much stack.
 inline constexpr int strip_bytes = 512;
 
-// With fewer neighbours a strip is mostly padding. Groups narrower than narrow_group are taken as
-// strips even if that means gathering, because one reduction for each would cost more.
+// With fewer neighbours a strip is mostly padding.
 inline constexpr Index fewest_neighbours = 4;
-inline constexpr Index narrow_group = 32;
+
+// Bits. The stack for copies of tensors that are not contiguous: 16 lines of a strip for each of
+// three tensors, which still leaves room in L1.
+inline constexpr Index staging_bytes = 24576;
+
+// Bits. Along groups, a batch holds about this many elements: enough to repay the staging of a
+// tile, and few enough to stay in L2 between the passes.
+inline constexpr Index along_elements = 16384;
+
+// Bits. Runs within a group that are shorter than this are copied together before they are written.
+inline constexpr Index short_run = 16;
 
 // Jobs with fewer elements (a backward's count twice) stay on the calling thread. Waking a sleeping
 // pool can take half as long as the first; a pool that spins between jobs repays the second.
 inline constexpr Index parallel_elements = Index{1} << 20;
 inline constexpr Index spinning_parallel_elements = Index{1} << 16;
 
-// A task's first batch is only measured and its last only written, so tasks are small just while
+// A task's first rows are only measured and its last only written, so tasks are small just while
 // there are few of them. The most tasks are enough to balance a large machine.
 inline constexpr Index task_elements = Index{1} << 14;
 inline constexpr Index most_small_tasks = 16;

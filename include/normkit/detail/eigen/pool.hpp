@@ -7,9 +7,7 @@
 
 #include "normkit/detail/base/compiler.hpp"
 
-namespace normkit::detail {
-inline namespace NORMKIT_BUILD {
-
+NORMKIT_BEGIN_DETAIL
 // The caller works too, and waits only for tasks that have begun. A call from inside a busy pool
 // therefore cannot deadlock, and a helper that starts late finds nothing left to do.
 template <class Pool, class Task>
@@ -30,6 +28,4 @@ void run_on_pool(Pool& pool, std::size_t count, const Task& task) {
   work();
   while (progress->done < count) std::this_thread::yield();
 }
-
-}  // namespace NORMKIT_BUILD
-}  // namespace normkit::detail
+NORMKIT_END_DETAIL

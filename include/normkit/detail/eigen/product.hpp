@@ -1,13 +1,13 @@
 // The sink that multiplies normalized rows by a matrix, one panel of rows at a time.
 #pragma once
 
-#include "normkit/detail/api/calls.hpp"
+#include "normkit/detail/call/forward.hpp"
 #include "normkit/detail/eigen/views.hpp"
 
 namespace normkit::detail {
 
 // Lvalues are referred to, and rvalues, such as blocks and transposes, are kept.
-template <class Matrix, class Bias, class Out> struct ProductSink {
+template <class Matrix, class Bias, class Out> struct ProductSink : Fusion {
   Matrix matrix;
   Bias bias;
   mutable std::conditional_t<std::is_reference_v<Out>, Eigen::Block<std::remove_reference_t<Out>>,
@@ -17,64 +17,67 @@ template <class Matrix, class Bias, class Out> struct ProductSink {
 
 inline namespace NORMKIT_BUILD {
 
-// Checks the call with y, the matrix and its bias beside it.
-inline void check_product(Call& call, const Operand& matrix, const Operand& bias,
-                          const Operand& y) {
-  const Geometry geometry = checked_geometry(call);
-  const Layout& x = call.layout(role::x);
+// Checks the norm's own operands with y, the matrix and its bias beside them.
+inline void check_product(Operands& operands, const Geometry& geometry, Index element_bytes,
+                          const Operand& matrix, const Operand& bias, const Operand& y) {
+  const char* const who = geometry.who;
+  const Layout& x = *geometry.x;
   if (x.rank > 2 || geometry.first != x.rank - 1) {
-    fail(call.name(),
+    fail(who,
          "x has shape %s and axes %d to %d, but a product needs [tokens, features] and the last "
          "axis",
          shape_text(x).chars, geometry.first, geometry.last);
   }
   const Index outputs = matrix.layout->extent[1];
   if (matrix.layout->extent[0] != geometry.width) {
-    fail(call.name(), "the matrix has shape %s, but x %s needs %" PRId64 " rows",
+    fail(who, "the matrix has shape %s, but x %s needs %" PRId64 " rows",
          shape_text(*matrix.layout).chars, shape_text(x).chars, geometry.width);
   }
   if (y.layout->extent[0] != geometry.groups || y.layout->extent[1] != outputs) {
-    fail(call.name(), "y has shape %s, but the product needs [%" PRId64 ", %" PRId64 "]",
+    fail(who, "y has shape %s, but the product needs [%" PRId64 ", %" PRId64 "]",
          shape_text(*y.layout).chars, geometry.groups, outputs);
   }
   if (bias.layout != nullptr && bias.layout->size != outputs) {
-    fail(call.name(), "the product's bias has shape %s, but the matrix needs [%" PRId64 "]",
+    fail(who, "the product's bias has shape %s, but the matrix needs [%" PRId64 "]",
          shape_text(*bias.layout).chars, outputs);
   }
-  const unsigned own = call.present;
-  call.form.sink = Sink::product;
-  for (const int which : {role::matrix, role::product_bias, role::out}) {
-    const Operand& operand = which == role::matrix ? matrix : which == role::out ? y : bias;
-    if (operand.layout == nullptr) continue;
-    call.operand[which] = operand;
-    call.present |= 1U << which;
-    check_pointer(call, which);
+  check_shapes(operands, geometry);
+  for (const Operand* operand : {&y, &bias, &matrix}) {
+    if (operand->layout == nullptr) continue;
+    const bool is_y = operand == &y;
+    operands.append(
+        *operand, {element_bytes, 0, Storage::wide, is_y ? Shape::like_x : Shape::parameter, is_y},
+        is_y               ? "y"
+        : operand == &bias ? "the product's bias"
+                           : "the matrix",
+        Pass::write);
+    check_pointer(who, operands.of[operands.count - 1]);
   }
-  check_overlaps(call);
-  call.form.sink = Sink::plain;
-  call.present = own;
-  call.operand[role::matrix].data = call.operand[role::product_bias].data = nullptr;
+  check_overlaps(who, operands);
 }
 
-// Some rows of a call on [tokens, features].
-struct RowSlice {
-  Call call;
-  Layout layouts[role::all];
+// A visitor that narrows the operands of a call on [tokens, features] to some of the tokens.
+struct RowSlice : SkipsNone {
+  using SkipsNone::operator();
+  Index first;
+  Index count;
+  int used = 0;
+  Layout layouts[most_operands];
 
-  RowSlice(const Call& whole, Index first, Index count) : call(whole) {
-    call.executor.run = nullptr;
-    for (int which = 0; which < role::all; ++which) {
-      if (!call.has(which)) continue;
-      const Layout& layout = call.layout(which);
-      const bool per_group = which >= role::tensors;
-      if (!per_group && (layout.rank == 1 || layout.extent[0] == 1)) continue;
-      layouts[which] = per_group ? line_layout(count)
-                                 : strided_layout({2, {count, layout.extent[1]}},
-                                                  {2, {layout.stride[0], layout.stride[1]}});
-      Operand& operand = call.operand[which];
-      operand.data += first * (per_group ? 1 : layout.stride[0]) * operand.element_bytes;
-      operand.layout = &layouts[which];
-    }
+  RowSlice(Index first_row, Index rows) : first(first_row), count(rows) {}
+
+  template <class T, Shape Kind, bool Optional>
+  void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) {
+    if (!tensor.is_present()) return;
+    const Layout& layout = *tensor.layout;
+    constexpr bool per_group = Kind == Shape::per_group;
+    if (!per_group && (layout.rank == 1 || layout.extent[0] == 1)) return;
+    layouts[used] = per_group ? line_layout(count)
+                              : strided_layout({2, {count, layout.extent[1]}},
+                                               {2, {layout.stride[0], layout.stride[1]}});
+    tensor.data = static_cast<char*>(tensor.data) +
+                  first * (per_group ? 1 : layout.stride[0]) * Index{sizeof(T)};
+    tensor.layout = &layouts[used++];
   }
 };
 
@@ -97,62 +100,74 @@ template <class Real, class Object> auto matrix_view(Object& object) {
               {object.rowStride(), object.colStride()});
 }
 
-template <class A, class Matrix, class Bias, class Out>
-struct SinkParts<A, ProductSink<Matrix, Bias, Out>> {
-  using Scalar = std::remove_const_t<typename Bare<Matrix>::Scalar>;
-  static constexpr Sink kind = Sink::plain;
-  static constexpr bool has_bias = !std::is_same_v<Bare<Bias>, None>;
-  using Y = View<Scalar>;
+template <class... Parts> inline constexpr bool runs_itself<ProductSink<Parts...>> = true;
 
-  static const Bare<A>& hold(const Bare<A>& sink) { return sink; }
+// The norm stores into a panel, which is absent until its rows are known.
+template <class Real, class Matrix, class Bias, class Out>
+Store<Tensor<Real, Shape::like_x, true>> sink_of(const ProductSink<Matrix, Bias, Out>&) {
+  return {};
+}
 
-  template <class S> static void run(Call& call, const Bare<A>& sink) {
-    using Real = typename S::Real;
-    const View<const Real> matrix = matrix_view<Real>(sink.matrix);
-    const View<Real> y = matrix_view<Real>(sink.out);
-    View<const Real> bias;
-    if constexpr (has_bias) bias = matrix_view<Real>(sink.bias);
-    check_product(call, operand_of(matrix), has_bias ? operand_of(bias) : Operand{}, operand_of(y));
+template <class Sink, class P, class E> void multiply_panel(const Sink& sink, P p, E extras,
+                                                            Family family, const Settings& settings,
+                                                            Index first, Index count) {
+  using Real = typename P::Real;
+  using Panel = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+  RowSlice slice(first, count);
+  p.visit(slice);
+  extras.visit(slice);
+  Tensor<const Moments, Shape::per_group, true> moments{extras.moments};
+  slice(moments, "moments", Pass::write);
+  extras.moments = moments;
+  extras.executor.run = nullptr;
 
-    const Index tokens = y.extent(0);
-    const Index width = matrix.extent(0);
-    const Index panels = panel_count(tokens, width * Index{sizeof(Real)}, y.extent(1));
-    if (panels == 1) return multiply_panel<S>(call, sink, 0, tokens);
+  const Index width = sink.matrix.rows();
+  alignas(tuning::cache_line) Real on_stack[tuning::stash_elements];
+  Panel on_heap(count * width > tuning::stash_elements ? count : 0, width);
+  Eigen::Map<Panel> panel(on_heap.size() > 0 ? on_heap.data() : on_stack, count, width);
+  const View<Real> normalized = p.source.x.layout->rank == 1 ? view(panel.data(), {width})
+                                                             : view(panel.data(), {count, width});
+  p.sink.y = {operand_of(normalized)};
+  detail::run_any({&p, *p.source.x.layout, &describe<P>, &second_attempt<P>}, family, settings,
+                  extras, false);
 
-    check_arguments(call, checked_geometry(call));  // a later panel must find nothing to refuse
-    const auto run_panel = [&](Index index) {
-      const Index first = tokens * index / panels;
-      const Index count = tokens * (index + 1) / panels - first;
-      multiply_panel<S>(RowSlice(call, first, count).call, sink, first, count);
-    };
-    if (panels > 0 && call.executor.run != nullptr)
-      return run_tasks(call.executor, panels, run_panel);
-    for (Index index = 0; index < panels; ++index) run_panel(index);
+  auto rows = sink.out.middleRows(first, count);
+  if constexpr (is_none<Bare<decltype(sink.bias)>>) {
+    rows.noalias() = panel * sink.matrix;
+  } else {
+    rows.rowwise() = sink.bias.reshaped().transpose();
+    rows.noalias() += panel * sink.matrix;
   }
+}
 
-  // `call` is on these rows alone.
-  template <class S, class PanelCall>
-  static void multiply_panel(PanelCall&& call, const Bare<A>& sink, Index first, Index count) {
-    using Panel = Eigen::Matrix<Scalar, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-    const Index width = sink.matrix.rows();
-    alignas(tuning::cache_line) Scalar on_stack[tuning::stash_elements];
-    Panel on_heap(count * width > tuning::stash_elements ? count : 0, width);
-    Eigen::Map<Panel> panel(on_heap.size() > 0 ? on_heap.data() : on_stack, count, width);
-    const View<Scalar> normalized = call.layout(role::x).rank == 1
-                                        ? view(panel.data(), {width})
-                                        : view(panel.data(), {count, width});
-    detail::bind(call, role::out, normalized);
-    execute<S>(call);
+template <Family Kind, class Matrix, class Bias, class Out, class P, class... Options>
+void run_into(std::integral_constant<Family, Kind>, const ProductSink<Matrix, Bias, Out>& sink,
+              P& p, const Settings& settings, const Options&... options) {
+  using Real = typename P::Real;
+  const View<const Real> matrix = matrix_view<Real>(sink.matrix);
+  const View<Real> y = matrix_view<Real>(sink.out);
+  View<const Real> bias;
+  if constexpr (!is_none<Bare<Bias>>) bias = matrix_view<Real>(sink.bias);
+  auto extras = detail::extras_of<Kind, P>(options...);
+  Operands operands;
+  const Geometry geometry = checked_geometry(Kind, false, settings, *p.source.x.layout);
+  describe<P>(&p, &geometry, operands);
+  extras.list(operands);
+  check_product(operands, geometry, sizeof(Real), operand_of(matrix),
+                is_none<Bare<Bias>> ? Operand{} : operand_of(bias), operand_of(y));
+  if (extras.check_merged != nullptr) extras.check_merged(extras.moments, geometry);
 
-    auto rows = sink.out.middleRows(first, count);
-    if constexpr (has_bias) {
-      rows.rowwise() = sink.bias.reshaped().transpose();
-      rows.noalias() += panel * sink.matrix;
-    } else {
-      rows.noalias() = panel * sink.matrix;
-    }
-  }
-};
+  const Index tokens = geometry.groups;
+  const Index panels = panel_count(tokens, geometry.width * Index{sizeof(Real)}, y.extent(1));
+  const auto run_panel = [&](Index index) {
+    const Index first = tokens * index / panels;
+    detail::multiply_panel(sink, p, extras, Kind, settings, first,
+                           tokens * (index + 1) / panels - first);
+  };
+  if (panels > 1 && extras.executor.run != nullptr)
+    return run_tasks(extras.executor, panels, run_panel);
+  for (Index index = 0; index < panels; ++index) run_panel(index);
+}
 
 }  // namespace NORMKIT_BUILD
 }  // namespace normkit::detail

@@ -7,7 +7,7 @@
 #endif
 #include <Eigen/Core>
 
-#include "normkit/detail/api/arguments.hpp"
+#include "normkit/detail/vocabulary/arguments.hpp"
 
 namespace normkit::detail {
 

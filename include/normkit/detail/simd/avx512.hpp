@@ -1,16 +1,12 @@
-// AVX-512 (F, BW, DQ, VL): loads, stores, conversions and shuffles of one register.
+// AVX-512 (F, BW, DQ, VL): loads, stores and conversions.
 #pragma once
 
 #include "normkit/detail/simd/targets.hpp"
 
-#if NORMKIT_STEP_AVX512 || NORMKIT_NATIVE_BITS == 512
+#if NORMKIT_AVX512
 #include <immintrin.h>
 
-namespace normkit::detail {
-inline namespace NORMKIT_BUILD {
-namespace avx512 {
-NORMKIT_BEGIN_TARGET(NORMKIT_AVX512_FEATURES)
-
+NORMKIT_BEGIN_512
 inline constexpr int register_bytes = 64;
 using Integers = __m512i;
 
@@ -18,191 +14,120 @@ NORMKIT_INLINE __m512 splat(float value) { return _mm512_set1_ps(value); }
 NORMKIT_INLINE __m512d splat(double value) { return _mm512_set1_pd(value); }
 NORMKIT_INLINE __m512 fused(__m512 a, __m512 b, __m512 c) { return _mm512_fmadd_ps(a, b, c); }
 NORMKIT_INLINE __m512d fused(__m512d a, __m512d b, __m512d c) { return _mm512_fmadd_pd(a, b, c); }
+NORMKIT_INLINE __m256i half_of(__m512i value, bool high) {
+  return high ? _mm512_extracti64x4_epi64(value, 1) : _mm512_castsi512_si256(value);
+}
+NORMKIT_INLINE __m128i to_int8(__m512 value) {
+  return _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(value));
+}
+NORMKIT_INLINE void stream_register(void* to, __m512i value) {
+  _mm512_stream_si512(static_cast<__m512i*>(to), value);
+}
 
-template <class Real> struct Memory;
+#include "normkit/detail/simd/x86_math.inc"
 
-template <> struct Memory<float> {
-  static constexpr bool has_masks = true;
+NORMKIT_INLINE __mmask32 first_lanes(int count) {
+  return static_cast<__mmask32>((std::uint64_t{1} << count) - 1);
+}
 
-  static NORMKIT_INLINE __mmask16 mask(int count) {
-    return static_cast<__mmask16>((1U << count) - 1);
-  }
-
+template <> struct Native<float> {
   static NORMKIT_INLINE __m512 widen(__m256i halves, As<float16>) {
     return _mm512_cvtph_ps(halves);
   }
   static NORMKIT_INLINE __m512 widen(__m256i halves, As<bfloat16>) {
-    return widen_from(_mm512_castsi256_si512(halves), 0);
-  }
-  static NORMKIT_INLINE __m512 widen_from(__m512i halves, int first) {
-    const __m512i positions =
-        _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    const __m512i to_upper_half = _mm512_slli_epi32(positions | _mm512_set1_epi32(first), 16);
-    return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xaaaaaaaaU, to_upper_half, halves));
+    const __m512i to_upper_half = _mm512_slli_epi32(
+        _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15), 16);
+    return _mm512_castsi512_ps(
+        _mm512_maskz_permutexvar_epi16(0xaaaaaaaaU, to_upper_half, _mm512_castsi256_si512(halves)));
   }
 
-  // The CPU may have an instruction that rounds to bfloat16. It flushes subnormals to zero, so it
-  // is used only where there are none.
-  static NORMKIT_INLINE __mmask16 subnormals(__m512 value) {
-    return _mm512_fpclass_ps_mask(value, 0x20);
-  }
-  static NORMKIT_INLINE bool can_convert(__mmask16 subnormal_lanes) {
-    __mmask16 missing = NORMKIT_BIT(__AVX512BF16__) ? 0 : 1;
-#if NORMKIT_STEP_AVX512
-    // The tier is set before any kernel runs. Hiding the load lets it leave loops that store.
-    __asm__("kmovw {(%1), %0|%0, WORD PTR [%1]}" : "=k"(missing) : "r"(&chosen_tier));
-#endif
-    return _kortestz_mask16_u8(subnormal_lanes, missing) != 0;
-  }
-
-  // The upper half of each lane is the rounded value. Arithmetic gives only quiet NaNs, which
-  // survive truncation; the comparison is assembly so that -ffinite-math-only cannot drop it.
-  static NORMKIT_INLINE __m512i round_upper_half(__m512 value) {
-    __mmask16 number = 0;
-    __asm__("vcmpordps {%1, %1, %0|%0, %1, %1}" : "=k"(number) : "v"(value));
-    const __m512i bits = _mm512_castps_si512(value);
-    const __mmask16 odd = _mm512_mask_test_epi32_mask(number, bits, _mm512_set1_epi32(0x10000));
-    const __m512i ties_down = _mm512_mask_add_epi32(bits, number, bits, _mm512_set1_epi32(0x7fff));
-    return _mm512_mask_add_epi32(ties_down, odd, ties_down, _mm512_set1_epi32(1));
-  }
-  static NORMKIT_INLINE __m256i narrow(__m512 value, As<float16>) {
+  static NORMKIT_INLINE __m256i narrow(__m512 value) {
     return _mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT);
   }
-  static NORMKIT_INLINE __m256i narrow(__m512 value, As<bfloat16>) {
-    if (NORMKIT_LIKELY(can_convert(subnormals(value)))) {
-      __m256i halves;
-      __asm__ volatile("vcvtneps2bf16 {%1, %0|%0, %1}" : "=v"(halves) : "v"(value));
-      return halves;
-    }
-    return narrow_in_integers(value);
+  static NORMKIT_INLINE __m512i narrow(__m512 low, __m512 high, As<float16>) {
+    return _mm512_inserti64x4(_mm512_castsi256_si512(narrow(low)), narrow(high), 1);
   }
-  static NORMKIT_INLINE __m256i narrow_in_integers(__m512 value) {
-    const __m256i upper_halves =
-        _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
-    return _mm512_castsi512_si256(
-        _mm512_permutexvar_epi16(_mm512_castsi256_si512(upper_halves), round_upper_half(value)));
+  // Rounds floats, given as their upper and lower halves, to nearest even. Arithmetic gives only
+  // quiet NaNs; the saturation and the maximum keep the two largest from carrying into the sign.
+  static NORMKIT_INLINE __m512i round_halves(__m512i upper, __m512i lower) {
+    constexpr int a_or_b_and_c = 0xf8;
+    const __m512i one = constant(0x00010001);
+    const __mmask32 up = _mm512_cmpgt_epu16_mask(
+        _mm512_ternarylogic_epi32(lower, upper, one, a_or_b_and_c), constant(0x80008000));
+    return _mm512_max_epu16(_mm512_mask_adds_epi16(upper, up, upper, one), upper);
   }
-
-  template <class Half> static NORMKIT_INLINE __m512 round(__m512 value, As<Half> type) {
-    return widen(narrow(value, type), type);
-  }
-
-  static NORMKIT_INLINE __m512 load(const float* from, Whole) { return _mm512_loadu_ps(from); }
-  static NORMKIT_INLINE __m512 load(const float* from, int count) {
-    return _mm512_maskz_loadu_ps(mask(count), from);
-  }
-  template <class Half> static NORMKIT_INLINE __m512 load(const Half* from, Whole) {
-    return widen(_mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(from)), As<Half>{});
-  }
-  template <class Half> static NORMKIT_INLINE __m512 load(const Half* from, int count) {
-    return widen(_mm256_maskz_loadu_epi16(mask(count), from), As<Half>{});
+  static NORMKIT_INLINE __m512i narrow(__m512 low, __m512 high, As<bfloat16>) {
+    const __m512i evens =
+        _mm512_setr_epi64(0x06000400020000, 0x0e000c000a0008, 0x16001400120010, 0x1e001c001a0018,
+                          0x26002400220020, 0x2e002c002a0028, 0x36003400320030, 0x3e003c003a0038);
+    const __m512i a = _mm512_castps_si512(low);
+    const __m512i b = _mm512_castps_si512(high);
+    return round_halves(_mm512_permutex2var_epi16(a, evens | constant(0x00010001), b),
+                        _mm512_permutex2var_epi16(a, evens, b));
   }
 
-  static NORMKIT_INLINE __m512 load(const bfloat16* from, LowOfTwo) {
-    return widen_from(_mm512_loadu_si512(from), 0);
+  static NORMKIT_INLINE __m512i narrow_split(__m512 evens, __m512 odds) {
+    const __m512i a = _mm512_castps_si512(evens);
+    const __m512i b = _mm512_castps_si512(odds);
+    constexpr int a_if_b_else_c = 0xe2;
+    const __m512i upper = constant(0xffff0000);
+    return round_halves(
+        _mm512_ternarylogic_epi32(b, upper, _mm512_srli_epi32(a, 16), a_if_b_else_c),
+        _mm512_ternarylogic_epi32(_mm512_slli_epi32(b, 16), upper, a, a_if_b_else_c));
   }
-  static NORMKIT_INLINE __m512 load(const bfloat16* from, HighOfTwo) {
-    return widen_from(_mm512_loadu_si512(from - 16), 16);
-  }
-
-  static NORMKIT_INLINE void store_two(bfloat16* to, __m512 low, __m512 high, bool streaming) {
-    __m512i halves;
-    if (NORMKIT_LIKELY(can_convert(_kor_mask16(subnormals(low), subnormals(high))))) {
-      __asm__ volatile("vcvtne2ps2bf16 {%1, %2, %0|%0, %2, %1}"
-                       : "=v"(halves)
-                       : "v"(low), "v"(high));
-    } else {
-      halves = _mm512_inserti64x4(_mm512_castsi256_si512(narrow_in_integers(low)),
-                                  narrow_in_integers(high), 1);
-    }
-    streaming ? _mm512_stream_si512(reinterpret_cast<__m512i*>(to), halves)
-              : _mm512_storeu_si512(to, halves);
-  }
-  static NORMKIT_INLINE void store(float* to, __m512 value, Whole) { _mm512_storeu_ps(to, value); }
-  static NORMKIT_INLINE void store(float* to, __m512 value, int count) {
-    _mm512_mask_storeu_ps(to, mask(count), value);
-  }
-  template <class Half> static NORMKIT_INLINE void store(Half* to, __m512 value, Whole) {
-    _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to), narrow(value, As<Half>{}));
-  }
-  template <class Half> static NORMKIT_INLINE void store(Half* to, __m512 value, int count) {
-    _mm256_mask_storeu_epi16(to, mask(count), narrow(value, As<Half>{}));
+  static NORMKIT_INLINE void interleave(__m512& low, __m512& high) {
+    const __m512i order = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512 first = _mm512_permutex2var_ps(low, order, high);
+    high = _mm512_permutex2var_ps(low, order | _mm512_set1_epi32(8), high);
+    low = first;
   }
 
-  static NORMKIT_INLINE void stream(float* to, __m512 value) { _mm512_stream_ps(to, value); }
-  template <class Half> static NORMKIT_INLINE void stream(Half* to, __m512 value) {
-    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), narrow(value, As<Half>{}));
+  static NORMKIT_INLINE void load_first(const float* from, int count, __m512& low, __m512& high) {
+    const __mmask32 mask = first_lanes(count);
+    low = _mm512_maskz_loadu_ps(static_cast<__mmask16>(mask), from);
+    high = _mm512_maskz_loadu_ps(static_cast<__mmask16>(mask >> 16), from + 16);
   }
-  static NORMKIT_INLINE void end_streaming() { _mm_sfence(); }
+  static NORMKIT_INLINE __m512i load_first_halves(const void* from, int count) {
+    return _mm512_maskz_loadu_epi16(first_lanes(count), from);
+  }
 
-  static NORMKIT_INLINE void store_int8(std::int8_t* to, __m512 value) {
-    const __m512 nudge = _mm512_or_ps(_mm512_and_ps(value, sign_bit()), splat(0x1.fffffep-2F));
-    _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to),
-                     _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(value + nudge)));
+  static NORMKIT_INLINE void store_first(float* to, int count, __m512 low, __m512 high) {
+    const __mmask32 mask = first_lanes(count);
+    _mm512_mask_storeu_ps(to, static_cast<__mmask16>(mask), low);
+    _mm512_mask_storeu_ps(to + 16, static_cast<__mmask16>(mask >> 16), high);
   }
-  static NORMKIT_INLINE __m512 sign_bit() {
-    return _mm512_castsi512_ps(_mm512_set1_epi32(~magnitude_mask<float>));
+  static NORMKIT_INLINE void store_first_halves(void* to, int count, __m512i halves) {
+    _mm512_mask_storeu_epi16(to, first_lanes(count), halves);
   }
 
   static NORMKIT_INLINE __m512 first(__m512 value, int count) {
-    return _mm512_maskz_mov_ps(mask(count), value);
-  }
-  static NORMKIT_INLINE __m512 evens(__m512 a, __m512 b, int) {
-    return _mm512_permutex2var_ps(
-        a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), b);
-  }
-  static NORMKIT_INLINE __m512 odds(__m512 a, __m512 b, int) {
-    return _mm512_permutex2var_ps(
-        a, _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31), b);
+    return _mm512_maskz_mov_ps(static_cast<__mmask16>(first_lanes(count)), value);
   }
   static NORMKIT_INLINE unsigned greater_bits(__m512i a, __m512i b) {
     return _mm512_cmpgt_epi32_mask(a, b);
   }
 };
 
-template <> struct Memory<double> {
-  static constexpr bool has_masks = true;
-
-  static NORMKIT_INLINE __mmask8 mask(int count) {
-    return static_cast<__mmask8>((1U << count) - 1);
+template <> struct Native<double> {
+  static NORMKIT_INLINE void load_first(const double* from, int count, __m512d& low,
+                                        __m512d& high) {
+    const __mmask32 mask = first_lanes(count);
+    low = _mm512_maskz_loadu_pd(static_cast<__mmask8>(mask), from);
+    high = _mm512_maskz_loadu_pd(static_cast<__mmask8>(mask >> 8), from + 8);
   }
 
-  static NORMKIT_INLINE __m512d load(const double* from, Whole) { return _mm512_loadu_pd(from); }
-  static NORMKIT_INLINE __m512d load(const double* from, int count) {
-    return _mm512_maskz_loadu_pd(mask(count), from);
+  static NORMKIT_INLINE void store_first(double* to, int count, __m512d low, __m512d high) {
+    const __mmask32 mask = first_lanes(count);
+    _mm512_mask_storeu_pd(to, static_cast<__mmask8>(mask), low);
+    _mm512_mask_storeu_pd(to + 8, static_cast<__mmask8>(mask >> 8), high);
   }
-  static NORMKIT_INLINE __m512d load(const float* from, Whole) {
-    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
-  }
-  static NORMKIT_INLINE void store(double* to, __m512d value, Whole) {
-    _mm512_storeu_pd(to, value);
-  }
-  static NORMKIT_INLINE void store(double* to, __m512d value, int count) {
-    _mm512_mask_storeu_pd(to, mask(count), value);
-  }
-  static NORMKIT_INLINE void store(float* to, __m512d value, Whole) {
-    _mm256_storeu_ps(to, _mm512_cvtpd_ps(value));
-  }
-  static NORMKIT_INLINE void stream(double* to, __m512d value) { _mm512_stream_pd(to, value); }
 
   static NORMKIT_INLINE __m512d first(__m512d value, int count) {
-    return _mm512_maskz_mov_pd(mask(count), value);
-  }
-  static NORMKIT_INLINE __m512d evens(__m512d a, __m512d b, int) {
-    return _mm512_permutex2var_pd(a, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), b);
-  }
-  static NORMKIT_INLINE __m512d odds(__m512d a, __m512d b, int) {
-    return _mm512_permutex2var_pd(a, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15), b);
+    return _mm512_maskz_mov_pd(static_cast<__mmask8>(first_lanes(count)), value);
   }
   static NORMKIT_INLINE unsigned greater_bits(__m512i a, __m512i b) {
     return _mm512_cmpgt_epi64_mask(a, b);
   }
 };
-
-#include "normkit/detail/simd/x86_math.inc"
-
-NORMKIT_END_TARGET
-}  // namespace avx512
-}  // namespace NORMKIT_BUILD
-}  // namespace normkit::detail
+NORMKIT_END_512
 #endif

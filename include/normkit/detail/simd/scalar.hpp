@@ -1,19 +1,16 @@
-// The native backend where there is no SIMD: it emulates a block with 16 scalars.
+// The portable backend where there is no SIMD: a register is one scalar.
 #pragma once
 
 #include <cmath>
 
 #include "normkit/detail/simd/targets.hpp"
 
-#if !NORMKIT_XSIMD
-namespace normkit::detail {
-inline namespace NORMKIT_BUILD {
-namespace native {
-
+#if NORMKIT_PORTABLE && !NORMKIT_XSIMD
+NORMKIT_BEGIN_128
 inline constexpr const char* name = "scalar";
 
 template <class Real> struct Math {
-  using Vector = Real;
+  using Register = Real;
   static constexpr int lanes = 1;
 
   static Real pin(Real a) { return pinned(a); }
@@ -43,27 +40,18 @@ template <class Real> struct Math {
 };
 
 template <class Real> struct Memory {
-  static constexpr bool has_masks = false;
-
   template <class T> static Real round(Real value, As<T>) { return T(value); }
-  template <class T> static Real load(const T* from, Whole) {
+  template <class T> static Real load(const T* from) {
     return static_cast<Real>(with_bits<T>(*from));
   }
-  template <class T> static void store(T* to, Real value, Whole) {
+  template <class T> static void store(T* to, Real value) {
     const auto narrow = static_cast<T>(value);
     std::memcpy(to, &narrow, sizeof narrow);
   }
-  template <class T> static void stream(T* to, Real value) { store(to, value, Whole{}); }
-  static void end_streaming() {}
   static void store_int8(std::int8_t* to, float value) {
     *to = static_cast<std::int8_t>(is_finite(value) ? std::roundf(value) : 0.0F);
   }
   static Real first(Real value, int count) { return count > 0 ? value : 0; }
-  static Real evens(Real a, Real, int) { return a; }
-  static Real odds(Real, Real b, int) { return b; }
 };
-
-}  // namespace native
-}  // namespace NORMKIT_BUILD
-}  // namespace normkit::detail
+NORMKIT_END_128
 #endif

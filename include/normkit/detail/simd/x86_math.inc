@@ -1,41 +1,119 @@
-// Arithmetic for the backends that are chosen at run time, on the compiler's own vectors: xsimd
+// Arithmetic and plain memory access for AVX2 and AVX-512, on the compiler's own vectors: xsimd
 // cannot be raised above the flags of its translation unit. Included inside a backend's namespace.
 
 #define NORMKIT_VEX 1
 #include "normkit/detail/simd/x86_exact.inc"
 
+// What the two backends spell differently. Functions on `low` and `high` serve a whole block.
+template <class Real> struct Native;
+
+// As a pinned float it stays in a register. g++ 12 would rebuild an integer constant in every turn
+// of a loop.
+NORMKIT_INLINE Integers constant(std::uint32_t word) {
+  auto all = splat(with_bits<float>(word));
+  NORMKIT_PIN(all);
+  return reinterpret_cast<Integers>(all);
+}
+
 template <class Real> struct Math {
   // NOLINTBEGIN(modernize-use-using): g++ drops the attribute from a dependent alias
-  typedef Real Vector __attribute__((vector_size(register_bytes)));
+  typedef Real Register __attribute__((vector_size(register_bytes)));
   typedef BitsOf<Real> Bits __attribute__((vector_size(register_bytes)));
   typedef std::make_unsigned_t<BitsOf<Real>> Unsigned __attribute__((vector_size(register_bytes)));
   // NOLINTEND(modernize-use-using)
   static constexpr int lanes = register_bytes / sizeof(Real);
 
-  static NORMKIT_INLINE Vector pin(Vector a) {
+  static NORMKIT_INLINE Register pin(Register a) {
     NORMKIT_PIN(a);
     return a;
   }
-  static NORMKIT_INLINE Vector broadcast(Real value) { return splat(value); }
-  static NORMKIT_INLINE Vector fma(Vector a, Vector b, Vector c) { return fused(a, b, c); }
-  static NORMKIT_INLINE Vector divide(Vector a, Vector b) { return exact_quotient<Real>(a, b); }
-  static NORMKIT_INLINE Vector root(Vector a) { return exact_root<Real>(a); }
-  static NORMKIT_INLINE Vector min(Vector a, Vector b) { return a < b ? a : b; }
-  static NORMKIT_INLINE Vector max(Vector a, Vector b) { return a > b ? a : b; }
+  static NORMKIT_INLINE Register broadcast(Real value) { return splat(value); }
+  static NORMKIT_INLINE Register fma(Register a, Register b, Register c) { return fused(a, b, c); }
+  static NORMKIT_INLINE Register divide(Register a, Register b) {
+    return exact_quotient<Real>(a, b);
+  }
+  static NORMKIT_INLINE Register root(Register a) { return exact_root<Real>(a); }
+  static NORMKIT_INLINE Register min(Register a, Register b) { return a < b ? a : b; }
+  static NORMKIT_INLINE Register max(Register a, Register b) { return a > b ? a : b; }
 
-  static NORMKIT_INLINE Bits magnitude(Vector a) {
+  static NORMKIT_INLINE Bits magnitude(Register a) {
     return reinterpret_cast<Bits>(a) & magnitude_mask<Real>;
   }
-  static NORMKIT_INLINE Vector larger_magnitude(Vector a, Vector b) {
+  static NORMKIT_INLINE Register larger_magnitude(Register a, Register b) {
     const Bits left = magnitude(a);
     const Bits right = magnitude(b);
-    return reinterpret_cast<Vector>(left > right ? left : right);
+    return reinterpret_cast<Register>(left > right ? left : right);
   }
-  static NORMKIT_INLINE unsigned beyond(Vector a, Vector b) {
-    return Memory<Real>::greater_bits(reinterpret_cast<Integers>(magnitude(a)),
+  static NORMKIT_INLINE unsigned beyond(Register a, Register b) {
+    return Native<Real>::greater_bits(reinterpret_cast<Integers>(magnitude(a)),
                                       reinterpret_cast<Integers>(magnitude(b)));
   }
-  static NORMKIT_INLINE Vector low_bits_as_exponent(Vector a) {
-    return reinterpret_cast<Vector>(reinterpret_cast<Unsigned>(a) << mantissa_bits<Real>);
+  static NORMKIT_INLINE Register low_bits_as_exponent(Register a) {
+    return reinterpret_cast<Register>(reinterpret_cast<Unsigned>(a) << mantissa_bits<Real>);
+  }
+};
+
+using Halves = long long __attribute__((vector_size(register_bytes / 2)));
+using Shorts = short __attribute__((vector_size(register_bytes / 2)));
+using HalfOfFloats = float __attribute__((vector_size(register_bytes / 2)));
+
+template <class To> NORMKIT_INLINE To load_bytes(const void* from) {
+  To value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class Real> struct Memory : Native<Real> {
+  using Register = typename Math<Real>::Register;
+  using Unsigned = typename Math<Real>::Unsigned;
+
+  template <class T> static NORMKIT_INLINE Register load(const T* from) {
+    if constexpr (is_half<T>) {
+      return Native<Real>::widen(load_bytes<Halves>(from), As<T>{});
+    } else if constexpr (sizeof(T) < sizeof(Real)) {
+      return __builtin_convertvector(load_bytes<HalfOfFloats>(from), Register);
+    } else {
+      return load_bytes<Register>(from);
+    }
+  }
+  static NORMKIT_INLINE auto load_halves(const void* from) { return load_bytes<Integers>(from); }
+  template <class Half> static NORMKIT_INLINE Register repeat(const Half* from) {
+    return Native<Real>::widen(reinterpret_cast<Halves>(Shorts{} + with_bits<short>(*from)),
+                               As<Half>{});
+  }
+  template <bool Split, class Half>
+  static NORMKIT_INLINE void widen_both(Integers halves, Register& low, Register& high) {
+    if constexpr (Split) {
+      NORMKIT_PIN(halves);  // or it is loaded twice
+      low = reinterpret_cast<Register>(reinterpret_cast<Unsigned>(halves) << 16);
+      high = reinterpret_cast<Register>(halves & constant(0xffff0000));
+    } else {
+      low = Native<Real>::widen(half_of(halves, false), As<Half>{});
+      high = Native<Real>::widen(half_of(halves, true), As<Half>{});
+    }
+  }
+
+  template <class T> static NORMKIT_INLINE void store(T* to, Register value) {
+    if constexpr (sizeof(T) < sizeof(Real)) {
+      const auto floats = __builtin_convertvector(value, HalfOfFloats);
+      std::memcpy(to, &floats, sizeof floats);
+    } else {
+      std::memcpy(to, &value, sizeof value);
+    }
+  }
+  template <class... Registers>
+  static NORMKIT_INLINE void store_whole(void* to, bool streams, Registers... values) {
+    auto* next = static_cast<char*>(to);
+    if (NORMKIT_UNLIKELY(streams) && address_of(to) % register_bytes == 0) {
+      ((stream_register(next, reinterpret_cast<Integers>(values)), next += register_bytes), ...);
+    } else {
+      ((std::memcpy(next, &values, register_bytes), next += register_bytes), ...);
+    }
+  }
+  static NORMKIT_INLINE void store_int8(std::int8_t* to, Register value) {
+    const Unsigned nudge =
+        (reinterpret_cast<Unsigned>(value) & 0x80000000U) | with_bits<unsigned>(0x1.fffffep-2F);
+    const __m128i bytes = to_int8(value + reinterpret_cast<Register>(nudge));
+    std::memcpy(to, &bytes, register_bytes / 4);
   }
 };

@@ -1,4 +1,4 @@
-// The native backend's arithmetic: xsimd, for whatever the translation unit is compiled for.
+// The portable backend's arithmetic: xsimd, for whatever the translation unit is compiled for.
 #pragma once
 
 #include "normkit/detail/simd/targets.hpp"
@@ -12,10 +12,7 @@
 #error "normkit needs xsimd 8.1 or newer"
 #endif
 
-namespace normkit::detail {
-inline namespace NORMKIT_BUILD {
-namespace native {
-
+NORMKIT_BEGIN_128
 #if NORMKIT_NEON
 using Arch = xsimd::neon64;
 inline constexpr const char* name = "neon";
@@ -35,16 +32,16 @@ template <class T> using Batch = xsimd::batch<T, Arch>;
 #endif
 
 template <class Real> struct Math {
-  using Vector = Batch<Real>;
+  using Register = Batch<Real>;
   using Bits = Batch<BitsOf<Real>>;
-  static constexpr int lanes = Vector::size;
+  static constexpr int lanes = Register::size;
 
-  static NORMKIT_INLINE Vector pin(Vector a) {
+  static NORMKIT_INLINE Register pin(Register a) {
     NORMKIT_PIN(a.data);
     return a;
   }
-  static NORMKIT_INLINE Vector broadcast(Real value) { return Vector(value); }
-  static NORMKIT_INLINE Vector fma(Vector a, Vector b, Vector c) {
+  static NORMKIT_INLINE Register broadcast(Real value) { return Register(value); }
+  static NORMKIT_INLINE Register fma(Register a, Register b, Register c) {
 #if NORMKIT_NEON
     // xsimd's own is an unfused multiply and add unless the compiler happens to contract it.
     if constexpr (sizeof(Real) == 4) return vfmaq_f32(c, a, b);
@@ -56,38 +53,38 @@ template <class Real> struct Math {
 #endif
   }
 #if NORMKIT_X86 && NORMKIT_GNU
-  static NORMKIT_INLINE Vector divide(Vector a, Vector b) {
+  static NORMKIT_INLINE Register divide(Register a, Register b) {
     return exact_quotient<Real>(a.data, b.data);
   }
-  static NORMKIT_INLINE Vector root(Vector a) { return exact_root<Real>(a.data); }
+  static NORMKIT_INLINE Register root(Register a) { return exact_root<Real>(a.data); }
 #elif NORMKIT_NEON
   // In float, xsimd's own are refined estimates, which can miss the last bit.
-  static NORMKIT_INLINE Vector divide(Vector a, Vector b) {
+  static NORMKIT_INLINE Register divide(Register a, Register b) {
     NORMKIT_PIN_BOTH(a.data, b.data);
     if constexpr (sizeof(Real) == 4) return vdivq_f32(a, b);
     if constexpr (sizeof(Real) == 8) return vdivq_f64(a, b);
   }
-  static NORMKIT_INLINE Vector root(Vector a) {
+  static NORMKIT_INLINE Register root(Register a) {
     if constexpr (sizeof(Real) == 4) return vsqrtq_f32(a);
     if constexpr (sizeof(Real) == 8) return vsqrtq_f64(a);
   }
 #else
-  static NORMKIT_INLINE Vector divide(Vector a, Vector b) {
+  static NORMKIT_INLINE Register divide(Register a, Register b) {
     NORMKIT_PIN_BOTH(a.data, b.data);
     return a / b;
   }
-  static NORMKIT_INLINE Vector root(Vector a) { return xsimd::sqrt(a); }
+  static NORMKIT_INLINE Register root(Register a) { return xsimd::sqrt(a); }
 #endif
-  static NORMKIT_INLINE Vector min(Vector a, Vector b) { return xsimd::min(a, b); }
-  static NORMKIT_INLINE Vector max(Vector a, Vector b) { return xsimd::max(a, b); }
+  static NORMKIT_INLINE Register min(Register a, Register b) { return xsimd::min(a, b); }
+  static NORMKIT_INLINE Register max(Register a, Register b) { return xsimd::max(a, b); }
 
-  static NORMKIT_INLINE Bits magnitude(Vector a) {
+  static NORMKIT_INLINE Bits magnitude(Register a) {
     return with_bits<Bits>(a) & Bits(magnitude_mask<Real>);
   }
-  static NORMKIT_INLINE Vector larger_magnitude(Vector a, Vector b) {
-    return with_bits<Vector>(xsimd::max(magnitude(a), magnitude(b)));
+  static NORMKIT_INLINE Register larger_magnitude(Register a, Register b) {
+    return with_bits<Register>(xsimd::max(magnitude(a), magnitude(b)));
   }
-  static NORMKIT_INLINE unsigned beyond(Vector a, Vector b) {
+  static NORMKIT_INLINE unsigned beyond(Register a, Register b) {
     const Bits room = magnitude(b) - magnitude(a);
 #if NORMKIT_X86 && !defined(__AVX__)
     if constexpr (lanes == 4) return static_cast<unsigned>(_mm_movemask_ps(_mm_castsi128_ps(room)));
@@ -103,12 +100,9 @@ template <class Real> struct Math {
     for (int lane = 0; lane < lanes; ++lane) found |= (values[lane] < 0 ? 1U : 0U) << lane;
     return found;
   }
-  static NORMKIT_INLINE Vector low_bits_as_exponent(Vector a) {
-    return with_bits<Vector>(with_bits<Bits>(a) << mantissa_bits<Real>);
+  static NORMKIT_INLINE Register low_bits_as_exponent(Register a) {
+    return with_bits<Register>(with_bits<Bits>(a) << mantissa_bits<Real>);
   }
 };
-
-}  // namespace native
-}  // namespace NORMKIT_BUILD
-}  // namespace normkit::detail
+NORMKIT_END_128
 #endif

@@ -1,0 +1,50 @@
+// From a backward functor's arguments to its pipeline.
+#pragma once
+
+#include "normkit/detail/call/forward.hpp"
+
+NORMKIT_BEGIN_DETAIL
+template <class Real, Shape Kind, bool Accumulates, class Held>
+NORMKIT_INLINE auto parameter_gradient(const Held& held) {
+  static_assert(
+      !Accumulates || !is_half<ElementOf<Held>>,
+      "normkit: accumulate_parameters needs float gradients, as 16-bit sums would stall.");
+  auto gradient = detail::output<Real, Kind>(held);
+  if constexpr (!is_none<Held>) gradient.adds = Accumulates;
+  return gradient;
+}
+
+// The tensors are as `hold` gives them.
+template <Family Kind, class T, int Last, class Dy, class X, class W, class Dx, class Dweight,
+          class Dbias, class... Options>
+void call_backward(const Settings& settings, const Dy& dy, const X& x, const W& weight,
+                   const Dx& dx, const Dweight& dweight, const Dbias& dbias,
+                   const Options&... options) {
+  using Real = RealFor<T>;
+  constexpr bool adds = has_option<OptionKind::accumulate, Options...>;
+  static_assert(is_always_present<X> && is_always_present<Dy>,
+                "normkit: dy and x cannot be absent.");
+  constexpr AddGradientOption<None> no_addend{};
+  constexpr ResidualGradientOption<None> no_residual{};
+  const auto& addend = detail::option_or<OptionKind::add_gradient>(no_addend, options...);
+  const auto& residual = detail::option_or<OptionKind::residual_gradient>(no_residual, options...);
+
+  auto x_in = detail::input<Real>(x);
+  auto dy_in = detail::input<Real>(dy);
+  auto weight_in = detail::input<Real, shape_of_weight(Kind)>(weight);
+  auto addend_in = detail::input<Real>(addend.gradient);
+  auto dx_out = detail::output<Real>(dx);
+  auto dresidual_out = detail::output<Real>(residual.gradient);
+  auto dweight_out = detail::parameter_gradient<Real, shape_of_weight(Kind), adds>(dweight);
+  auto dbias_out = detail::parameter_gradient<Real, Shape::parameter, adds>(dbias);
+  Backward<NormOf<Kind, T, Last>,
+           BackwardInputs<decltype(x_in), decltype(dy_in), decltype(weight_in)>,
+           InputGradient<decltype(addend_in), decltype(dx_out), decltype(dresidual_out)>,
+           ParameterGradients<decltype(dweight_out), decltype(dbias_out)>>
+      p{{},
+        {{x_in, none}, dy_in, {weight_in, settings.one_plus_weight}},
+        {addend_in, dx_out, dresidual_out, residual.alpha},
+        {dweight_out, dbias_out}};
+  detail::run<Kind>(p, settings, options...);
+}
+NORMKIT_END_DETAIL

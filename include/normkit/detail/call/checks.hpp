@@ -1,0 +1,148 @@
+// Checks a call's axes, numbers and shapes.
+#pragma once
+
+#include "normkit/detail/call/settings.hpp"
+#include "normkit/detail/strided/operands.hpp"
+
+NORMKIT_BEGIN_DETAIL
+NORMKIT_INLINE Geometry geometry_of(const char* who, const Layout& x, int first, int last) {
+  Index groups = 1;
+  Index width = x.extent[last];
+  for (int axis = first; axis < last; ++axis) width *= x.extent[axis];
+  for (int axis = 0; axis < first; ++axis) groups *= x.extent[axis];
+  for (int axis = last + 1; axis < x.rank; ++axis) groups *= x.extent[axis];
+  return {who, &x, first, last, 0, groups, width};
+}
+
+inline int checked_axis(const char* who, const Layout& x, Index axis) {
+  if (axis < -x.rank || axis >= x.rank) {
+    fail(who, "axis %" PRId64 " is out of range: x %s needs one from %d to %d", axis,
+         shape_text(x).chars, -x.rank, x.rank - 1);
+  }
+  return static_cast<int>(axis < 0 ? axis + x.rank : axis);
+}
+
+inline Geometry channel_geometry(const char* who, const Layout& x, int axis, Index groups) {
+  if (axis == 0)
+    fail(who, "the channel axis of x %s is 0, but that is the batch", shape_text(x).chars);
+  if (groups < 1 || x.extent[axis] % groups != 0) {
+    fail(who, "%" PRId64 " groups do not divide the %" PRId64 " channels on axis %d of x %s",
+         groups, x.extent[axis], axis, shape_text(x).chars);
+  }
+  Geometry geometry{who, &x, axis, axis, groups, 0, x.extent[axis] / groups};
+  if (multiply_overflows(x.extent[0], groups, geometry.groups)) {
+    fail(who, "%" PRId64 " groups overflow with x %s", groups, shape_text(x).chars);
+  }
+  for (int other = 1; other < x.rank; ++other) {
+    if (other != axis) geometry.width *= x.extent[other];
+  }
+  return geometry;
+}
+
+NORMKIT_INLINE void check_epsilon(const char* who, double epsilon) {
+  const auto bits = with_bits<std::uint64_t>(pinned(epsilon));
+  constexpr std::uint64_t infinity = std::uint64_t{0x7ff} << 52,
+                          minus_zero = std::uint64_t{1} << 63;
+  if (NORMKIT_LIKELY(bits < infinity) || bits == minus_zero) return;
+  fail(who, "epsilon is %g, but must be finite and not negative", epsilon);
+}
+
+NORMKIT_NOINLINE inline Geometry checked_geometry(Family family, bool backward,
+                                                  const Settings& settings, const Layout& x) {
+  const char* const who = name_of(family, backward);
+  const int first = checked_axis(who, x, settings.first_axis);
+  const int last = checked_axis(who, x, settings.last_axis);
+  check_epsilon(who, settings.epsilon);
+  if (family == Family::group) return channel_geometry(who, x, first, settings.channel_groups);
+  if (first > last) {
+    fail(who,
+         "the axes %" PRId64 " to %" PRId64
+         " of x %s are reversed: the first must not follow the last",
+         settings.first_axis, settings.last_axis, shape_text(x).chars);
+  }
+  return geometry_of(who, x, first, last);
+}
+
+NORMKIT_INLINE Index elements_per_groups(const Geometry& geometry, Index covered) {
+  return covered == 0 ? geometry.groups : geometry.x->size / covered;
+}
+
+// The one other shape that is allowed is that of a parameter with x's rank.
+NORMKIT_INLINE bool has_usual_shape(const Layout& given, Shape shape, Index covered,
+                                    const Geometry& geometry) {
+  const int axes = geometry.last - geometry.first + 1;
+  switch (shape) {
+    case Shape::like_x: return same_shape(given, *geometry.x);
+    case Shape::parameter:
+      return given.rank == axes &&
+             equal_extents(given.extent, geometry.x->extent + geometry.first, axes);
+    case Shape::scalar: return given.size == 1;
+    default:
+      return given.size == elements_per_groups(geometry, covered) &&
+             (given.dense || given.size == 0);
+  }
+}
+
+inline bool repeats_over(const Layout& parameter, const Layout& x) {
+  bool fits = parameter.rank == x.rank;
+  for (int axis = 0; fits && axis < x.rank; ++axis) {
+    fits = parameter.extent[axis] == 1 || parameter.extent[axis] == x.extent[axis];
+  }
+  return fits;
+}
+
+[[noreturn]] NORMKIT_COLD inline void fail_same_shape(const char* who, const OperandInfo& operand,
+                                                      const char* model, const Layout& layout) {
+  fail(who, "%s has shape %s, but needs the shape of %s, %s", operand.name,
+       shape_text(*operand.layout).chars, model, shape_text(layout).chars);
+}
+
+[[noreturn]] NORMKIT_COLD inline void fail_shape(const OperandInfo& operand,
+                                                 const Geometry& geometry) {
+  const char* const who = geometry.who;
+  const Layout& x = *geometry.x;
+  const Text given = shape_text(*operand.layout);
+  if (operand.shape == Shape::like_x) fail_same_shape(who, operand, "x", x);
+  if (operand.shape == Shape::scalar) {
+    fail(who, "%s has shape %s, but needs a single element", operand.name, given.chars);
+  }
+  if (operand.shape == Shape::per_group) {
+    fail(who, "%s has shape %s and strides %s, but x %s needs %" PRId64 " dense elements",
+         operand.name, given.chars, strides_text(*operand.layout).chars, shape_text(x).chars,
+         elements_per_groups(geometry, operand.covered));
+  }
+  const Text needed = list_text(x.extent + geometry.first, geometry.last - geometry.first + 1);
+  const char* const or_else =
+      operand.layout->rank == x.rank && x.rank > 1 ? ", or on every axis x's extent or 1" : "";
+  if (geometry.first == geometry.last) {
+    fail(who, "%s has shape %s, but axis %d of x %s needs %s%s", operand.name, given.chars,
+         geometry.first, shape_text(x).chars, needed.chars, or_else);
+  }
+  fail(who, "%s has shape %s, but axes %d to %d of x %s need %s%s", operand.name, given.chars,
+       geometry.first, geometry.last, shape_text(x).chars, needed.chars, or_else);
+}
+
+inline void check_pointer(const char* who, const OperandInfo& operand) {
+  if (operand.data != nullptr || operand.layout->size == 0) return;
+  fail(who, "%s is a null pointer, but its shape %s needs memory", operand.name,
+       shape_text(*operand.layout).chars);
+}
+
+NORMKIT_NOINLINE inline void check_shapes(const Operands& operands, const Geometry& geometry) {
+  const OperandInfo* weight = nullptr;  // a backward has no other parameter
+  for (const OperandInfo& operand : operands) {
+    const bool is_parameter = operand.shape == Shape::parameter;
+    if (!has_usual_shape(*operand.layout, operand.shape, operand.covered, geometry) &&
+        !(is_parameter && repeats_over(*operand.layout, *geometry.x))) {
+      fail_shape(operand, geometry);
+    }
+    check_pointer(geometry.who, operand);
+    if (is_parameter && !operand.written) weight = &operand;
+    if (operand.written && is_parameter && weight != nullptr &&
+        std::strcmp(operand.name, "dweight") == 0 &&
+        !same_shape(*operand.layout, *weight->layout)) {
+      fail_same_shape(geometry.who, operand, weight->name, *weight->layout);
+    }
+  }
+}
+NORMKIT_END_DETAIL

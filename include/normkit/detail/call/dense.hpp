@@ -1,0 +1,82 @@
+// Recognizes the common call: dense tensors of the usual shapes, normalized over their trailing
+// axes. Whatever it does not accept, every error too, goes through the full checks.
+#pragma once
+
+#include "normkit/detail/call/checks.hpp"
+#include "normkit/detail/call/overlap.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// In a dense call `with_sums`, gradients of the parameters are summed over the rows.
+enum class Density { not_dense, dense, with_sums };
+
+// A visitor. It also sets the pitches, which make the operands rows. In a forward it folds to a few
+// compares; a backward has many more operands, and takes long enough to afford a call for each.
+template <bool Backward> class DenseCheck : public SkipsNone {
+ public:
+  using SkipsNone::operator();
+
+  NORMKIT_INLINE explicit DenseCheck(const Geometry& geometry) : geometry_(geometry) {}
+
+  template <class T, Shape Kind, bool Optional>
+  NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) {
+    if (Kind == Shape::like_x) tensor.pitch = geometry_.width;
+    if constexpr (Backward) add_out_of_line(tensor, kind_of<T, Kind>);
+    if constexpr (!Backward) add(tensor, kind_of<T, Kind>, tensor.is_present());
+  }
+
+  NORMKIT_INLINE Density density() const {
+    return !holds_ ? Density::not_dense : sums_gradients_ ? Density::with_sums : Density::dense;
+  }
+
+ private:
+  NORMKIT_NOINLINE void add_out_of_line(const Operand& operand, const OperandKind& kind) {
+    add(operand, kind, operand.layout != nullptr);
+  }
+  NORMKIT_INLINE void add(const Operand& operand, const OperandKind& kind, bool is_present) {
+    const int k = count_++;
+    kinds_[k] = &kind;
+    spans_[k] = {0, 0};
+    if (!is_present) return;
+    const Layout& layout = *operand.layout;
+    holds_ = holds_ && operand.data != nullptr && layout.dense &&
+             (k == 0 || has_usual_shape(layout, kind.shape, kind.covered, geometry_));
+    spans_[k] = {address_of(operand.data),
+                 address_of(operand.data, layout.size * kind.element_bytes)};
+    if (kind.written &&
+        (kind.shape == Shape::scalar || (kind.shape == Shape::parameter && geometry_.groups > 1))) {
+      sums_gradients_ = true;
+    }
+    for (int earlier = 0; earlier < k; ++earlier) {
+      const OperandKind& rival = *kinds_[earlier];
+      if (!(kind.written || rival.written) || !spans_[k].meets(spans_[earlier])) continue;
+      holds_ = holds_ && may_work_in_place(kind, rival) &&
+               spans_[k].begin == spans_[earlier].begin && spans_[k].end == spans_[earlier].end;
+    }
+  }
+
+  const Geometry& geometry_;
+  const OperandKind* kinds_[most_operands];
+  Span spans_[most_operands];
+  int count_ = 0;
+  bool holds_ = true;
+  bool sums_gradients_ = false;
+};
+
+// For a dense call, this also sets its geometry and runs the checks that are left.
+template <Family Kind, bool HasStats, class P, class E>
+NORMKIT_INLINE Density density_of(P& p, E& extras, const Settings& settings, Geometry& geometry) {
+  const Layout& x = *p.source.x.layout;
+  const Index first = settings.first_axis + (settings.first_axis < 0 ? x.rank : 0);
+  if (NORMKIT_UNLIKELY(x.size == 0 || first < 0 || first >= x.rank ||
+                       (settings.last_axis != -1 && settings.last_axis != x.rank - 1))) {
+    return Density::not_dense;
+  }
+  geometry = geometry_of(name_of(Kind, P::backward), x, static_cast<int>(first), x.rank - 1);
+  check_epsilon(geometry.who, settings.epsilon);
+  p.check(geometry);
+  DenseCheck<P::backward> check(geometry);
+  p.visit(check);
+  if constexpr (HasStats) extras.visit(check);
+  return check.density();
+}
+NORMKIT_END_DETAIL

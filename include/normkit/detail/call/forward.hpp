@@ -1,0 +1,63 @@
+// From a functor's arguments to a pipeline, and from there to its kernel.
+#pragma once
+
+#include "normkit/detail/call/dense.hpp"
+#include "normkit/detail/call/general.hpp"
+#include "normkit/detail/ops/add.hpp"
+#include "normkit/detail/ops/quantize_int8.hpp"
+#include "normkit/detail/ops/quantize_q8_0.hpp"
+#include "normkit/detail/ops/silu_gate.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// A dense call goes straight to run_rows, in rows/forward.hpp or rows/backward.hpp, unless it needs
+// tasks, partial sums or streaming stores.
+template <Family Kind, class P, class... Options>
+NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... options) {
+  Density density = Density::not_dense;
+  if constexpr (Kind != Family::group && P::writes && !has_option<OptionKind::merged, Options...>) {
+    auto extras = detail::extras_of<Kind, P>(options...);
+    Geometry geometry{};
+    density = detail::density_of<Kind, has_option<OptionKind::stats, Options...>>(
+        p, extras, settings, geometry);
+    const Index size = p.source.x.layout->size;
+    if (NORMKIT_LIKELY(density == Density::dense && size < tuning::planned_elements &&
+                       !extras.executor.takes(size, P::backward) &&
+                       (!P::uses_stash || geometry.width <= tuning::stash_elements))) {
+      const auto job = extras.job(Kind, settings, geometry, &second_attempt<P>);
+      if (NORMKIT_LIKELY(detail::run_rows_on_this_cpu(p, job, {0, 1, geometry.groups}))) return;
+    }
+  }
+  detail::run_general<Kind>(p, settings, density == Density::not_dense, options...);
+}
+
+// A sink that needs more than an op takes over the call, in its overload of run_into.
+template <class Y> inline constexpr bool runs_itself = false;
+
+template <Family Kind, class T, int Last, class X, class W, class Bias, class SinkOp>
+NORMKIT_INLINE auto forward_pipeline(const Settings& settings, const X& x, const W& weight,
+                                     const Bias& bias, const SinkOp& sink) {
+  auto source = source_of<T>(x);
+  auto weight_in = detail::input<RealFor<T>, shape_of_weight(Kind)>(weight);
+  auto bias_in = detail::input<RealFor<T>, Shape::parameter>(bias);
+  const Storage rounding = settings.round_before_weight ? storage_of<T> : Storage::wide;
+  using AffineOp = Affine<T, decltype(weight_in), decltype(bias_in)>;
+  return Forward<NormOf<Kind, T, Last>, decltype(source), AffineOp, SinkOp>{
+      {}, source, {{weight_in, settings.one_plus_weight}, bias_in, rounding}, sink};
+}
+
+// The tensors are as `hold` gives them.
+template <Family Kind, class T, int Last, class X, class W, class Bias, class Y, class... Options>
+NORMKIT_INLINE void call_forward(const Settings& settings, const X& x, const W& weight,
+                                 const Bias& bias, const Y& y, const Options&... options) {
+  constexpr bool is_fused = std::is_base_of_v<Fusion, X> || std::is_base_of_v<Fusion, Y>;
+  static_assert(Kind != Family::group || !is_fused,
+                "normkit: GroupNorm takes no fused source or sink.");
+  auto p =
+      detail::forward_pipeline<Kind, T, Last>(settings, x, weight, bias, sink_of<RealFor<T>>(y));
+  if constexpr (runs_itself<Y>) {
+    run_into(std::integral_constant<Family, Kind>{}, y, p, settings, options...);
+  } else {
+    detail::run<Kind>(p, settings, options...);
+  }
+}
+NORMKIT_END_DETAIL

@@ -1,0 +1,66 @@
+// What all functors have in common: their settings, and the model conventions.
+#pragma once
+
+#include "normkit/axes.hpp"
+#include "normkit/detail/call/backward.hpp"
+#include "normkit/detail/call/forward.hpp"
+
+namespace normkit::detail {
+
+struct FunctorAccess;
+
+template <class Derived, class T> class Functor {
+  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double> || is_half<T>,
+                "normkit: a functor's type must be float, double, nk::float16 or nk::bfloat16.");
+
+ public:
+  NORMKIT_NO_SYMBOL constexpr double epsilon() const { return settings_.epsilon; }
+
+  /// A copy that rounds the normalized value to T before the weight, as Llama and Qwen do.
+  /// The backward ignores that rounding.
+  [[nodiscard]] NORMKIT_NO_SYMBOL constexpr Derived round_before_weight() const {
+    Derived copy = static_cast<const Derived&>(*this);
+    copy.settings_.round_before_weight = true;
+    return copy;
+  }
+
+  /// A copy that multiplies by 1 + weight, formed in fp32, as Gemma and adaLN do.
+  [[nodiscard]] NORMKIT_NO_SYMBOL constexpr Derived one_plus_weight() const {
+    Derived copy = static_cast<const Derived&>(*this);
+    copy.settings_.one_plus_weight = true;
+    return copy;
+  }
+
+ protected:
+  NORMKIT_NO_SYMBOL constexpr explicit Functor(const Settings& settings) : settings_(settings) {}
+
+  NORMKIT_NO_SYMBOL constexpr const Settings& settings() const { return settings_; }
+
+ private:
+  friend struct FunctorAccess;
+
+  Settings settings_;
+};
+
+struct FunctorAccess {
+  template <class Derived, class T>
+  static NORMKIT_NO_SYMBOL constexpr const Settings& settings(const Functor<Derived, T>& functor) {
+    return functor.settings_;
+  }
+};
+
+// The settings of a functor over the axes First to Last.
+template <int First, int Last> NORMKIT_NO_SYMBOL constexpr Settings over_axes(double epsilon) {
+  static_assert(First != dynamic && Last != dynamic,
+                "normkit: an nk::dynamic functor needs nk::Axes{first, last} after its epsilon.");
+  return {epsilon, First, Last, 0, false, false};
+}
+
+template <int First, int Last>
+NORMKIT_NO_SYMBOL constexpr Settings over_axes(double epsilon, const Axes& axes) {
+  static_assert(First == dynamic && Last == dynamic,
+                "normkit: only an nk::dynamic functor takes nk::Axes.");
+  return {epsilon, axes.first, axes.last, 0, false, false};
+}
+
+}  // namespace normkit::detail

@@ -1,0 +1,44 @@
+// What a functor holds, and what follows from it for one call.
+#pragma once
+
+#include "normkit/axes.hpp"
+#include "normkit/detail/rows/loops.hpp"
+
+namespace normkit::detail {
+
+enum class Family { layer, rms, group, scale };
+
+struct Settings {
+  double epsilon;
+  Index first_axis;  // GroupNorm keeps its channel axis in both
+  Index last_axis;
+  Index channel_groups;
+  bool round_before_weight;
+  bool one_plus_weight;
+};
+
+inline namespace NORMKIT_BUILD {
+
+constexpr bool is_centred(Family family) {
+  return family == Family::layer || family == Family::group;
+}
+
+// Last is the functor's last axis.
+template <Family Kind, class T, int Last> using NormOf =
+    Norm<RealFor<T>, is_centred(Kind), Kind == Family::group || (Last != -1 && Last != dynamic)>;
+
+constexpr Shape shape_of_weight(Family family) {
+  return family == Family::scale ? Shape::scalar : Shape::parameter;
+}
+
+constexpr const char* name_of(Family family, bool backward) {
+  switch (family) {
+    case Family::layer: return backward ? "LayerNormBackward" : "LayerNorm";
+    case Family::rms: return backward ? "RMSNormBackward" : "RMSNorm";
+    case Family::group: return backward ? "GroupNormBackward" : "GroupNorm";
+    default: return backward ? "ScaleNormBackward" : "ScaleNorm";
+  }
+}
+
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit::detail

@@ -1,0 +1,79 @@
+// n * weight + bias, under the models' conventions.
+#ifndef NORMKIT_OPS_AFFINE
+#define NORMKIT_OPS_AFFINE
+#include "normkit/detail/ops/operand.hpp"
+
+NORMKIT_BEGIN_DETAIL
+template <class Values> struct Weight {
+  Values values;
+  bool one_plus;
+
+  template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor, Pass first) {
+    if constexpr (!is_none<Values>) {
+      visitor(values, Values::shape == Shape::scalar ? "gain" : "weight", first);
+    }
+  }
+};
+
+template <class T, class WeightValues, class Bias> struct Affine {
+  Weight<WeightValues> weight;
+  Bias bias;
+  Storage rounding;  // of n, before the weight: that of T, or none
+
+  template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
+    weight.visit(visitor, Pass::write);
+    visitor(bias, "bias", Pass::write);
+  }
+};
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/ops/affine.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+template <class Values, class A>
+NORMKIT_INLINE typename A::B weight_at(const Weight<Values>& weight, A at) {
+  using B = typename A::B;
+  if (!weight.values.is_present()) return B::broadcast(1);
+  B value = at.load(weight.values);
+  // Adding -0 changes nothing, and costs less than a branch unless conversions fill the ALUs.
+  if (is_half<std::remove_const_t<typename Values::Element>> && !weight.one_plus) return value;
+  return value + B::broadcast(static_cast<typename A::Real>(
+                     with_bits<float>(weight.one_plus ? 0x3f800000U : 0x80000000U)));
+}
+
+template <class B, class Values, class A>
+NORMKIT_INLINE B weighted(const B& value, const Weight<Values>& weight, A at) {
+  if constexpr (!is_none<Values>) return value * weight_at(weight, at);
+  return value;
+}
+
+// The last place of 65535 n is that of n in bfloat16, so that product does the rounding, ties to
+// even. (65537 n can reach the next power of two, and then misrounds.) It overflows only far above
+// any n. A subnormal n keeps its 8 leading bits, and -0 becomes 0.
+template <class T, class B> NORMKIT_INLINE B rounded_n(const B& n) {
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    return fma(n, B::broadcast(65536), n * B::broadcast(-65535));
+  } else {
+    return n.template rounded<T>();
+  }
+}
+
+template <class T, class Values, class Bias, class A>
+NORMKIT_INLINE typename A::B apply(const Affine<T, Values, Bias>& affine, typename A::B n, A at) {
+  if constexpr (is_half<T>) {
+    if (affine.rounding != Storage::wide) n = rounded_n<T>(n);
+  } else if constexpr (std::is_same_v<T, float> && A::mode == Mode::any) {
+    if (NORMKIT_UNLIKELY(affine.rounding == Storage::float16)) n = rounded_n<float16>(n);
+    if (NORMKIT_UNLIKELY(affine.rounding == Storage::bfloat16)) n = rounded_n<bfloat16>(n);
+  }
+  if constexpr (!is_none<Bias> && is_none<Values>) {
+    if (affine.bias.is_present()) return n + at.load(affine.bias);
+  } else if constexpr (!is_none<Bias>) {
+    if (affine.bias.is_present()) return fma(n, weight_at(affine.weight, at), at.load(affine.bias));
+  }
+  return weighted(n, affine.weight, at);
+}
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif

@@ -1,0 +1,158 @@
+// The tensors of a call as the ops see them: lines of contiguous elements, evenly spaced.
+//
+// An op is a struct of its operands and numbers. Its `visit` names each operand, which is all that
+// the checks and the traversals know of it, and its `check` refuses what is particular to it.
+#ifndef NORMKIT_OPS_OPERAND
+#define NORMKIT_OPS_OPERAND
+#include "normkit/detail/simd/block.hpp"
+#include "normkit/detail/vocabulary/arguments.hpp"
+
+NORMKIT_BEGIN_DETAIL
+enum class Shape { like_x, parameter, scalar, per_group };
+
+// The passes over a group, in order. Only a backward sums gradients.
+enum class Pass { measure, sum_gradients, write };
+
+// What a kernel may assume. For `rows`, parameters are contiguous and groups ordinary. For `plain`
+// rows, the pivot is also 0, and no output streams.
+enum class Mode { plain, rows, any };
+
+// The axes of x that are normalized, and the sizes that follow from them.
+struct Geometry {
+  const char* who;  // the functor's name
+  const Layout* x;
+  int first, last;
+  Index channel_groups;  // 0 but for GroupNorm, whose channel axis is both first and last
+  Index groups, width;
+};
+
+enum class Storage : std::uint8_t { wide, float16, bfloat16 };
+
+template <class T> inline constexpr Storage storage_of =
+    std::is_same_v<const T, const float16>    ? Storage::float16
+    : std::is_same_v<const T, const bfloat16> ? Storage::bfloat16
+                                              : Storage::wide;
+
+struct Operand {
+  void* data;
+  const Layout* layout;  // null for an empty optional
+  Index pitch;           // from line to line
+  Storage storage;       // the caller's type, which a tile kernel may not see
+  bool repeats;          // one value of a parameter serves a whole line
+  bool streams;          // an output goes past the cache
+  bool adds;             // a parameter's gradient is added to what is there
+  bool is_kept;          // a source's values are already there
+  bool partial;          // a gradient's `data` points to its partial sums, not to the caller's type
+};
+
+// T is const for an input.
+template <class T, Shape Kind, bool Optional = false> struct Tensor : Operand {
+  using Element = T;
+  static constexpr Shape shape = Kind;
+
+  NORMKIT_INLINE bool is_present() const { return !Optional || layout != nullptr; }
+  NORMKIT_INLINE T* at(Index line, Index i) const {
+    return static_cast<T*>(data) + line * pitch + i;
+  }
+};
+
+template <class T> inline constexpr bool is_none = std::is_same_v<T, None>;
+
+// The values of y that one element of a per-group operand stands for; 0 is all of the group's.
+template <class T> inline constexpr Index values_covered = 0;
+
+// The base of every visitor, which is called with each operand, its name and its first pass.
+struct SkipsNone {
+  NORMKIT_INLINE void operator()(None, const char*, Pass) const {}
+};
+
+template <class T>
+NORMKIT_INLINE Operand operand_of(T* data, Index pitch, const Layout* layout = nullptr) {
+  void* const memory = const_cast<std::remove_const_t<T>*>(data);  // inputs are never written
+  return {memory, layout, pitch, storage_of<T>, false, false, false, false, false};
+}
+template <class T> NORMKIT_INLINE Operand operand_of(const View<T>& view) {
+  return detail::operand_of(view.data(), 0, &ViewAccess::layout(view));
+}
+
+// An op or pipeline with To for each float and 16-bit type. It has the same layout in memory.
+template <class T, class To> struct Retype {
+  using Type = std::conditional_t<is_half<T> || std::is_same_v<T, float>, To, T>;
+};
+template <class T, class To> using Retyped = typename Retype<T, To>::Type;
+template <class T, Shape Kind, bool Optional, class To>
+struct Retype<Tensor<T, Kind, Optional>, To> {
+  using Type = Tensor<ConstLike<Retyped<std::remove_const_t<T>, To>, T>, Kind, Optional>;
+};
+template <template <class...> class Op, class... Parts, class To> struct Retype<Op<Parts...>, To> {
+  using Type = Op<Retyped<Parts, To>...>;
+};
+
+template <Shape Kind, bool Written, class Held> NORMKIT_INLINE auto tensor(const Held& held) {
+  static_assert(!Written || is_writable<Held>, "normkit: an output must not be const.");
+  using T = std::conditional_t<Written, ElementOf<Held>, const ElementOf<Held>>;
+  if constexpr (is_none<Held>) {
+    return none;
+  } else if constexpr (is_always_present<Held>) {
+    return Tensor<T, Kind>{operand_of(held)};
+  } else {
+    return Tensor<T, Kind, true>{held.has_value() ? operand_of(*held) : Operand{}};
+  }
+}
+
+// A tensor of numbers, in a call that computes in Real.
+template <class Real, Shape Kind = Shape::like_x, bool Written = false, class Held>
+NORMKIT_INLINE auto input(const Held& held) {
+  using T = ElementOf<Held>;
+  constexpr bool mixes =
+      std::is_void_v<T> || std::is_same_v<T, Real> || (sizeof(Real) == 4 && is_half<T>);
+  static_assert(
+      mixes, "normkit: tensors must hold float, nk::float16 or nk::bfloat16, or all hold double.");
+  return detail::tensor<Kind, Written>(held);
+}
+template <class Real, Shape Kind = Shape::like_x, class Held>
+NORMKIT_INLINE auto output(const Held& held) {
+  return detail::input<Real, Kind, true>(held);
+}
+
+NORMKIT_INLINE void check_alpha(const Geometry& geometry, double alpha) {
+  if (!is_finite(alpha)) fail(geometry.who, "alpha is %g, but must be finite", alpha);
+}
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/ops/operand.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// As an argument, this or an At lets a call find its own backend's overload for any op.
+template <class Real> struct Backend {};
+
+template <class Op> inline constexpr bool may_split = NORMKIT_TARGET > 128 &&
+                                                      std::is_same_v<Retyped<Op, bfloat16>, Op> &&
+                                                      !std::is_same_v<Retyped<Op, float>, Op>;
+
+// The place of one block in every operand.
+template <class RealType, Mode M, bool Split, class Count, bool MayStream = false> struct At {
+  using Real = RealType;
+  using B = Block<Real>;
+  static constexpr Mode mode = M;
+
+  Index line;
+  Index i;
+  Count count;
+
+  template <class T> NORMKIT_INLINE B load(const T& tensor) const {
+    if constexpr (T::shape == Shape::scalar) return B::repeat(tensor.at(0, 0));
+    if constexpr (T::shape == Shape::parameter && M == Mode::any) {
+      if (tensor.repeats) return B::repeat(tensor.at(line, 0));
+    }
+    return B::template load<Split>(tensor.at(line, i), count);
+  }
+  template <class T> NORMKIT_INLINE void store(const T& tensor, const B& value) const {
+    value.template store<Split>(tensor.at(line, i), count, MayStream && tensor.streams);
+  }
+  NORMKIT_INLINE B in_use(const B& value) const { return value.template first<Split>(count); }
+};
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif

@@ -1,0 +1,63 @@
+// The sink of nk::quantize_int8: one scale for each row.
+#ifndef NORMKIT_OPS_QUANTIZE_INT8
+#define NORMKIT_OPS_QUANTIZE_INT8
+#include "normkit/detail/ops/quantizer.hpp"
+#include "normkit/detail/ops/sink.hpp"
+#include "normkit/fusions.hpp"
+
+NORMKIT_BEGIN_DETAIL
+template <class Real> struct QuantizeInt8 {
+  static constexpr bool buffered = true;
+  static constexpr bool surveys = true;  // `scales` holds a wide row's peak until its last part
+
+  Tensor<std::int8_t, Shape::like_x> values;
+  Tensor<Real, Shape::per_group> scales;
+
+  template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
+    visitor(values, "y", Pass::write);
+    visitor(scales, "scales", Pass::write);
+  }
+  NORMKIT_INLINE void check(const Geometry& geometry) const { check_last_axis(geometry); }
+};
+
+template <class Real, class Values, class Scales>
+NORMKIT_INLINE QuantizeInt8<Real> sink_of(const Int8Sink<Values, Scales>& given) {
+  static_assert(
+      std::is_same_v<Scales, View<Real>>,
+      "normkit: the scales of quantize_int8 must be writable and of the statistics' type.");
+  return {{operand_of(given.values)}, {operand_of(given.scales)}};
+}
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/ops/quantize_int8.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+template <class Real, class Float> void drain(const QuantizeInt8<Real>& sink, Backend<Float>,
+                                              const Float* y, Index pitch, const Tile& tile) {
+  const bool whole = tile.lanes == tile.width;
+  for (Index line = 0; line < tile.lines; line += reduced_together) {
+    const Index rows = lesser<Index>(tile.lines - line, reduced_together);
+    const Float* const values = y + line * pitch;
+    Real* const stored = sink.scales.at(0, tile.groups[line]);
+    Scales<Float> scales;
+    for (Index k = 0; k < rows; ++k) {
+      const Real so_far =
+          whole || (tile.is_survey && tile.first_element == 0) ? 0 : stored[k * tile.groups.stride];
+      scales.lanes.put(k,
+                       lane_peaks(values + k * pitch, tile.lanes)
+                           .larger_magnitude(Vector<Float>::broadcast(static_cast<Float>(so_far))));
+    }
+    scales.find_peaks(rows);
+    scales.divide();
+    const bool last = !tile.is_survey && tile.first_element + tile.lanes == tile.width;
+    for (Index k = 0; k < rows; ++k) {
+      stored[k * tile.groups.stride] = static_cast<Real>(last ? scales.scale[k] : scales.peak[k]);
+      if (tile.is_survey) continue;
+      round_to_int8(values + k * pitch, tile.lanes, scales.inverse[k], sink.values.at(line + k, 0));
+    }
+  }
+}
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif

@@ -1,0 +1,64 @@
+// The rule of ggml's reference quantizer, which the quantized sinks share: scale = max |y| / 127,
+// and q = y * (1 / scale) with halves rounded away from zero.
+// These are templates only so that a program without quantization does not compile them.
+#ifndef NORMKIT_OPS_QUANTIZER
+#define NORMKIT_OPS_QUANTIZER
+#include "normkit/detail/simd/reduce.hpp"
+#define NORMKIT_KERNEL_FILE "normkit/detail/ops/quantizer.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// `values` is padded to whole blocks.
+template <class Float> NORMKIT_INLINE Vector<Float> lane_peaks(const Float* values, Index count) {
+  using B = Block<Float>;
+  B peak = B::broadcast(0);
+  for (Index i = 0; i < count; i += B::lanes) {
+    B next = B::load(values + i);
+    if (count - i < B::lanes) next = next.first(static_cast<int>(count - i));
+    peak = {peak.low.larger_magnitude(next.low), peak.high.larger_magnitude(next.high)};
+  }
+  return peak.low.larger_magnitude(peak.high);
+}
+
+// The scales of 16 runs, which share their reductions and divisions.
+template <class Float> struct Scales {
+  using V = Vector<Float>;
+
+  Reducer<Reduction::peak, Float> lanes;
+  Float peak[reduced_together], scale[reduced_together], inverse[reduced_together];
+
+  NORMKIT_INLINE void find_peaks(Index runs) {
+    for (Index k = runs; k < reduced_together; ++k) lanes.put(k, V::broadcast(1));
+    for (int k = 0; k < reduced_together; k += V::lanes) lanes.results(k).store(peak + k);
+  }
+  // A scale that is zero, NaN or too small to invert gets the inverse 0, and so quantizes to zeros.
+  NORMKIT_INLINE void divide() {
+    unsigned unusable = 0;
+    for (int k = 0; k < reduced_together; k += V::lanes) {
+      V scales = V::load(peak + k) / V::broadcast(127);
+      V inverses = V::broadcast(1) / scales;
+      scales.store(scale + k);
+      inverses.store(inverse + k);
+      unusable |= inverses.beyond(V::broadcast(largest<Float>)) << k;
+    }
+    for (int k = 0; unusable != 0; ++k, unusable >>= 1) {
+      if ((unusable & 1U) != 0) inverse[k] = 0;
+    }
+  }
+};
+
+template <class Float> NORMKIT_INLINE void round_to_int8(const Float* values, Index count,
+                                                         Float inverse, std::int8_t* to) {
+  using V = Vector<Float>;
+  V factor = V::broadcast(inverse);
+  Index i = 0;
+  for (; i + V::lanes <= count; i += V::lanes) (V::load(values + i) * factor).store_int8(to + i);
+  if (i == count) return;
+  std::int8_t last[std::size_t{V::lanes}];
+  (Block<Float>::load(values + i, static_cast<int>(count - i)).low * factor).store_int8(last);
+  std::memcpy(to + i, last, static_cast<std::size_t>(count - i));
+}
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif

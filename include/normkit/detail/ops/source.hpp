@@ -1,0 +1,73 @@
+// A source forms the values that are normalized. The plain one reads x.
+#ifndef NORMKIT_OPS_SOURCE
+#define NORMKIT_OPS_SOURCE
+#include "normkit/detail/ops/operand.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// A source's values may be `kept` in a tensor, whose type they are then rounded to. Rows keep them
+// while they are measured, and read them back. Other layouts form them anew in every pass.
+template <class X, class Values = None, class Stashes = std::false_type> struct Source {
+  static constexpr bool stashes = Stashes::value;  // `kept` is then the row kernel's own stack
+
+  X x;
+  Values kept;
+
+  template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
+    visitor(x, "x", Pass::measure);
+  }
+  NORMKIT_INLINE void check(const Geometry&) const {}
+};
+
+template <class T, class Held> NORMKIT_INLINE auto x_of(const Held& x) {
+  static_assert(std::is_same_v<ElementOf<Held>, T>,
+                "normkit: x must have the element type of the functor.");
+  static_assert(is_always_present<Held>, "normkit: x cannot be absent.");
+  return detail::input<RealFor<T>>(x);
+}
+
+template <class T, class Held> NORMKIT_INLINE auto source_of(const Held& x) {
+  return Source<decltype(detail::x_of<T>(x))>{detail::x_of<T>(x), none};
+}
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/ops/source.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+template <class X, class A> NORMKIT_INLINE typename A::B form(const Source<X>& source, A at) {
+  return at.load(source.x);
+}
+
+// The value to normalize. Where that is known, `IsKept` says whether it has been kept already.
+enum class Kept { not_yet, already, unknown };
+
+template <Kept IsKept, class S, class A> NORMKIT_INLINE typename A::B read(const S& source, A at) {
+  if constexpr (is_none<decltype(source.kept)>) {
+    return form(source, at);
+  } else {
+    using T = typename decltype(source.kept)::Element;
+    if (IsKept == Kept::unknown ? source.kept.is_kept : IsKept == Kept::already)
+      return at.load(source.kept);
+    typename A::B value = form(source, at);
+    if constexpr (A::mode != Mode::any) {
+      at.store(source.kept, value);
+      return is_half<T> ? at.load(source.kept) : value;
+    } else if constexpr (std::is_same_v<T, float>) {
+      if (source.kept.storage == Storage::float16) return value.template rounded<float16>();
+      return source.kept.storage == Storage::bfloat16 ? value.template rounded<bfloat16>() : value;
+    } else {
+      return value.template rounded<T>();
+    }
+  }
+}
+
+// Stores a value that was not kept while it was measured. Its inputs are not read again.
+template <class S, class A>
+NORMKIT_INLINE void keep(const S& source, const typename A::B& value, A at) {
+  if constexpr (!is_none<decltype(source.kept)> && !S::stashes && A::mode == Mode::any) {
+    if (!source.kept.is_kept) at.store(source.kept, value);
+  }
+}
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif

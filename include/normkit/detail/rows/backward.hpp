@@ -1,0 +1,98 @@
+// The backward on contiguous rows: take or measure the statistics, sum the gradients, write.
+#ifndef NORMKIT_ROWS_BACKWARD
+#define NORMKIT_ROWS_BACKWARD
+#include "normkit/detail/ops/gradients.hpp"
+#include "normkit/detail/rows/forward.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// What the sums of a backward read.
+template <class X, class Dy, class WeightValues> struct BackwardInputs {
+  Source<X> source;
+  Dy dy;
+  Weight<WeightValues> weight;
+
+  template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
+    source.visit(visitor);
+    visitor(dy, "dy", Pass::sum_gradients);
+    weight.visit(visitor, Pass::sum_gradients);
+  }
+};
+
+template <class Kind, class Inputs, class InputOp, class ParameterOp> struct Backward : Kind,
+                                                                                        Inputs {
+  using Summed = Inputs;
+  static constexpr bool backward = true;
+  static constexpr bool buffered = false, surveys = false, uses_stash = false;
+  static constexpr bool writes = !is_none<decltype(InputOp::dx)> ||
+                                 !is_none<decltype(InputOp::dresidual)> ||
+                                 !std::is_same_v<ParameterOp, ParameterGradients<None, None>>;
+
+  InputOp input;
+  ParameterOp parameters;
+
+  template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
+    Inputs::visit(visitor);
+    input.visit(visitor);
+    parameters.visit(visitor);
+  }
+  NORMKIT_INLINE void check(const Geometry& geometry) const { input.check(geometry); }
+  NORMKIT_INLINE const auto& main_output() const { return input.dx; }
+  const Operand& key() const { return this->source.x; }
+};
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// dy to g.
+template <class Inputs, class Group, class A>
+NORMKIT_INLINE typename A::B gradient_at_n(const Inputs& in, typename A::B dy, const Group& group,
+                                           A at) {
+  if constexpr (A::mode == Mode::any) dy = dy * group(coefficient::gain, at.i);
+  return weighted(dy, in.weight, at);
+}
+
+template <class RealType, bool Centred, class Inputs> struct SumGradients {
+  using Real = RealType;
+  using Input = Inputs;
+  static constexpr bool centred = Centred;
+  static constexpr bool keeps = false;
+  static constexpr Pass pass = Pass::sum_gradients;
+
+  template <class Group, class A>
+  static NORMKIT_INLINE void add(const Inputs& in, const Group& group, A at, Block<Real>& products,
+                                 Block<Real>& values) {
+    Block<Real> g = gradient_at_n(in, at.load(in.dy), group, at);
+    products = fma(g, normalized<Centred>(at.load(in.source.x), group, at), products);
+    if constexpr (Centred) values = values + g;
+  }
+};
+
+template <class P> using SumGradientsOf =
+    SumGradients<typename P::Real, P::centred, typename P::Summed>;
+
+template <class Kind, class... Ops, class Group, class A>
+NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& group, A at) {
+  using Real = typename Kind::Real;
+  Block<Real> dy = at.load(p.dy);
+  Block<Real> n = normalized<Kind::centred>(at.load(p.source.x), group, at);
+  Block<Real> g = gradient_at_n(p, dy, group, at);
+  if constexpr (Kind::centred) g = g - group(coefficient::gradient_mean, at.i);
+  add_term<true>(p.parameters.dweight, dy, n, at);
+  add_term<false>(p.parameters.dbias, dy, n, at);
+  store_dx(p.input, fma(n, group(coefficient::minus_projection, at.i), g),
+           group(A::mode == Mode::any ? coefficient::factor : coefficient::slope, at.i), at);
+}
+
+template <class Kind, class... Ops, class Real>
+void run_rows(const Backward<Kind, Ops...>& p, const Job<Real>& job, const GroupRange& groups) {
+  using P = Backward<Kind, Ops...>;
+  static constexpr RowKernels<Real> kernels{
+      &sum_rows<MeasureOf<P>, Real>, &sum_rows<SumGradientsOf<P>, Real>,
+      &write_tile<Mode::rows, false, P, RowStats<Real>>, sizeof *p.dy.at(0, 0), false};
+  Batches<P::centred, Real>(&p, kernels, job, p.source.x.pitch).backward(groups);
+}
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif

@@ -1,0 +1,48 @@
+// Parameter gradients on their way from fp32 partial sums, through double totals, to their output.
+#ifndef NORMKIT_ROWS_TOTALS
+#define NORMKIT_ROWS_TOTALS
+#include "normkit/detail/rows/forward.hpp"
+#define NORMKIT_KERNEL_FILE "normkit/detail/rows/totals.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// Adds partial sums to as many totals, and clears them.
+template <class Real> void move_partial(Real* partial, Index count, double* totals) {
+  using D = Vector<double>;
+  Index i = 0;
+  for (; i + D::lanes <= count; i += D::lanes) {
+    (D::load(totals + i) + D::load(partial + i)).store(totals + i);
+    std::memset(partial + i, 0, sizeof(Real) * D::lanes);
+  }
+  for (; i < count; ++i) {
+    totals[i] += as_double(partial[i]);
+    partial[i] = 0;
+  }
+}
+
+// Adds each run of up to a chunk of terms to one total.
+template <class Real>
+void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* totals, Index step) {
+  using Terms = Source<Tensor<const Real, Shape::like_x>>;
+  Terms source{{operand_of(terms, pitch)}, none};
+  for (Index run = 0; run < runs; ++run, totals += step) {
+    Sums<Real> sums =
+        ChunkSum<Measure<Real, true, Terms>, Mode::plain>::of(source, none, run, 0, count);
+    *totals = pinned(*totals + as_double(reduce<Reduction::sum>(sums.values).first_lane()));
+  }
+}
+
+// to = totals, or to += totals, rounded once.
+template <class Real> void round_totals(const double* totals, Index count, Real* to, bool adds) {
+  using D = Vector<double>;
+  Index i = 0;
+  for (; i + D::lanes <= count; i += D::lanes) {
+    (adds ? D::load(totals + i) + D::load(to + i) : D::load(totals + i)).store(to + i);
+  }
+  for (; i < count; ++i)
+    to[i] = static_cast<Real>(adds ? pinned(totals[i] + as_double(to[i])) : totals[i]);
+}
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif

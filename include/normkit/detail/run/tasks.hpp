@@ -1,0 +1,87 @@
+// Splits the groups of a call into shares, and walks one share with the planned traversal.
+#pragma once
+
+#include "normkit/detail/run/cpu.hpp"
+#include "normkit/detail/strided/across.hpp"
+#include "normkit/detail/strided/along.hpp"
+#include "normkit/detail/strided/rows.hpp"
+#include "normkit/options.hpp"
+
+NORMKIT_BEGIN_DETAIL
+struct Executor {
+  void (*run)(const void* executor, std::size_t count, const Task& task);  // null without one
+  const void* executor;
+  Index fewest_elements;
+
+  NORMKIT_INLINE bool takes(Index elements, bool backward) const {
+    return run != nullptr && elements * (backward ? 2 : 1) >= fewest_elements;
+  }
+};
+
+template <class Body> void run_tasks(const Executor& executor, Index count, const Body& body) {
+  const auto run = [](const void* work, std::size_t index) {
+    (*static_cast<const Body*>(work))(static_cast<Index>(index));
+  };
+  executor.run(executor.executor, static_cast<std::size_t>(count), Task{run, &body});
+}
+
+// Work is divided in units of one group, or one strip of them.
+struct Units {
+  Index groups;
+  Index per_run;  // in one run of the neighbours' loop
+  Index count;
+};
+
+template <class Real> Units units_of(const Plan& plan) {
+  const Index groups = plan.traversal == Traversal::across ? strip_groups<Real>(plan) : 1;
+  const Index per_run = divide_up(plan.neighbours.extent, groups);
+  return {groups, per_run, per_run * plan.outer.iterations(plan.outer.depth)};
+}
+
+// Not inlined, so that only one traversal's buffers are on the stack.
+template <class Walker, class Real> NORMKIT_NOINLINE void walk(const PlannedCall<Real>& call,
+                                                               const Slab<Real>& slab, Index share,
+                                                               Index shares) {
+  const Plan& plan = call.plan;
+  Walker walker{call, slab};
+  const Units units = units_of<Real>(plan);
+  const Index end = units.count * (share + 1) / shares;
+  for (Index unit = units.count * share / shares; unit < end;) {
+    const Index run = unit / units.per_run;
+    const Index stop = lesser(end, (run + 1) * units.per_run);
+    const Index first = (unit - run * units.per_run) * units.groups;
+    Offsets origin = plan.outer.at({}, run, plan.outer.depth);
+    origin.advance(plan.neighbours, first);
+    walker.run(origin, lesser((stop - unit) * units.groups, plan.neighbours.extent - first));
+    unit = stop;
+  }
+}
+
+template <class Real>
+void traverse(const PlannedCall<Real>& call, const Slab<Real>& slab, Index share, Index shares) {
+  switch (call.plan.traversal) {
+    case Traversal::rows: walk<Rows<Real>>(call, slab, share, shares); break;
+    case Traversal::along: walk<Along<Real>>(call, slab, share, shares); break;
+    case Traversal::across: walk<Across<Real>>(call, slab, share, shares); break;
+  }
+  bool streams = false;
+  for (const OperandInfo& operand : call.operands) streams = streams || operand.streams;
+  if (streams) end_streaming();
+}
+
+// For a call without summed gradients, whose groups are independent. A power of two of shares
+// divides evenly over most machines.
+template <class Real> void traverse_all(const PlannedCall<Real>& call, const Executor& executor) {
+  static constexpr Slab<Real> no_slab{};
+  const Index size = call.operands.of[0].layout->size;
+  Index shares = 1;
+  if (executor.takes(size, call.job.backward)) {
+    const Index worthwhile = greater(lesser(size / tuning::task_elements, tuning::most_small_tasks),
+                                     size / tuning::large_task_elements);
+    shares = lesser(power_of_two_up_to(lesser(worthwhile, tuning::most_tasks)),
+                    units_of<Real>(call.plan).count);
+  }
+  if (shares == 1) return traverse(call, no_slab, 0, 1);
+  run_tasks(executor, shares, [&](Index share) { traverse(call, no_slab, share, shares); });
+}
+NORMKIT_END_DETAIL

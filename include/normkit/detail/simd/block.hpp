@@ -1,0 +1,175 @@
+// A Vector is one register, and a Block is two: what one register of 16-bit elements widens to.
+// Every result is pinned, so all backends with FMA round alike under any flags.
+#ifndef NORMKIT_SIMD_BLOCK
+#define NORMKIT_SIMD_BLOCK
+#include "normkit/detail/simd/avx2.hpp"
+#include "normkit/detail/simd/avx512.hpp"
+#include "normkit/detail/simd/scalar.hpp"
+#include "normkit/detail/simd/xsimd_memory.hpp"
+#define NORMKIT_KERNEL_FILE "normkit/detail/simd/block.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// Beside AVX2, a backend without FMA runs only on CPUs from before 2013 and on Atoms. It then keeps
+// to the shortest form of the kernels along groups, which spares every program a third of its
+// compile time.
+inline constexpr bool is_tuned = NORMKIT_TARGET > 128 || !NORMKIT_AVX2 || NORMKIT_BIT(__FMA__);
+
+template <class Real> struct Vector {
+  using M = Math<Real>;
+  static constexpr int lanes = M::lanes;
+
+  typename M::Register raw;
+
+  static NORMKIT_INLINE Vector broadcast(Real value) { return {M::pin(M::broadcast(value))}; }
+  template <class T> static NORMKIT_INLINE Vector load(const T* from) {
+    return {Memory<Real>::load(from)};
+  }
+  template <class T> NORMKIT_INLINE void store(T* to) const { Memory<Real>::store(to, raw); }
+  // Rounds halves away from zero. The values lie within 127.5 of zero, or are NaN, which gives 0.
+  NORMKIT_INLINE void store_int8(std::int8_t* to) const { Memory<Real>::store_int8(to, raw); }
+  NORMKIT_INLINE Real first_lane() const {
+    Real value;
+    std::memcpy(&value, &raw, sizeof value);
+    return value;
+  }
+
+  NORMKIT_INLINE Vector operator+(Vector b) const { return {M::pin(raw + b.raw)}; }
+  NORMKIT_INLINE Vector operator-(Vector b) const { return {M::pin(raw - b.raw)}; }
+  NORMKIT_INLINE Vector operator*(Vector b) const { return {M::pin(raw * b.raw)}; }
+  NORMKIT_INLINE Vector operator/(Vector b) const { return {M::pin(M::divide(raw, b.raw))}; }
+  NORMKIT_INLINE Vector operator-() const { return {M::pin(-raw)}; }
+  // this * b + c, rounded once where the backend has FMA.
+  NORMKIT_INLINE Vector fma(Vector b, Vector c) const {
+    return {M::pin(M::fma(raw, b.raw, c.raw))};
+  }
+  NORMKIT_INLINE Vector root() const { return {M::pin(M::root(raw))}; }
+  NORMKIT_INLINE Vector clamped(Vector low, Vector high) const {
+    return {M::pin(M::min(M::max(raw, low.raw), high.raw))};
+  }
+  // 2^(k - bias), where k is the integer in the lowest bits of the mantissa.
+  NORMKIT_INLINE Vector low_bits_as_exponent() const { return {M::low_bits_as_exponent(raw)}; }
+
+  // In these two, a NaN is larger than every number.
+  NORMKIT_INLINE Vector larger_magnitude(Vector b) const {
+    return {M::larger_magnitude(raw, b.raw)};
+  }
+  // One bit for each lane where |this| > |b|.
+  NORMKIT_INLINE unsigned beyond(Vector b) const { return M::beyond(raw, b.raw); }
+};
+
+// A `count` is Whole{} or the number of leading elements in use, at least 1. Loads set the other
+// lanes to zero, and neither loads nor stores touch their memory.
+//
+// A block of bfloat16 may be Split, with its even elements in `low` and the odd ones in `high`.
+// That takes no shuffle, and serves wherever all tensors are alike.
+template <class Real> struct Block {
+  using V = Vector<Real>;
+  using Io = Memory<Real>;
+  static constexpr int lanes = 2 * V::lanes;
+
+  V low, high;
+
+  // Without masks, a partial block passes through a padded copy.
+  template <class T> static constexpr bool has_masks = NORMKIT_TARGET > 128 &&
+                                                       (is_half<T> || sizeof(T) == sizeof(Real));
+  template <class T> NORMKIT_NOINLINE static const T* pad(const T* from, int count, T* padded) {
+    std::memset(static_cast<void*>(padded), 0, sizeof(T) * lanes);
+    std::memcpy(padded, from, sizeof(T) * static_cast<unsigned>(count));
+    return padded;
+  }
+  template <class T>
+  NORMKIT_NOINLINE static void store_through_copy(T* to, int count, Block block) {
+    T padded[std::size_t{lanes}];
+    block.store(padded);
+    std::memcpy(to, padded, sizeof(T) * static_cast<unsigned>(count));
+  }
+
+  static NORMKIT_INLINE Block broadcast(Real value) {
+    V all = V::broadcast(value);
+    return {all, all};
+  }
+  template <class T> static NORMKIT_INLINE Block repeat(const T* from) {
+    if constexpr (is_half<T> && has_masks<T>) return {{Io::repeat(from)}, {Io::repeat(from)}};
+    return broadcast(with_bits<T>(*from));
+  }
+
+  template <bool Split = false, class T, class Count = Whole>
+  static NORMKIT_INLINE Block load(const T* from, Count count = {}) {
+    constexpr bool whole = std::is_same_v<Count, Whole>;
+    if constexpr (whole && !Split) {
+      return {{Io::load(from)}, {Io::load(from + V::lanes)}};
+    } else if constexpr (!has_masks<T>) {
+      T padded[std::size_t{lanes}];
+      return load(count == lanes ? from : pad(from, count, padded));
+    } else {
+      Block block;
+      if constexpr (!is_half<T>) {
+        Io::load_first(from, count, block.low.raw, block.high.raw);
+      } else if constexpr (whole) {
+        Io::template widen_both<Split, T>(Io::load_halves(from), block.low.raw, block.high.raw);
+      } else {
+        Io::template widen_both<Split, T>(Io::load_first_halves(from, count), block.low.raw,
+                                          block.high.raw);
+      }
+      return block;
+    }
+  }
+
+  // With `streams`, a whole block that is aligned to its registers goes past the cache.
+  template <bool Split = false, class T, class Count = Whole>
+  NORMKIT_INLINE void store(T* to, Count count = {}, bool streams = false) const {
+    constexpr bool whole = std::is_same_v<Count, Whole>;
+    if constexpr (has_masks<T> && is_half<T>) {
+      if constexpr (whole) Io::store_whole(to, streams, narrowed<Split, T>());
+      if constexpr (!whole) Io::store_first_halves(to, count, narrowed<Split, T>());
+    } else if constexpr (has_masks<T>) {
+      if constexpr (whole) Io::store_whole(to, streams, low.raw, high.raw);
+      if constexpr (!whole) Io::store_first(to, count, low.raw, high.raw);
+    } else if constexpr (whole) {
+      Io::store(to, low.raw);
+      Io::store(to + V::lanes, high.raw);
+    } else {
+      count == lanes ? store(to) : store_through_copy(to, count, {low, high});
+    }
+  }
+  template <bool Split, class T> NORMKIT_INLINE auto narrowed() const {
+    if constexpr (Split) return Io::narrow_split(low.raw, high.raw);
+    if constexpr (!Split) return Io::narrow(low.raw, high.raw, As<T>{});
+  }
+
+  // The value that a store to T and a load would give.
+  template <class T> NORMKIT_INLINE Block rounded() const {
+    Block block{low, high};
+    if constexpr (has_masks<T> && is_half<T>) {
+      constexpr bool split = std::is_same_v<T, bfloat16>;
+      Io::template widen_both<split, T>(narrowed<split, T>(), block.low.raw, block.high.raw);
+    } else if constexpr (is_half<T>) {
+      return {{Io::round(low.raw, As<T>{})}, {Io::round(high.raw, As<T>{})}};
+    }
+    return block;
+  }
+  template <bool Split> NORMKIT_INLINE Block in_order() const {
+    Block block{low, high};
+    if constexpr (Split) Io::interleave(block.low.raw, block.high.raw);
+    return block;
+  }
+  template <bool Split = false> NORMKIT_INLINE Block first(Whole) const { return *this; }
+  template <bool Split = false> NORMKIT_INLINE Block first(int count) const {
+    return {{Io::first(low.raw, Split ? (count + 1) / 2 : count)},
+            {Io::first(high.raw, Split ? count / 2 : greater(count - V::lanes, 0))}};
+  }
+
+  NORMKIT_INLINE Block operator+(const Block& b) const { return {low + b.low, high + b.high}; }
+  NORMKIT_INLINE Block operator-(const Block& b) const { return {low - b.low, high - b.high}; }
+  NORMKIT_INLINE Block operator*(const Block& b) const { return {low * b.low, high * b.high}; }
+};
+
+template <class Real>
+NORMKIT_INLINE Block<Real> fma(const Block<Real>& a, const Block<Real>& b, const Block<Real>& c) {
+  return {a.low.fma(b.low, c.low), a.high.fma(b.high, c.high)};
+}
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif

@@ -1,0 +1,95 @@
+// Sums and peaks across the lanes of vectors. The tree is always the same, lanes that are furthest
+// apart first, so a result depends neither on the backend nor on the vectors beside it.
+#ifndef NORMKIT_SIMD_REDUCE
+#define NORMKIT_SIMD_REDUCE
+#include "normkit/detail/simd/block.hpp"
+
+NORMKIT_BEGIN_DETAIL
+enum class Reduction { sum, peak };
+
+// The vectors that a Reducer takes at once.
+inline constexpr int reduced_together = 16;
+
+// The lane of a, or from `lanes` on of b, that a fold puts in `lane`: that of a where the lane's
+// `distance` bit is clear and of b where it is set, and if `crossed`, its partner in that vector.
+constexpr int folded_lane(int lane, int lanes, int distance, bool crossed) {
+  return ((lane & distance) != 0 ? lanes : 0) + (crossed ? lane ^ distance : lane);
+}
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/simd/reduce.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+template <int Distance, bool Crossed, class Real, int... Lane>
+NORMKIT_INLINE Vector<Real> shuffled(Vector<Real> a, Vector<Real> b,
+                                     std::integer_sequence<int, Lane...>) {
+  constexpr int lanes = Vector<Real>::lanes;
+#if NORMKIT_GNU && (NORMKIT_TARGET > 128 || NORMKIT_XSIMD)
+#if NORMKIT_TARGET > 128
+  const auto left = a.raw, right = b.raw;
+#else
+  const auto left = a.raw.data, right = b.raw.data;
+#endif
+#ifdef __clang__
+  return {__builtin_shufflevector(left, right, folded_lane(Lane, lanes, Distance, Crossed)...)};
+#else
+  using Order = decltype(left < right);
+  constexpr Order order{folded_lane(Lane, lanes, Distance, Crossed)...};
+  return {__builtin_shuffle(left, right, order)};
+#endif
+#else
+  Real both[2 * sizeof...(Lane)];
+  a.store(both);
+  b.store(both + lanes);
+  const Real picked[] = {both[folded_lane(Lane, lanes, Distance, Crossed)]...};
+  return Vector<Real>::load(picked);
+#endif
+}
+
+// One level of the tree for both vectors, whose results then share one.
+template <Reduction Kind, int Distance, class Real>
+NORMKIT_INLINE Vector<Real> fold(Vector<Real> a, Vector<Real> b) {
+  using Lanes = std::make_integer_sequence<int, Vector<Real>::lanes>;
+  Vector<Real> own = shuffled<Distance, false>(a, b, Lanes{});
+  Vector<Real> partner = shuffled<Distance, true>(a, b, Lanes{});
+  if constexpr (Kind == Reduction::sum) return own + partner;
+  if constexpr (Kind == Reduction::peak) return own.larger_magnitude(partner);
+}
+
+// The result is in every lane.
+template <Reduction Kind, class Real, int Distance = Vector<Real>::lanes / 2>
+NORMKIT_INLINE Vector<Real> reduce(Vector<Real> a) {
+  if constexpr (Distance > 0) return reduce<Kind, Real, Distance / 2>(fold<Kind, Distance>(a, a));
+  return a;
+}
+
+// Reduces each of 16 vectors to one result, in a third of the operations. With 16 lanes, the first
+// level is done as they come, which halves the stack.
+template <Reduction Kind, class Real> struct Reducer {
+  using V = Vector<Real>;
+  static constexpr int kept =
+      V::lanes == reduced_together ? reduced_together / 2 : reduced_together;
+
+  V vectors[std::size_t{kept}];
+
+  // Vector k comes before vector k + 8.
+  NORMKIT_INLINE void put(Index k, V vector) {
+    if constexpr (kept < reduced_together) {
+      if (k >= kept) vector = fold<Kind, kept>(vectors[k -= kept], vector);
+    }
+    vectors[k] = vector;
+  }
+  template <int Distance> NORMKIT_INLINE V tree(int first) const {
+    if constexpr (Distance == lesser(V::lanes, kept)) {
+      return vectors[first];
+    } else {
+      return fold<Kind, Distance>(tree<2 * Distance>(first), tree<2 * Distance>(first + Distance));
+    }
+  }
+  // Those of the vectors from `first` on, which is a multiple of the lanes.
+  NORMKIT_INLINE V results(int first) const { return tree<1>(first); }
+};
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif

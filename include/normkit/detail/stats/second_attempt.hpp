@@ -1,0 +1,82 @@
+// The decisions for one group whose first sums cannot be trusted: a large mean, squares out of
+// range, or a NaN. Each rests on the group's own values, so its bits do not depend on its batch.
+#pragma once
+
+#include <cmath>
+
+#include "normkit/detail/stats/stats.hpp"
+
+NORMKIT_BEGIN_DETAIL
+template <class Real, class S>
+Real mean_of(const Job<Real>& job, const S& stats, int which, Index k) {
+  return pinned(stats.sum(which)[k] * job.inverse_count);
+}
+
+inline double scaled_epsilon(double epsilon, double scale) {
+  return pinned(pinned(epsilon * scale) * scale);
+}
+
+// These two return whether anything changed.
+template <class Real, class S> bool move_pivot(const Job<Real>& job, S& stats, Index k) {
+  Real& minus_pivot = stats.of[coefficient::minus_pivot][k];
+  const Real before = minus_pivot;
+  minus_pivot = pinned(minus_pivot - mean_of(job, stats, term::values, k));
+  return minus_pivot != before;
+}
+
+template <class Real> bool rescale(const Job<Real>& job, Stats<Real>& stats, Index k) {
+  using R = Range<Real>;
+  Real& scale = stats.of[coefficient::scale][k];
+  Real& minus_pivot = stats.of[coefficient::minus_pivot][k];
+  const Real square = mean_of(job, stats, term::products, k);
+  Real step = 1;
+  if (beyond(square, R::huge) && scale >= 1) step = R::down;
+  if (beyond(R::tiny, square) && scale <= 1 &&
+      scaled_epsilon(job.epsilon, as_double(scale)) < as_double(R::tiny) &&
+      (scale < 1 || beyond(R::largest_to_scale_up, minus_pivot))) {
+    step = R::up;
+  }
+  scale *= step;
+  minus_pivot *= step;
+  return step != 1;
+}
+
+template <class Real> double variance_of(const Job<Real>& job, const Stats<Real>& stats, Index k) {
+  const double offset = as_double(mean_of(job, stats, term::values, k));
+  const double square = as_double(mean_of(job, stats, term::products, k));
+  if (!is_finite(square)) return not_a_number<double>();
+  return greater(0.0, pinned(square - pinned(offset * offset)));
+}
+
+// Sets a group's coefficients from the mean and variance of its d, in double. A forward also saves
+// the statistics, as those of `group`.
+template <class Real> void set_in_double(const Job<Real>& job, Stats<Real>& stats, Index k,
+                                         Index group, double offset, double variance) {
+  const double scale = as_double(stats.of[coefficient::scale][k]);
+  const double spread = pinned(variance + scaled_epsilon(job.epsilon, scale));
+  double slope =
+      is_finite(variance) ? quotient(1, pinned(std::sqrt(spread))) : not_a_number<double>();
+  stats.of[coefficient::factor][k] = static_cast<Real>(pinned(slope * scale));
+  // A constant group stays at zero under any positive epsilon, however small.
+  if (job.epsilon > 0 && is_finite(variance) && beyond(slope, as_double(largest<Real>))) {
+    slope = as_double(largest<Real>);
+  }
+  stats.of[coefficient::slope][k] = static_cast<Real>(slope);
+  stats.of[coefficient::shift][k] = static_cast<Real>(pinned(-offset * slope));
+  if (job.backward) return;
+
+  const double mean =
+      quotient(pinned(offset - as_double(stats.of[coefficient::minus_pivot][k])), scale);
+  const bool is_number = is_finite(offset) && !is_nan(slope);
+  if (job.mean != nullptr) {
+    job.mean[group] = is_number ? static_cast<Real>(mean) : not_a_number<Real>();
+  }
+  if (job.rstd != nullptr) job.rstd[group] = stats.of[coefficient::factor][k];
+}
+
+template <class Real> void divide_out_gain(Stats<Real>& stats, Index k) {
+  Real& factor = stats.of[coefficient::factor][k];
+  factor =
+      static_cast<Real>(quotient(as_double(factor), as_double(stats.of[coefficient::gain][k])));
+}
+NORMKIT_END_DETAIL

@@ -1,0 +1,117 @@
+// The traversal along groups: those in several runs, such as GroupNorm's on NCHW, and scattered
+// layouts.
+#ifndef NORMKIT_STRIDED_ALONG
+#define NORMKIT_STRIDED_ALONG
+#include "normkit/detail/strided/stage.hpp"
+
+NORMKIT_BEGIN_DETAIL
+template <class Real> struct Along : OnTiles<Along<Real>, Real> {
+  using Base = OnTiles<Along, Real>;
+  using Base::call, Base::groups, Base::origin, Base::stage, Base::stats;
+
+  Along(const PlannedCall<Real>& planned, const Slab<Real>& slab)
+      : Base(planned, slab, planned.plan.elements) {}
+
+  void run(const Offsets& first, Index count) {
+    const Index room = call.kernels.buffered ? tuning::stash_elements : tuning::along_elements;
+    const Index fitting = greater<Index>(room / round_up(call.job.width, most_lanes), 1);
+    this->in_batches(first, count, lesser<Index>(fitting, tuning::rows_per_flush));
+  }
+
+  // Whole chunks are read where they lie. One that crosses the end of a run is pieced together.
+  NORMKIT_NOINLINE void sum(Pass pass) {
+    const Index width = call.job.width;
+    const Index chunk = call.kernels.sum_lanes * tuning::sum_depth;
+    stats.clear_sums();
+    Tile tile = whole_rows(groups, width, 0);
+    for (Index first = 0; first < width; first += tile.lanes) {
+      const Index left = width - first, run = stage.lanes_in_runs(first, pass);
+      const Index lanes = run >= left ? left : lesser(left, greater(chunk, run - run % chunk));
+      Window window{origin, &call.plan.neighbours, groups.count, first, lanes};
+      stage.fit(window, pass);
+      tile.lanes = window.lanes;
+      for (tile.first_stat = 0; tile.first_stat < groups.count; tile.first_stat += tile.lines) {
+        if (tile.first_stat > 0) window.origin.advance(*window.line_loop, tile.lines);
+        tile.lines = window.lines = lesser(window.lines, groups.count - tile.first_stat);
+        call.kernels.sum_along[static_cast<int>(pass)](stage.place(window, pass), tile, stats);
+      }
+    }
+  }
+
+  void write() {
+    const Nest& elements = call.plan.elements;
+    const Loop& neighbours = call.plan.neighbours;
+    const Index width = call.job.width;
+    Tile tile =
+        whole_rows(groups, width, call.job.beyond_cache ? groups.count * neighbours.stride[0] : 0);
+    if (elements.depth > 1 && elements.innermost().extent >= tuning::short_run)
+      return write_runs(tile);
+    const Index most = call.kernels.buffered ? tuning::stash_elements : width;
+    Window first_tile{origin, &neighbours, groups.count, 0, lesser(most, width)};
+    if (call.kernels.surveys) stage.fit(first_tile, Pass::write);
+    for (int pass = call.kernels.surveys && first_tile.lanes < width ? 0 : 1; pass < 2; ++pass) {
+      tile.is_survey = pass == 0;
+      for (Index first = 0; first < width; first += most) {
+        const Window window{origin, &neighbours, groups.count, first, lesser(most, width - first)};
+        stage.write(call.kernels.write_along, window, tile, stats);
+      }
+    }
+  }
+
+  // The runs of one group are the lines of a tile.
+  void write_runs(Tile tile) {
+    const Nest& elements = call.plan.elements;
+    const int levels = elements.depth - 2;
+    Window window{
+        {}, &elements.loop[levels], elements.loop[levels].extent, 0, elements.innermost().extent};
+    tile.stat_step = 0;
+    for (Offsets start = origin; tile.first_stat < groups.count; ++tile.first_stat) {
+      for (Index index = 0; index < elements.iterations(levels); ++index) {
+        window.origin = elements.at(start, index, levels);
+        stage.write(call.kernels.write_along, window, tile, stats);
+      }
+      start.advance(call.plan.neighbours, 1);
+    }
+  }
+};
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/strided/along.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// Adds each line to the sums of its group.
+template <class Terms, class Real>
+void sum_along(const void* pipeline, const Tile& tile, Stats<Real>& stats) {
+  using V = Vector<Real>;
+  using Sum = ChunkSum<Terms, Mode::any>;
+  auto input = *static_cast<const typename Terms::Input*>(pipeline);
+  const Index width = tile.lanes;
+  for (Index line = 0; line < tile.lines; ++line) {
+    const Index k = tile.first_stat + line;
+    OneGroup<Real, coefficient::all> group;
+    group.take(stats, k);
+    Real* const kept[] = {stats.sum(term::products) + k, stats.sum(term::values) + k,
+                          stats.error[term::products] + k, stats.error[term::values] + k};
+    Sums<Real> total{V::broadcast(*kept[0]), V::broadcast(*kept[1])};
+    Sums<Real> error{V::broadcast(*kept[2]), V::broadcast(*kept[3])};
+    for (Index i = 0; i < width; i += Sum::chunk) {
+      carry_chunk<Terms::centred>(Sum::of(input, group, line, i, width), total, error);
+    }
+    *kept[0] = total.products.first_lane(), *kept[1] = total.values.first_lane();
+    *kept[2] = error.products.first_lane(), *kept[3] = error.values.first_lane();
+  }
+}
+
+template <class From, class To> void convert_line(const void* from, Index count, void* to) {
+  using B = Block<float>;
+  const auto* source = static_cast<const From*>(from);
+  auto* target = static_cast<To*>(to);
+  for (; count >= B::lanes; count -= B::lanes, source += B::lanes, target += B::lanes) {
+    B::load(source).store(target);
+  }
+  if (count > 0) B::load(source, static_cast<int>(count)).store(target, static_cast<int>(count));
+}
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif

@@ -1,0 +1,218 @@
+// Merges the axes of a call into a few loops, and picks the traversal.
+#pragma once
+
+#include "normkit/detail/strided/operands.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// A loop has a stride for each operand, and one more for the index of the group. Those of a summed
+// gradient count its dense totals, not the caller's memory.
+inline constexpr int group_index = most_operands;
+
+struct Loop {
+  Index extent;
+  Index stride[most_operands + 1];
+};
+
+struct Offsets {
+  Index of[most_operands + 1];
+
+  NORMKIT_NOINLINE void advance(const Loop& loop, Index steps) {
+    for (int k = 0; k <= most_operands; ++k) of[k] += loop.stride[k] * steps;
+  }
+};
+
+// Loops from the outermost in. GroupNorm's split of the channels can add one to x's rank.
+struct Nest {
+  int depth;
+  Loop loop[max_rank + 1];
+
+  const Loop& innermost() const { return loop[depth - 1]; }
+  Index iterations(int levels) const {
+    Index count = 1;
+    for (int level = 0; level < levels; ++level) count *= loop[level].extent;
+    return count;
+  }
+  // Operand k's offset in the given iteration of the outer `levels` loops.
+  Index offset(int k, Index index, int levels) const {
+    Index sum = 0;
+    for (int level = levels - 1; index != 0; --level) {
+      const Index outer = level == 0 ? 0 : index / loop[level].extent;
+      sum += (index - outer * loop[level].extent) * loop[level].stride[k];
+      index = outer;
+    }
+    return sum;
+  }
+  NORMKIT_NOINLINE Offsets at(Offsets origin, Index index, int levels) const {
+    for (int k = 0; index != 0 && k <= most_operands; ++k) origin.of[k] += offset(k, index, levels);
+    return origin;
+  }
+};
+
+enum class Traversal {
+  rows,    // the row kernel
+  along,   // tiles whose lanes are the elements of one group
+  across,  // tiles whose lanes are neighbouring groups
+};
+
+struct Plan {
+  Traversal traversal;
+  Loop neighbours;  // the loop over groups that a kernel sees
+  Loop channels;    // across: a short innermost run of each group, which shares the lanes
+  Nest outer;       // the other loops over groups
+  Nest elements;    // the loops within a group; there is at least one
+};
+
+// The stride with which an operand follows one axis of x.
+inline Index stride_along(const OperandInfo& operand, const Geometry& geometry, int axis) {
+  const Layout& layout = *operand.layout;
+  if (layout.rank != geometry.x->rank) axis -= geometry.first;
+  if (!operand.has_lines() || axis < 0 || axis >= layout.rank || layout.extent[axis] == 1) return 0;
+  if (!operand.summed) return layout.stride[axis];
+  Index stride = 1;
+  for (int later = axis + 1; later < layout.rank; ++later) stride *= layout.extent[later];
+  return stride;
+}
+
+// The rank of a loop in memory order. A repeated input has no order, so that loop goes outermost.
+inline Index distance_of(const Loop& loop, int key) {
+  return loop.stride[key] == 0 ? max_offset + 1 : absolute(loop.stride[key]);
+}
+
+NORMKIT_NOINLINE inline void insert_loop(Nest& nest, const Loop& loop, int key) {
+  if (loop.extent == 1) return;
+  int at = nest.depth++;
+  for (; at > 0 && distance_of(nest.loop[at - 1], key) <= distance_of(loop, key); --at) {
+    nest.loop[at] = nest.loop[at - 1];
+  }
+  nest.loop[at] = loop;
+}
+
+NORMKIT_NOINLINE inline Loop remove_loop(Nest& nest, int level) {
+  const Loop removed = nest.loop[level];
+  for (--nest.depth; level < nest.depth; ++level) nest.loop[level] = nest.loop[level + 1];
+  return removed;
+}
+
+NORMKIT_NOINLINE inline void merge_loops(Nest& nest) {
+  for (int level = nest.depth - 1; level > 0; --level) {
+    Loop& inner = nest.loop[level];
+    bool continues = true;
+    for (int k = 0; continues && k <= most_operands; ++k) {
+      continues = nest.loop[level - 1].stride[k] == inner.stride[k] * inner.extent;
+    }
+    if (!continues) continue;
+    inner.extent *= nest.loop[level - 1].extent;
+    remove_loop(nest, level - 1);
+  }
+  if (nest.depth == 0) nest.loop[nest.depth++] = {1, {}};
+}
+
+// Sorts the axes into loops over groups and loops within one, both in the memory order of the key.
+// GroupNorm's two loops over its channel axis are left in `neighbours` and `channels`.
+inline void gather_loops(const Operands& operands, const Geometry& geometry, Plan& plan) {
+  const bool by_channels = geometry.channel_groups > 0;
+  plan.outer.depth = 0;
+  plan.elements.depth = 0;
+  Index later_groups = 1;
+  for (int axis = geometry.x->rank - 1; axis >= 0; --axis) {
+    Loop loop{geometry.x->extent[axis], {}};
+    for (int k = 0; k < operands.count; ++k)
+      loop.stride[k] = stride_along(operands.of[k], geometry, axis);
+    if (by_channels && axis == geometry.first) {
+      loop.extent /= geometry.channel_groups;
+      plan.channels = loop;
+      insert_loop(plan.elements, loop, operands.key);
+      for (Index& stride : loop.stride) stride *= loop.extent;
+      loop.extent = later_groups = geometry.channel_groups;
+      loop.stride[group_index] = 1;
+      plan.neighbours = loop;
+    } else if (by_channels ? axis > 0 : axis >= geometry.first && axis <= geometry.last) {
+      insert_loop(plan.elements, loop, operands.key);
+    } else {
+      loop.stride[group_index] = later_groups;
+      later_groups *= loop.extent;
+      insert_loop(plan.outer, loop, operands.key);
+    }
+  }
+}
+
+// Channels last: a group's channels are a short contiguous run, followed by the next group's.
+inline bool has_short_channels(const Plan& plan, int capacity) {
+  const Nest& elements = plan.elements;
+  const Index channels = plan.channels.extent;
+  return elements.depth > 1 && channels > 1 && channels <= capacity &&
+         plan.channels.stride[0] == 1 && elements.loop[elements.depth - 2].stride[0] > channels;
+}
+
+// Whether a kernel can take an operand as it lies, with lanes that follow this loop.
+inline bool lies_in_lanes(const OperandInfo& operand, Index stride) {
+  return stride == 1 || (stride == 0 && operand.is_parameter() && !operand.written);
+}
+
+// The loop whose iterations the row kernel can take as its rows, or -1. Every one of them must add
+// to the same partial sums. The innermost that fills a batch is best, or else the longest.
+inline int loop_of_rows(const Operands& operands, const Plan& plan) {
+  if (plan.elements.depth > 1) return -1;
+  const Loop& row = plan.elements.loop[0];
+  for (int k = 0; k < operands.count && row.extent > 1; ++k) {
+    const OperandInfo& operand = operands.of[k];
+    const bool is_gain = operand.shape == Shape::scalar &&
+                         (!operand.written || row.extent <= tuning::stash_elements);
+    if (operand.has_lines() && !is_gain && row.stride[k] != 1) return -1;
+  }
+  int best = -1;
+  for (int level = 0; level < plan.outer.depth; ++level) {
+    const Loop& loop = plan.outer.loop[level];
+    bool fixed = true;
+    for (int k = 0; k < operands.count; ++k) {
+      fixed = fixed && (!operands.of[k].summed || loop.stride[k] == 0);
+    }
+    const Index enough =
+        best < 0 ? 0 : lesser<Index>(plan.outer.loop[best].extent, tuning::batch_rows);
+    if (fixed && loop.extent >= enough) best = level;
+  }
+  return best;
+}
+
+// All traversals sum in one order, which follows the key's normalized strides alone, so the choice
+// is free to look at the batch. Short channels are the exception, and look at nothing else.
+NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry& geometry,
+                                        bool may_use_rows, int strip_capacity, Plan& plan) {
+  gather_loops(operands, geometry, plan);
+  if (geometry.channel_groups > 0) {
+    if (has_short_channels(plan, strip_capacity)) {
+      plan.traversal = Traversal::across;
+      --plan.elements.depth;
+      return merge_loops(plan.elements);
+    }
+    insert_loop(plan.outer, plan.neighbours, operands.key);
+  }
+  plan.channels = {1, {}};
+  merge_loops(plan.elements);
+  merge_loops(plan.outer);
+  const int rows = may_use_rows ? loop_of_rows(operands, plan) : -1;
+  const Loop& nearest = plan.outer.innermost();
+  const bool strips_pay =
+      strip_capacity > 0 && plan.elements.depth == 1 &&
+      nearest.extent >= tuning::fewest_neighbours &&
+      (geometry.width < tuning::short_run ||
+       distance_of(nearest, operands.key) < distance_of(plan.elements.loop[0], operands.key));
+  plan.traversal = rows >= 0 ? Traversal::rows : strips_pay ? Traversal::across : Traversal::along;
+  plan.neighbours = remove_loop(plan.outer, rows >= 0 ? rows : plan.outer.depth - 1);
+}
+
+// Everything that a task needs, shared by all tasks of a call.
+template <class Real> struct PlannedCall {
+  const Operands& operands;
+  const Plan& plan;
+  const Kernels<Real>& kernels;
+  const Job<Real>& job;
+  const Shard<Real>& shard;
+};
+
+// One slab's sums, for each operand that is a summed gradient. Only rows have partial sums here.
+template <class Real> struct Slab {
+  Real* partial[most_operands];
+  double* totals[most_operands];
+};
+NORMKIT_END_DETAIL

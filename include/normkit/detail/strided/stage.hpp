@@ -1,0 +1,252 @@
+// Presents part of every operand to a tile kernel as contiguous lines: in place where it lies so,
+// and otherwise as a copy.
+#pragma once
+
+#include "normkit/detail/strided/plan.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// Elements in lines, with both strides in bytes.
+struct Grid {
+  char* data;
+  Index pitch, step;
+};
+
+template <std::size_t Bytes> void copy_grid(Grid from, Grid to, Index lines, Index count) {
+  const bool contiguous = from.step == Bytes && to.step == Bytes;
+  for (; lines > 0; --lines, from.data += from.pitch, to.data += to.pitch) {
+    if (contiguous) std::memcpy(to.data, from.data, static_cast<std::size_t>(count) * Bytes);
+    for (Index i = 0; !contiguous && i < count; ++i)
+      std::memcpy(to.data + i * to.step, from.data + i * from.step, Bytes);
+  }
+}
+
+NORMKIT_NOINLINE inline void copy_grid(const Grid& from, const Grid& to, Index lines, Index count,
+                                       Index bytes) {
+  if (bytes == 4) return copy_grid<4>(from, to, lines, count);
+  if (bytes == 2) return copy_grid<2>(from, to, lines, count);
+  if (bytes == 8) return copy_grid<8>(from, to, lines, count);
+  copy_grid<1>(from, to, lines, count);
+}
+
+// Some iterations of one loop as lines, and some of the stage's nest as their lanes.
+struct Window {
+  Offsets origin;
+  const Loop* line_loop;
+  Index lines, first_lane, lanes;
+};
+
+template <class Real> class Stage {
+ public:
+  Stage(const PlannedCall<Real>& call, const Slab<Real>& slab, const Nest& lanes)
+      : call_(call), slab_(slab), lanes_(lanes), pipeline_(call.operands) {
+    for (int k = 0; k < call.operands.count; ++k) {
+      run_[k] = 1;
+      for (int level = lanes.depth - 1; level >= 0; --level) {
+        if (lanes.loop[level].stride[k] != step(k) * run_[k]) break;
+        run_[k] *= lanes.loop[level].extent;
+      }
+    }
+  }
+
+  // The lanes from `first` on that every operand of a pass has in one run.
+  Index lanes_in_runs(Index first, Pass pass) const {
+    Index lanes = max_offset;
+    for (int k = 0; k < call_.operands.count; ++k) {
+      if (takes_part(k, pass)) lanes = lesser(lanes, run_[k] - first % run_[k]);
+    }
+    return lanes;
+  }
+
+  // Shrinks a window until its copies fit, and says whether it has any. Sums are cut at chunks.
+  NORMKIT_NOINLINE bool fit(Window& window, Pass pass, bool is_survey = false) const {
+    Index bytes[2] = {0, 0};  // of one lane: once, and in each line
+    for (int k = 0; k < call_.operands.count; ++k) {
+      if (is_copied(k, window, pass, is_survey))
+        bytes[is_one_line(k, window) ? 0 : 1] += bytes_of(k);
+    }
+    if (bytes[0] + bytes[1] == 0) return false;
+    const Index piece =
+        pass == Pass::write
+            ? lesser(Index{tuning::sum_depth} * sum_lanes<Real, true>,
+                     power_of_two_up_to(tuning::staging_bytes / (bytes[0] + bytes[1])))
+            : tuning::sum_depth * call_.kernels.sum_lanes;
+    window.lanes = lesser(window.lanes, piece);
+    const Index room = tuning::staging_bytes / round_up(window.lanes, most_lanes) - bytes[0];
+    window.lines = lesser<Index>(window.lines, tuning::rows_per_flush);
+    if (bytes[1] > 0) window.lines = lesser(window.lines, room / bytes[1]);
+    return true;
+  }
+
+  // Returns the pipeline, pointed at the window. A survey's outputs go to copies, to be dropped.
+  NORMKIT_NOINLINE const void* place(const Window& window, Pass pass, bool is_survey = false) {
+    const Index pitch = round_up(window.lanes, most_lanes);
+    char* free = copies_;
+    outputs_ = 0;
+    for (int k = 0; k < call_.operands.count; ++k) {
+      if (!takes_part(k, pass)) continue;
+      const OperandInfo& info = call_.operands.of[k];
+      Operand& operand = pipeline_[info];
+      operand.is_kept = !info.written;
+      if (!is_copied(k, window, pass, is_survey)) {
+        operand.data = info.data + offset_of(k, window, 0) * info.element_bytes;
+        operand.pitch = window.line_loop->stride[k];
+        operand.repeats = step(k) == 0;
+        operand.streams = info.streams;
+        continue;
+      }
+      const bool one_line = is_one_line(k, window);
+      operand.data = free;
+      operand.pitch = one_line ? 0 : pitch;
+      operand.repeats = operand.streams = false;
+      operand.partial = info.summed;
+      operand.adds = info.summed ? one_line : info.adds;
+      free += (one_line ? 1 : window.lines) * pitch * bytes_of(k);
+      if (info.summed && one_line)
+        std::memset(operand.data, 0, static_cast<std::size_t>(pitch) * sizeof(Real));
+      if (!info.written || (info.adds && !info.summed)) transfer(k, window, false);
+      if (info.written && !is_survey) outputs_ |= 1U << k;
+    }
+    return pipeline_.get();
+  }
+
+  // Writes all of a window, in tiles that fit.
+  NORMKIT_NOINLINE void write(Kernel<Stats<Real>> kernel, const Window& all, Tile tile,
+                              Stats<Real>& stats) {
+    Window window = all;
+    fit(window, Pass::write, tile.is_survey);
+    const Index most_lines = window.lines, most = window.lanes;
+    for (Index line = 0; line < all.lines; line += most_lines) {
+      tile.lines = window.lines = lesser(most_lines, all.lines - line);
+      for (Index lane = 0; lane < all.lanes; lane += most) {
+        tile.first_element = window.first_lane = all.first_lane + lane;
+        tile.lanes = window.lanes = lesser(most, all.lanes - lane);
+        kernel(place(window, Pass::write, tile.is_survey), tile, stats);
+        for (int k = 0; outputs_ >> k != 0; ++k) {
+          if ((outputs_ >> k & 1U) != 0) transfer(k, window, true);
+        }
+      }
+      window.origin.advance(*all.line_loop, most_lines);
+      tile.first_stat += most_lines * tile.stat_step;
+      tile.groups.first = tile.groups[most_lines];
+    }
+  }
+
+ private:
+  Index step(int k) const { return lanes_.innermost().stride[k]; }
+  Index bytes_of(int k) const {
+    const OperandInfo& info = call_.operands.of[k];
+    return info.summed || is_converted(info) ? Index{sizeof(Real)} : info.element_bytes;
+  }
+  bool is_converted(const OperandInfo& info) const {
+    return call_.kernels.widened && info.storage != Storage::wide;
+  }
+  Index offset_of(int k, const Window& window, Index lane) const {
+    return window.origin.of[k] + lanes_.offset(k, window.first_lane + lane, lanes_.depth);
+  }
+  Index left_in_run(int k, Index lane) const {
+    return run_[k] - (lane < run_[k] ? lane : lane % run_[k]);
+  }
+  bool takes_part(int k, Pass pass) const {
+    return call_.operands.of[k].has_lines() && call_.operands.of[k].first_pass <= pass;
+  }
+  bool is_copied(int k, const Window& window, Pass pass, bool is_survey) const {
+    const OperandInfo& info = call_.operands.of[k];
+    return takes_part(k, pass) &&
+           (info.summed || is_converted(info) || (info.written && is_survey) ||
+            !lies_in_lanes(info, step(k)) || left_in_run(k, window.first_lane) < window.lanes);
+  }
+  // A gradient that is also summed along the lines would get too many roundings in one line.
+  bool is_one_line(int k, const Window& window) const {
+    return window.line_loop->stride[k] == 0 && !(call_.operands.of[k].summed && step(k) == 0);
+  }
+
+  // Fills a copy, or empties it into its operand or totals, run by run.
+  NORMKIT_NOINLINE void transfer(int k, const Window& window, bool empties) {
+    const OperandInfo& info = call_.operands.of[k];
+    const Operand& copy = pipeline_[info];
+    const Index bytes = bytes_of(k);
+    const Index lines = copy.pitch == 0 ? 1 : window.lines;
+    const Index pitch = window.line_loop->stride[k];
+    for (Index lane = 0, count = 0; lane < window.lanes; lane += count) {
+      count = lesser(window.lanes - lane, left_in_run(k, window.first_lane + lane));
+      const Index offset = offset_of(k, window, lane);
+      if (info.summed) {
+        add_to_totals(static_cast<Real*>(copy.data) + lane, copy.pitch, lines, count,
+                      slab_.totals[k] + offset, pitch, step(k));
+        continue;
+      }
+      const Index size = info.element_bytes;
+      const Grid own{info.data + offset * size, pitch * size, step(k) * size};
+      const Grid copied{static_cast<char*>(copy.data) + lane * bytes, copy.pitch * bytes, bytes};
+      if (is_converted(info)) {
+        convert(info.storage, own, copied, lines, count, empties);
+      } else {
+        copy_grid(empties ? copied : own, empties ? own : copied, lines, count, bytes);
+      }
+    }
+  }
+
+  void convert(Storage storage, Grid own, Grid copied, Index lines, Index count,
+               bool narrows) const {
+    char halves[2 * tuning::sum_depth * sum_lanes<float, false>];
+    const Grid line{halves, 0, 2};
+    for (; lines > 0; --lines, own.data += own.pitch, copied.data += copied.pitch) {
+      char* const contiguous = own.step == 2 ? own.data : halves;
+      if (narrows) call_.kernels.narrow[static_cast<int>(storage)](copied.data, count, contiguous);
+      if (own.step != 2) copy_grid(narrows ? line : own, narrows ? own : line, 1, count, 2);
+      if (!narrows) call_.kernels.widen[static_cast<int>(storage)](contiguous, count, copied.data);
+    }
+  }
+
+  void add_to_totals(Real* terms, Index terms_pitch, Index lines, Index count, double* totals,
+                     Index pitch, Index step) const {
+    const Kernels<Real>& kernels = call_.kernels;
+    if (step == 0) return kernels.add_runs(terms, terms_pitch, lines, count, totals, pitch);
+    for (Index line = 0; line < lines; ++line, terms += terms_pitch, totals += pitch) {
+      if (step == 1) kernels.move_partial(terms, count, totals);
+      for (Index i = 0; step != 1 && i < count; ++i) totals[i * step] += as_double(terms[i]);
+    }
+  }
+
+  alignas(tuning::cache_line) char copies_[tuning::staging_bytes];
+  const PlannedCall<Real>& call_;
+  const Slab<Real>& slab_;
+  const Nest lanes_;
+  PipelineCopy pipeline_;
+  Index run_[most_operands];  // the lanes over which an operand keeps one step
+  unsigned outputs_ = 0;      // a bit for each copy that is to be emptied
+};
+
+// What the two traversals on tiles share. Each has a `sum` and a `write` for a batch of groups.
+template <class Walker, class Real> struct OnTiles {
+  OnTiles(const PlannedCall<Real>& planned, const Slab<Real>& slab, const Nest& lanes)
+      : stage(planned, slab, lanes), call(planned) {}
+
+  // `count` consecutive neighbours, from `first` on.
+  void in_batches(const Offsets& first, Index count, Index batch) {
+    const Loop& neighbours = call.plan.neighbours;
+    for (origin = first; count > 0; count -= batch, origin.advance(neighbours, batch)) {
+      groups = {origin.of[group_index], neighbours.stride[group_index], lesser(batch, count)};
+      const Summation measure{&sum<Pass::measure>, this},
+          gradients{&sum<Pass::sum_gradients>, this};
+      const GroupBatch<Real> found{
+          call.job, stats,    groups, call.kernels.find_stats, call.kernels.find_gradient_means,
+          measure,  gradients};
+      call.kernels.reset(stats, groups.count);
+      call.shard.exchange != nullptr ? call.shard.exchange(found, call.shard)
+                                     : found.measure_groups();
+      if (call.shard.exchange == nullptr && call.job.backward) found.sum_groups();
+      if (call.kernels.write_along != nullptr) static_cast<Walker*>(this)->write();
+    }
+  }
+  template <Pass Which> static void sum(void* self) {
+    static_cast<Walker*>(static_cast<OnTiles*>(self))->sum(Which);
+  }
+
+  Stage<Real> stage;
+  Stats<Real> stats;
+  const PlannedCall<Real>& call;
+  Offsets origin;
+  GroupRange groups;
+};
+NORMKIT_END_DETAIL

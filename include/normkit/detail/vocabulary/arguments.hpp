@@ -1,0 +1,87 @@
+// What a caller may pass for a tensor.
+#pragma once
+
+#include <optional>
+
+#include "normkit/float16.hpp"
+#include "normkit/view.hpp"
+
+namespace normkit::detail {
+
+template <class> inline constexpr bool never = false;
+
+template <class A> using Bare = std::remove_cv_t<std::remove_reference_t<A>>;
+
+template <class A, class = void> inline constexpr bool is_eigen = false;
+template <class A>
+inline constexpr bool is_eigen<A, std::void_t<typename A::Scalar, typename A::Index>> = true;
+
+template <class A, class = void> struct ContainerElement {
+  static_assert(never<A>,
+                "normkit: a tensor must be an nk::View, a contiguous container, nk::none or a "
+                "std::optional<nk::View>.");
+  using Type = float;
+};
+template <class A> struct ContainerElement<
+    A, std::void_t<decltype(std::declval<A&>().data() + std::declval<A&>().size())>> {
+  using Type = std::remove_pointer_t<decltype(std::declval<A&>().data())>;
+};
+template <class T, std::size_t Count> struct ContainerElement<T[Count]> { using Type = T; };
+
+// Element is const for read-only memory, and void for none. Held is what must outlive the operand.
+template <class A, class = Bare<A>> struct Argument {
+  static_assert(!is_eigen<Bare<A>>,
+                "normkit: pass an Eigen object as nk::view(m), from <normkit/eigen.hpp>.");
+  using Element = typename ContainerElement<std::remove_reference_t<A>>::Type;
+  using Held = View<Element>;
+};
+template <class A, class T> struct Argument<A, View<T>> {
+  using Element = T;
+  using Held = View<T>;
+};
+template <class A, class T> struct Argument<A, std::optional<View<T>>> {
+  using Element = T;
+  using Held = std::optional<View<T>>;
+};
+template <class A> struct Argument<A, None> {
+  using Element = void;
+  using Held = None;
+};
+
+template <class A> using Held = typename Argument<A>::Held;
+template <class A> using ElementOf = std::remove_const_t<typename Argument<A>::Element>;
+
+template <class A> inline constexpr bool is_writable =
+    !std::is_const_v<typename Argument<A>::Element>;
+template <class A> inline constexpr bool is_always_present =
+    std::is_same_v<Held<A>, View<typename Argument<A>::Element>>;
+
+// The type that sums and statistics have.
+template <class T> using RealFor = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+// The base of every source and sink that a caller may pass in place of x or y.
+struct Fusion {};
+
+inline namespace NORMKIT_BUILD {
+
+// A view, an optional or a fusion as it is, or a new rank-1 view of a container.
+template <class A> NORMKIT_INLINE decltype(auto) hold(A&& argument) {
+  if constexpr (std::is_base_of_v<Fusion, Bare<A>>) {
+    return static_cast<const Bare<A>&>(argument);
+  } else if constexpr (std::is_same_v<Bare<A>, Held<A>>) {
+    return static_cast<const Held<A>&>(argument);
+  } else {
+    const auto line = [](auto* data, std::size_t size) {
+      const auto count = static_cast<Index>(size);
+      return ViewAccess::make(data, [=] { return line_layout(count); });
+    };
+    if constexpr (std::is_array_v<Bare<A>>) {
+      return line(&argument[0], std::extent_v<Bare<A>>);
+    } else {
+      return line(argument.data(), static_cast<std::size_t>(argument.size()));
+    }
+  }
+}
+
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit::detail

@@ -1,0 +1,130 @@
+// The extents and strides of a view, checked once when it is made.
+#pragma once
+
+#include <cinttypes>
+#include <cstddef>
+
+#include "normkit/error.hpp"
+
+namespace normkit::detail {
+
+inline constexpr int max_rank = 8;
+
+// Holds one list of integers from a caller. It may have been given more than it can hold.
+struct Integers {
+  std::size_t count;
+  Index value[max_rank];
+};
+
+struct Layout {
+  int rank;
+  bool dense;  // row-major without gaps
+  Index size;
+  Index lowest;  // the offsets of the first and last elements in memory
+  Index highest;
+  Index extent[max_rank];
+  Index stride[max_rank];
+};
+
+inline namespace NORMKIT_BUILD {
+
+// Leaves room to turn any offset into bytes and to add several of them.
+inline constexpr Index max_offset = Index{1} << 54;
+
+NORMKIT_INLINE bool equal_extents(const Index* a, const Index* b, int count) {
+  for (int axis = 0; axis < count; ++axis) {
+    if (a[axis] != b[axis]) return false;
+  }
+  return true;
+}
+
+NORMKIT_INLINE bool same_shape(const Layout& a, const Layout& b) {
+  return a.rank == b.rank && equal_extents(a.extent, b.extent, a.rank);
+}
+
+// The indices of a batch's groups.
+struct GroupRange {
+  Index first, stride, count;
+
+  NORMKIT_INLINE Index operator[](Index k) const { return first + k * stride; }
+};
+
+struct Text {
+  char chars[24 * max_rank];
+};
+
+NORMKIT_COLD inline Text list_text(const Index* values, int count) {
+  Text text = {"["};
+  std::size_t used = 1;
+  for (int i = 0; i < count; ++i) {
+    used += static_cast<std::size_t>(std::snprintf(text.chars + used, sizeof text.chars - used,
+                                                   i == 0 ? "%" PRId64 : ", %" PRId64, values[i]));
+  }
+  text.chars[used] = ']';
+  return text;
+}
+
+inline Text shape_text(const Layout& layout) { return list_text(layout.extent, layout.rank); }
+inline Text strides_text(const Layout& layout) { return list_text(layout.stride, layout.rank); }
+
+[[noreturn]] NORMKIT_COLD inline void fail_shape(const Integers& shape, const char* fault) {
+  fail("view", "shape %s %s", list_text(shape.value, static_cast<int>(shape.count)).chars, fault);
+}
+
+NORMKIT_INLINE Layout dense_layout(const Integers& shape) {
+  if (shape.count < 1 || shape.count > max_rank) {
+    fail("view", "the shape has rank %zu, but needs 1 to %d", shape.count, max_rank);
+  }
+  Layout layout;  // clearing the unused axes would take longer than all the rest
+  layout.rank = static_cast<int>(shape.count);
+  layout.dense = true;
+  layout.size = 1;
+  layout.lowest = 0;
+  Index product = 1;
+  for (int axis = layout.rank - 1; axis >= 0; --axis) {
+    const Index extent = shape.value[axis];
+    if (extent < 0) fail_shape(shape, "has a negative extent");
+    layout.extent[axis] = extent;
+    layout.stride[axis] = product;
+    if (multiply_overflows(product, greater<Index>(extent, 1), product) || product > max_offset) {
+      fail_shape(shape, "overflows: it has more than 2^54 elements");
+    }
+    layout.size *= extent;
+  }
+  layout.highest = layout.size - 1;
+  return layout;
+}
+
+NORMKIT_INLINE Layout line_layout(Index count) {
+  Integers shape;
+  shape.count = 1;
+  shape.value[0] = count;
+  return dense_layout(shape);
+}
+
+NORMKIT_NOINLINE inline Layout strided_layout(const Integers& shape, const Integers& strides) {
+  Layout layout = dense_layout(shape);
+  if (strides.count != shape.count) {
+    fail("view", "shape %s needs %zu strides, but has %zu", shape_text(layout).chars, shape.count,
+         strides.count);
+  }
+  layout.highest = 0;
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    const Index stride = strides.value[axis];
+    if (layout.extent[axis] > 1) {
+      Index reach = 0;
+      if (stride < -max_offset ||
+          multiply_overflows(absolute(stride), layout.extent[axis] - 1, reach) ||
+          reach > max_offset - (layout.highest - layout.lowest)) {
+        fail_shape(shape, "overflows with its strides: they span more than 2^54 elements");
+      }
+      (stride < 0 ? layout.lowest : layout.highest) += stride < 0 ? -reach : reach;
+      layout.dense = layout.dense && stride == layout.stride[axis];
+    }
+    layout.stride[axis] = stride;
+  }
+  return layout;
+}
+
+}  // namespace NORMKIT_BUILD
+}  // namespace normkit::detail
