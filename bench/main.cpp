@@ -19,11 +19,12 @@ namespace {
 const char* const usage = R"(Times normkit beside every other contender that was built.
 
   --suite NAME        a set of the options below (default: grid); later options change it
-  --ops LIST          layer, rms, layer_backward, rms_backward, group_nchw, group_nhwc, add_rms,
-                      gate_rms, rms_int8, rms_q8_0, rms_linear, rms_read, checks
+  --ops LIST          layer, rms, llama, gemma, layer_backward, rms_backward, group_nchw,
+                      group_nhwc, add_rms, gate_rms, rms_int8, rms_q8_0, rms_linear, rms_read, checks
   --shapes LIST       ROWSxWIDTH, NxCxHW for axis 1, or TOKENSxWIDTHxOUTPUTS for rms_linear
   --dtypes LIST       f32, f64, f16, bf16
   --threads LIST      thread counts
+  --caches LIST       hot, or cold: each call alone, after 4 MiB have gone through the caches
   --means LIST        means of x, whose spread is 1
   --only LIST         the contenders to time beside normkit
   --variants 1        also time other builds and uses of normkit
@@ -38,6 +39,12 @@ using Options = std::map<std::string, std::string>;
 const std::map<std::string, Options>& suites() {
   static const std::map<std::string, Options> all = {
       {"grid", {}},
+      {"calls",
+       {{"ops", "layer,rms,llama,gemma"},
+        {"shapes", "1x576,1x2048,1x4096,32x128,16x2048,128x768"},
+        {"dtypes", "f32,bf16"},
+        {"caches", "hot,cold"},
+        {"only", "plain loop"}}},
       {"threads",
        {{"shapes", "128x768,512x4096,8192x4096"}, {"dtypes", "f32,bf16"}, {"threads", "2"}}},
       {"small-jobs",
@@ -86,6 +93,7 @@ Options parse(const std::vector<std::string>& arguments) {
                      {"shapes", "1x4096,4096x64,128x768,512x4096,8192x4096"},
                      {"dtypes", "f32,bf16,f16"},
                      {"threads", "1"},
+                     {"caches", "hot"},
                      {"means", "0"},
                      {"only", ""},
                      {"variants", "0"},
@@ -160,8 +168,15 @@ std::vector<Job> jobs_for(const Options& options) {
       }
     }
   }
-  if (jobs.empty()) throw std::invalid_argument("a list is empty");
-  return jobs;
+  std::vector<Job> all;
+  for (const std::string& caches : split(options.at("caches"))) {
+    for (Job job : jobs) {
+      job.cold = named<bool>({"hot", "cold"}, caches);
+      all.push_back(job);
+    }
+  }
+  if (all.empty()) throw std::invalid_argument("a list is empty");
+  return all;
 }
 
 void save(const std::string& path, const std::string& text) {

@@ -22,7 +22,8 @@ normkit_example(own_pool_and_type "the same bits" LINK Threads::Threads)
 set(learned " +0\\.[0-3][0-9]+")
 normkit_example(training " 300${learned}${learned}${learned}" LINK normkit::eigen)
 
-normkit_example(demo "" SOURCES demo/main.cpp ../tests/support/tensor.cpp)
+normkit_example(demo "" SOURCES demo/main.cpp demo/plain_loop.cpp ../tests/support/tensor.cpp)
+set_source_files_properties(demo/plain_loop.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffast-math")
 target_include_directories(normkit_demo PRIVATE ../tests)
 target_compile_definitions(normkit_demo PRIVATE NORMKIT_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 

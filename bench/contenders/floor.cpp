@@ -60,7 +60,7 @@ void copy_bytes(const Job& job, Index begin, Index end) {
 }
 
 Run in_shares(const Job& job, void (*move)(const Job&, Index, Index)) {
-  if (job.op > Op::gate_rms && job.op != Op::rms_read) return {};
+  if (!job.writes_tensor() && job.op != Op::rms_read) return {};
   return {[&job, move, lines = job.size() * job.element_bytes() / line] {
     if (job.threads == 1) {
       move(job, 0, lines * line);

@@ -1,35 +1,11 @@
 // normkit as most users build it: plain -O2, with the backend chosen at run time.
+#include <benchmark/benchmark.h>
+
 #include <normkit/eigen.hpp>
 #include <unsupported/Eigen/CXX11/ThreadPool>
 
 #include "contenders/fusions.hpp"
 #include "contenders/normkit_calls.hpp"
-
-namespace {
-
-struct NoKernel {
-  normkit::View<float> y;
-};
-
-}  // namespace
-
-// A sink that goes through checks, planning and dispatch, and then calls an empty kernel.
-template <class A> struct normkit::detail::SinkParts<A, NoKernel> {
-  static constexpr Sink kind = Sink::plain;
-  using Y = View<float>;
-
-  static const NoKernel& hold(const NoKernel& sink) { return sink; }
-  template <class S> static void run(Call& call, const NoKernel& sink) {
-    static constexpr auto empty = [] {
-      Kernels<float> kernels{};
-      kernels.rows = [](const Job<float>&, const Rows<float>&) {};
-      return kernels;
-    }();
-    detail::bind(call, role::out, sink.y);
-    const Kernels<float>* volatile chosen = &current_kernels<S>();
-    execute<S>(call, chosen != nullptr ? empty : *chosen);
-  }
-};
 
 namespace bench {
 namespace {
@@ -50,19 +26,34 @@ template <class T> Run prepare_as(const Job& job) {
   }
   if (job.op == Op::rms_read) {
     return {[&job] {
-      call_functor<T>(job, nk::on(nk::OpenMP{job.threads}));
+      call_functor<T, Op::rms, -1>(job, nk::on(nk::OpenMP{job.threads}));
       read_output(job);
     }};
   }
-  if (job.threads == 1) return {[&job] { call_functor<T>(job); }};
-  return {[&job] { call_functor<T>(job, nk::on(nk::OpenMP{job.threads})); }};
+  if (job.threads == 1 && job.inner == 1) {
+    return {[&job, call = functor_over<T, -1>(job)] { call(job); }};
+  }
+  using OnThreads = decltype(nk::on(nk::OpenMP{}));
+  const auto call =
+      job.inner == 1 ? functor_over<T, -1, OnThreads>(job) : functor_over<T, 1, OnThreads>(job);
+  return {[&job, call] { call(job, nk::on(nk::OpenMP{job.threads})); }};
 }
 
+// What a dense LayerNorm call does before its kernel, on views that were made earlier.
 Run checks_alone(const Job& job) {
   if (job.dtype != Dtype::f32) return {};
   const Views<float> v{job};
   return {[x = v.tensor(job.x), weight = v.parameter(job.weight), bias = v.parameter(job.bias),
-           y = NoKernel{v.tensor(job.out)}] { nk::LayerNorm<float>{1e-5}(x, weight, bias, y); }};
+           y = v.tensor(job.out), norm = nk::LayerNorm<float>{job.epsilon}] {
+    using namespace nk::detail;  // NOLINT(google-build-using-namespace)
+    const Settings& settings = FunctorAccess::settings(norm);
+    auto p =
+        forward_pipeline<Family::layer, float, -1>(settings, x, weight, bias, sink_of<float>(y));
+    auto extras = extras_of<Family::layer, decltype(p)>();
+    Geometry geometry{};
+    benchmark::DoNotOptimize(density_of<Family::layer, false>(p, extras, settings, geometry));
+    benchmark::DoNotOptimize(p);
+  }};
 }
 
 Run prepare(const Job& job) {
@@ -102,7 +93,7 @@ Run without_streaming(const Job& job) {
       part.rows = std::min(rows, job.rows - first);
       part.x = static_cast<float*>(job.x) + first * job.width;
       part.out = static_cast<float*>(job.out) + first * job.width;
-      call_functor<float>(part, nk::on(nk::OpenMP{job.threads}));
+      call_functor<float, Op::rms, -1>(part, nk::on(nk::OpenMP{job.threads}));
     }
     read_output(job);
   }};
@@ -110,9 +101,9 @@ Run without_streaming(const Job& job) {
 
 const bool entered =
     enter({"normkit", Kind::ours, prepare}) &&
-#if NORMKIT_STEP_AVX2
+#if NORMKIT_PORTABLE && NORMKIT_AVX2
     enter({"run-time avx2", Kind::variant, on_lower_tier<nk::detail::Tier::avx2>}) &&
-    enter({"sse2", Kind::variant, on_lower_tier<nk::detail::Tier::native>}) &&
+    enter({"sse2", Kind::variant, on_lower_tier<nk::detail::Tier::portable>}) &&
 #endif
     enter({"no executor", Kind::variant, without_executor}) &&
     enter({"Eigen pool", Kind::variant, on_eigen_pool}) &&

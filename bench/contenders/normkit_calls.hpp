@@ -26,33 +26,49 @@ template <class T> struct Views {
 };
 
 // Views are made inside the timed call, as a user's would be.
-template <class T, class... Options> void call_functor(const Job& job, const Options&... options) {
+template <class T, Op Kind, int Axis, class... Options>
+void call_functor(const Job& job, const Options&... options) {
   const Views<T> v{job};
-  const nk::LayerNorm<T, 1> layer{job.epsilon};
-  const nk::RMSNorm<T, 1> rms{job.epsilon};
-  if (job.op == Op::layer) {
-    layer(v.tensor(job.x), v.parameter(job.weight), v.parameter(job.bias), v.tensor(job.out),
+  const auto tensor = [&](void* data) {
+    if constexpr (Axis == -1) return nk::view_as<T>(data, {job.rows, job.width});
+    return v.tensor(data);
+  };
+  const nk::LayerNorm<T, Axis> layer{job.epsilon};
+  const nk::RMSNorm<T, Axis> rms{job.epsilon};
+  if constexpr (Kind == Op::layer) {
+    layer(tensor(job.x), v.parameter(job.weight), v.parameter(job.bias), tensor(job.out),
           options...);
-  } else if (job.op == Op::layer_backward) {
-    layer.backward()(v.tensor(job.other), v.tensor(job.x), v.parameter(job.weight),
-                     v.tensor(job.out), v.parameter(job.dweight), v.parameter(job.dbias),
+  } else if constexpr (Kind == Op::layer_backward) {
+    layer.backward()(tensor(job.other), tensor(job.x), v.parameter(job.weight), tensor(job.out),
+                     v.parameter(job.dweight), v.parameter(job.dbias),
                      nk::stats(v.statistic(job.mean), v.statistic(job.rstd)), options...);
-  } else if (job.op == Op::rms_backward) {
-    rms.backward()(v.tensor(job.other), v.tensor(job.x), v.parameter(job.weight), v.tensor(job.out),
+  } else if constexpr (Kind == Op::rms_backward) {
+    rms.backward()(tensor(job.other), tensor(job.x), v.parameter(job.weight), tensor(job.out),
                    v.parameter(job.dweight), nk::stats(v.statistic(job.rstd)), options...);
   } else {
-    rms(v.tensor(job.x), v.parameter(job.weight), v.tensor(job.out), options...);
+    const auto norm = job.op == Op::llama   ? rms.round_before_weight()
+                      : job.op == Op::gemma ? rms.one_plus_weight()
+                                            : rms;
+    norm(tensor(job.x), v.parameter(job.weight), tensor(job.out), options...);
   }
 }
 
-// For variants, which cover the four functors in f32 and bf16.
+template <class T, int Axis, class... Options> auto functor_over(const Job& job) {
+  if (job.op == Op::layer) return &call_functor<T, Op::layer, Axis, Options...>;
+  if (job.op == Op::layer_backward) return &call_functor<T, Op::layer_backward, Axis, Options...>;
+  if (job.op == Op::rms_backward) return &call_functor<T, Op::rms_backward, Axis, Options...>;
+  return &call_functor<T, Op::rms, Axis, Options...>;
+}
+
+// For variants, which cover the last axis in f32 and bf16.
 template <class... Options> void call_variant(const Job& job, const Options&... options) {
-  if (job.dtype == Dtype::f32) return call_functor<float>(job, options...);
-  call_functor<nk::bfloat16>(job, options...);
+  if (job.dtype == Dtype::f32) return functor_over<float, -1, Options...>(job)(job, options...);
+  functor_over<nk::bfloat16, -1, Options...>(job)(job, options...);
 }
 
 inline bool has_variants(const Job& job) {
-  return job.op <= Op::rms_backward && (job.dtype == Dtype::f32 || job.dtype == Dtype::bf16);
+  return (job.is_plain() || job.has_convention()) &&
+         (job.dtype == Dtype::f32 || job.dtype == Dtype::bf16);
 }
 
 }  // namespace

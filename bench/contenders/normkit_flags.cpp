@@ -1,4 +1,4 @@
-// normkit on xsimd's own backend. Built once for each -march, which BUILD_NAME repeats.
+// normkit without a choice at run time. Built once for each -march, which BUILD_NAME repeats.
 #include "contenders/normkit_calls.hpp"
 
 namespace bench {

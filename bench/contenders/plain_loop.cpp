@@ -21,7 +21,8 @@ template <class T> void store(T& to, Real<T> value) {
   }
 }
 
-template <class T, bool Centred> void forward(const Job& job) {
+template <class T, Op Kind> void forward(const Job& job) {
+  constexpr bool centred = Kind == Op::layer;
   const Index width = job.width;
   const T* const weight = static_cast<const T*>(job.weight);
   const T* const bias = static_cast<const T*>(job.bias);
@@ -30,13 +31,16 @@ template <class T, bool Centred> void forward(const Job& job) {
     T* const y = static_cast<T*>(job.out) + row * width;
     Real<T> mean = 0;
     Real<T> squares = 0;
-    for (Index i = 0; Centred && i < width; ++i) mean += x[i];
+    for (Index i = 0; centred && i < width; ++i) mean += x[i];
     mean /= static_cast<Real<T>>(width);
     for (Index i = 0; i < width; ++i) squares += (x[i] - mean) * (x[i] - mean);
     const Real<T> rstd =
         1 / std::sqrt(squares / static_cast<Real<T>>(width) + static_cast<Real<T>>(job.epsilon));
-    for (Index i = 0; i < width; ++i)
-      store(y[i], (x[i] - mean) * rstd * weight[i] + (Centred ? +bias[i] : 0));
+    for (Index i = 0; i < width; ++i) {
+      Real<T> n = (x[i] - mean) * rstd;
+      if (Kind == Op::llama) n = T(n);
+      store(y[i], n * (Kind == Op::gemma ? 1 + weight[i] : +weight[i]) + (centred ? +bias[i] : 0));
+    }
   }
 }
 
@@ -70,11 +74,13 @@ template <class T, bool Centred> void backward(const Job& job) {
 }
 
 Run prepare(const Job& job) {
-  if (!job.is_plain() || job.threads > 1) return {};
+  if (!(job.is_plain() || job.has_convention()) || job.threads > 1) return {};
   const auto kernel = with_type(job.dtype, [&](auto type) {
     using T = decltype(type);
     if (job.is_backward()) return job.is_centred() ? &backward<T, true> : &backward<T, false>;
-    return job.is_centred() ? &forward<T, true> : &forward<T, false>;
+    if (job.op == Op::llama) return &forward<T, Op::llama>;
+    if (job.op == Op::gemma) return &forward<T, Op::gemma>;
+    return job.is_centred() ? &forward<T, Op::layer> : &forward<T, Op::rms>;
   });
   return {[&job, kernel] { kernel(job); }};
 }

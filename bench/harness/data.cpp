@@ -87,7 +87,8 @@ std::vector<double> exact_output(const Job& job, const Group& group) {
   double mean = 0;
   double projection = 0;
   for (std::size_t k = 0; k < count; ++k) {
-    const double weight = element(job, job.weight, group.channel[k]);
+    const double weight =
+        element(job, job.weight, group.channel[k]) + (job.op == Op::gemma ? 1 : 0);
     const double bias = job.is_centred() ? element(job, job.bias, group.channel[k]) : 0;
     result[k] = job.is_backward() ? element(job, job.other, group.at[k]) * weight
                                   : group.n[k] * weight + bias;
@@ -147,7 +148,7 @@ Data::Data(Job& job, Index misalignment) : misalignment_(misalignment) {
 void spoil_output(const Job& job) { std::memset(job.out, 0xff, job.size() * job.element_bytes()); }
 
 double error_of(const Job& job) {
-  if (job.op > Op::gate_rms && job.op != Op::rms_read) return -1;
+  if (!job.writes_tensor() && job.op != Op::rms_read) return -1;
   constexpr Index samples = 32;
   double worst = 0;
   Group group;

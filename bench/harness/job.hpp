@@ -25,6 +25,8 @@ enum class Op {
   rms_linear,  // out = rms(x) * matrix + bias
   rms_read,    // rms, and then a pass that reads its output
   checks,      // layer, without its kernel
+  llama,       // rms, with n rounded to the dtype before the weight
+  gemma,       // rms, times 1 + weight
 };
 
 enum class Dtype { f32, f64, f16, bf16 };
@@ -41,6 +43,7 @@ struct Job {
   Index inner = 1;
   Index outputs = 0;  // the columns of rms_linear's matrix
   int threads = 1;
+  bool cold = false;  // each call is timed alone, as between two matrix products
   double offset = 0;  // the mean of x
   double epsilon = 1e-5;
 
@@ -62,6 +65,9 @@ struct Job {
   bool is_centred() const { return op == Op::layer || op == Op::layer_backward || is_group(); }
   // One of the four functors over the last axis.
   bool is_plain() const { return op <= Op::rms_backward && inner == 1; }
+  bool has_convention() const { return op == Op::llama || op == Op::gemma; }
+  // Whether `out` is a tensor of x's shape and type, and nothing else is timed with it.
+  bool writes_tensor() const { return op <= Op::gate_rms || has_convention(); }
   int tensors_read() const {
     return is_backward() || op == Op::add_rms || op == Op::gate_rms ? 2 : 1;
   }

@@ -59,6 +59,7 @@ std::string job_text(const Job& job) {
   std::string text = op_names[static_cast<int>(job.op)] + " " +
                      dtype_names[static_cast<int>(job.dtype)] + " " + shape_text(job);
   if (job.threads > 1) text += format(", %d threads", job.threads);
+  if (job.cold) text += ", cold";
   if (job.offset != 0) text += format(", mean %g", job.offset);
   return text;
 }
@@ -90,21 +91,28 @@ std::string summary(const std::vector<Cell>& cells) {
     const Timing* const floor = cell.fastest(Kind::floor);
     rows.push_back(
         {job_text(cell.job), timing_text(cell.job, *ours),
-         cell.job.op <= Op::gate_rms ? format("%.0f", gigabytes_per_second(cell.job, ours->seconds))
-                                     : "",
+         cell.job.writes_tensor() ? format("%.0f", gigabytes_per_second(cell.job, ours->seconds))
+                                  : "",
          peer != nullptr ? peer->contender->name + " " + timing_text(cell.job, *peer) : "",
          peer != nullptr ? format("%.2f", peer->seconds / ours->seconds) : "",
          other != nullptr ? format("%.2f", other->seconds / ours->seconds) : "",
          floor != nullptr ? format("%.2f", ours->seconds / floor->seconds) : ""});
-    if (peer != nullptr)
-      leads[dtype_names[static_cast<int>(cell.job.dtype)]].push_back(peer->seconds / ours->seconds);
+    if (peer != nullptr) {
+      leads[dtype_names[static_cast<int>(cell.job.dtype)] + " lead"].push_back(peer->seconds /
+                                                                               ours->seconds);
+    }
+    for (const Timing& timing : cell.timings) {
+      if (timing.contender->kind != Kind::baseline) continue;
+      leads[(cell.job.cold ? "cold" : "hot") + (" lead over " + timing.contender->name)].push_back(
+          timing.seconds / ours->seconds);
+    }
   }
   std::string text = markdown(rows) + "\n";
-  for (const auto& [dtype, values] : leads) {
+  for (const auto& [what, values] : leads) {
     double logarithms = 0;
     for (const double lead : values) logarithms += std::log(lead);
-    text += format("%s lead over %zu cells: geometric mean %.2f, least %.2f\n", dtype.c_str(),
-                   values.size(), std::exp(logarithms / static_cast<double>(values.size())),
+    text += format("%s, %zu cells: geometric mean %.2f, least %.2f\n", what.c_str(), values.size(),
+                   std::exp(logarithms / static_cast<double>(values.size())),
                    *std::min_element(values.begin(), values.end()));
   }
   return text;

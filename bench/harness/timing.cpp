@@ -3,7 +3,9 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <cstring>
 #include <map>
 
 #include "harness/data.hpp"
@@ -16,6 +18,9 @@ constexpr double seconds_per_turn = 0.004;
 // A contender with calls this slow is far behind, and a few turns show that well enough.
 constexpr double slow_call = 0.08;
 constexpr int turns_when_slow = 2;
+// What passes through the caches before a cold call, and the calls in each of its turns.
+constexpr std::size_t evicting_bytes = 4 << 20;
+constexpr Index cold_calls = 24;
 
 std::vector<Contender>& registry() {
   static std::vector<Contender> all;
@@ -58,6 +63,35 @@ bool takes_part(const Contender& contender, const Method& method) {
   if (method.only.empty()) return contender.kind != Kind::variant || method.variants;
   return contender.kind == Kind::ours ||
          std::count(method.only.begin(), method.only.end(), contender.name) > 0;
+}
+
+// One call after other data has filled the caches and x has been written, less the clock's own
+// time.
+double cold_seconds(const Job& job, const Run& run, const std::vector<char>& x) {
+  using Clock = std::chrono::steady_clock;
+  static std::vector<char> other_data(evicting_bytes);
+  for (std::size_t i = 0; i < other_data.size(); i += 64) ++other_data[i];
+  std::memcpy(job.x, x.data(), x.size());
+  // A real caller has its arguments at hand, and no clock.
+  Job arguments = job;
+  benchmark::DoNotOptimize(arguments);
+  benchmark::DoNotOptimize(static_cast<bool>(run.call));
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  Clock::now();
+  const auto before = Clock::now();
+  const auto start = Clock::now();
+  run.call();
+  return std::chrono::duration<double>((Clock::now() - start) - (start - before)).count();
+}
+
+void schedule_cold_turn(const std::string& name, const Run& run, const Job& job) {
+  const auto turn = [&run, &job](benchmark::State& state) {
+    const auto* const bytes = static_cast<const char*>(job.x);
+    const std::vector<char> x(bytes, bytes + job.size() * job.element_bytes());
+    cold_seconds(job, run, x);
+    for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(cold_seconds(job, run, x));
+  };
+  benchmark::RegisterBenchmark(name.c_str(), turn)->Iterations(cold_calls)->UseManualTime();
 }
 
 void schedule_turn(const std::string& name, const Run& run, double call_seconds) {
@@ -117,8 +151,9 @@ Cell measure(Job job, const Method& method) {
       const std::size_t k = repetition % 2 == 0 ? turn : runs.size() - 1 - turn;
       const Timing& first = cell.timings[k];
       const bool far_behind = first.seconds > std::max(slow_call, 3 * cell.timings[0].seconds);
-      if (!far_behind || repetition < turns_when_slow)
-        schedule_turn(first.contender->name, runs[k], first.seconds);
+      if (far_behind && repetition >= turns_when_slow) continue;
+      job.cold ? schedule_cold_turn(first.contender->name, runs[k], job)
+               : schedule_turn(first.contender->name, runs[k], first.seconds);
     }
   }
   Collector collector;
