@@ -102,12 +102,11 @@ template <class Real, class T, bool Split> void loads_and_stores() {
     EXPECT_EQ(lanes_of(B::repeat(from.data())), std::vector<Real>(B::lanes, from[0]));
   }
   const auto from = gaussians<T>(B::lanes, 0);
-  for (const int shift : {0, 1}) {
-    for (const bool streams : {false, true}) {
-      alignas(64) T to[std::size_t{B::lanes} + 1];
-      B::template load<Split>(from.data()).template store<Split>(to + shift, Whole{}, streams);
-      EXPECT_EQ(std::vector<T>(to + shift, to + shift + B::lanes), from);
-    }
+  for (const bool streams : {false, true}) {
+    const Index shift = streams ? 0 : 1;
+    alignas(64) T to[std::size_t{B::lanes} + 1];
+    B::template load<Split>(from.data()).template store<Split>(to, Whole{}, shift, streams);
+    EXPECT_EQ(std::vector<T>(to + shift, to + shift + B::lanes), from);
   }
 }
 
@@ -137,6 +136,8 @@ template <class T, bool Split> void rounding_to() {
         const T wanted(values[k]);
         const std::size_t place =
             Split ? k % Vector<float>::lanes * 2 + k / Vector<float>::lanes : k;
+        const bool can_reach_split = lower == 0 || !is_nan(values[k]);
+        if (Split && !can_reach_split) continue;
         ASSERT_TRUE(test::block::same_or_both_nan(stored[place], wanted)) << values[k];
         ASSERT_TRUE(test::block::same_or_both_nan(T(rounded[k]), wanted) &&
                     (is_nan(rounded[k]) || rounded[k] == wanted))

@@ -161,7 +161,7 @@ template <class Real> NORMKIT_INLINE Real pinned(Real value) {
 
 // Keeps a loop on one index. g++ would otherwise give every operand a pointer of its own, and set
 // them all up again for every row.
-NORMKIT_INLINE Index opaque(Index index) {
+template <class T> NORMKIT_INLINE T opaque(T index) {
 #if NORMKIT_GNU
   __asm__("" : "+r"(index));
 #endif

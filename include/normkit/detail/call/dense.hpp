@@ -46,6 +46,7 @@ template <bool Backward> class DenseCheck : public SkipsNone {
         (kind.shape == Shape::scalar || (kind.shape == Shape::parameter && geometry_.groups > 1))) {
       sums_gradients_ = true;
     }
+    NORMKIT_UNROLL
     for (int earlier = 0; earlier < k; ++earlier) {
       const OperandKind& rival = *kinds_[earlier];
       if (!(kind.written || rival.written) || !spans_[k].meets(spans_[earlier])) continue;

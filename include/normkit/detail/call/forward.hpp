@@ -10,24 +10,29 @@
 
 NORMKIT_BEGIN_DETAIL
 // A dense call goes straight to run_rows, in rows/forward.hpp or rows/backward.hpp, unless it needs
-// tasks, partial sums or streaming stores.
+// tasks or partial sums.
 template <Family Kind, class P, class... Options>
 NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... options) {
   Density density = Density::not_dense;
+  Index stopped = -1;
   if constexpr (Kind != Family::group && P::writes && !has_option<OptionKind::merged, Options...>) {
     auto extras = detail::extras_of<Kind, P>(options...);
     Geometry geometry{};
     density = detail::density_of<Kind, has_option<OptionKind::stats, Options...>>(
         p, extras, settings, geometry);
     const Index size = p.source.x.layout->size;
-    if (NORMKIT_LIKELY(density == Density::dense && size < tuning::planned_elements &&
-                       !extras.executor.takes(size, P::backward) &&
+    if (NORMKIT_LIKELY(density == Density::dense && !extras.executor.takes(size, P::backward) &&
                        (!P::uses_stash || geometry.width <= tuning::stash_elements))) {
-      const auto job = extras.job(Kind, settings, geometry, &second_attempt<P>);
-      if (NORMKIT_LIKELY(detail::run_rows_on_this_cpu(p, job, {0, 1, geometry.groups}))) return;
+      const auto job = extras.job(Kind, settings, geometry);
+      const bool is_large = job.beyond_cache;
+      if (NORMKIT_UNLIKELY(is_large))
+        detail::mark_streams<typename P::Real>({&p, *geometry.x, &describe<P>});
+      stopped = detail::run_rows_on_this_cpu(p, job, {0, 1, geometry.groups});
+      if (NORMKIT_UNLIKELY(is_large)) end_streaming();
+      if (NORMKIT_LIKELY(stopped == geometry.groups)) return;
     }
   }
-  detail::run_general<Kind>(p, settings, density == Density::not_dense, options...);
+  detail::run_general<Kind>(p, settings, density == Density::not_dense, stopped, options...);
 }
 
 // A sink that needs more than an op takes over the call, in its overload of run_into.

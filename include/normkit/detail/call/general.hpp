@@ -23,23 +23,17 @@ NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(const void* pipeline,
   return kernels_for_this_cpu<P>();
 }
 
-template <class P> void second_attempt(const void* pipeline, const Job<typename P::Real>& job,
-                                       Index row, const GroupRange& groups) {
-  Operands operands;
-  detail::run_rows_again(operands, job, describe<P>(pipeline, nullptr, operands), row, groups);
-}
-
 // A pipeline whose type is erased.
 template <class Real> struct AnyPipeline {
   const void* pipeline;
   const Layout& x;
   const Kernels<Real>& (*describe)(const void* pipeline, const Geometry*, Operands&);
-  decltype(Job<Real>::second_attempt) second_attempt;
 };
 
 template <class Real, bool Backward>
 NORMKIT_NOINLINE void run_any(const AnyPipeline<Real>& p, Family family, const Settings& settings,
-                              Extras<Real, Backward>& extras, bool needs_checks) {
+                              Extras<Real, Backward>& extras, bool needs_checks,
+                              Index stopped = -1) {
   const Geometry geometry = checked_geometry(family, Backward, settings, p.x);
   Operands operands;
   const Kernels<Real>& kernels = p.describe(p.pipeline, &geometry, operands);
@@ -49,18 +43,28 @@ NORMKIT_NOINLINE void run_any(const AnyPipeline<Real>& p, Family family, const S
     if (extras.check_merged != nullptr) extras.check_merged(extras.moments, geometry);
     check_overlaps(geometry.who, operands);
   }
-  const Job<Real> job = extras.job(family, settings, geometry, p.second_attempt);
+  const Job<Real> job = extras.job(family, settings, geometry);
   const Shard<Real> shard{extras.exchange, static_cast<Moments*>(extras.moments.data),
                           static_cast<GradientSums*>(extras.sums.data)};
-  detail::run_planned<Backward>(operands, geometry, job, kernels, shard, extras.executor);
+  detail::run_planned<Backward>(operands, geometry, job, kernels, shard, extras.executor, stopped);
+}
+
+// For a large dense call, which goes to its kernel unplanned.
+template <class Real> NORMKIT_NOINLINE void mark_streams(const AnyPipeline<Real>& p) {
+  Operands operands;
+  p.describe(p.pipeline, nullptr, operands);
+  choose_streaming(operands);
+  char* const pipeline = static_cast<char*>(const_cast<void*>(p.pipeline));
+  for (const OperandInfo& info : operands)
+    static_cast<Operand*>(static_cast<void*>(pipeline + info.place))->streams = info.streams;
 }
 
 // Reads the options anew, so that a dense call need not keep them in memory.
 template <Family Kind, class P, class... Options>
 NORMKIT_NOINLINE void run_general(const P& p, const Settings& settings, bool needs_checks,
-                                  const Options&... options) {
+                                  Index stopped, const Options&... options) {
   auto extras = detail::extras_of<Kind, P>(options...);
-  detail::run_any({&p, *p.source.x.layout, &describe<P>, &second_attempt<P>}, Kind, settings,
-                  extras, needs_checks);
+  detail::run_any({&p, *p.source.x.layout, &describe<P>}, Kind, settings, extras, needs_checks,
+                  stopped);
 }
 NORMKIT_END_DETAIL

@@ -39,8 +39,8 @@ template <class Real, bool Backward> struct Extras {
     operands.append(sums, kinds[1], "sums", Pass::write);
   }
   // A shard's moments must suit any epsilon, and a backward too.
-  NORMKIT_INLINE Job<Real> job(Family family, const Settings& settings, const Geometry& geometry,
-                               decltype(Job<Real>::second_attempt) second_attempt) const {
+  NORMKIT_INLINE Job<Real> job(Family family, const Settings& settings,
+                               const Geometry& geometry) const {
     const Index closeness =
         Backward || is_first_half ? geometry.width / tuning::strict_centring_width : 0;
     const Index count = family == Family::scale ? 1 : greater<Index>(geometry.width, 1);
@@ -51,8 +51,7 @@ template <class Real, bool Backward> struct Extras {
             static_cast<Real*>(mean.data),
             static_cast<Real*>(rstd.data),
             Backward,
-            geometry.x->size * Index{sizeof(Real)} >= tuning::prefetching_bytes,
-            second_attempt};
+            geometry.x->size * Index{sizeof(Real)} >= tuning::prefetching_bytes};
   }
 };
 

@@ -128,8 +128,7 @@ template <class Sink, class P, class E> void multiply_panel(const Sink& sink, P 
   const View<Real> normalized = p.source.x.layout->rank == 1 ? view(panel.data(), {width})
                                                              : view(panel.data(), {count, width});
   p.sink.y = {operand_of(normalized)};
-  detail::run_any({&p, *p.source.x.layout, &describe<P>, &second_attempt<P>}, family, settings,
-                  extras, false);
+  detail::run_any({&p, *p.source.x.layout, &describe<P>}, family, settings, extras, false);
 
   auto rows = sink.out.middleRows(first, count);
   if constexpr (is_none<Bare<decltype(sink.bias)>>) {

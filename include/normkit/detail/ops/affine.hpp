@@ -37,7 +37,12 @@ NORMKIT_INLINE typename A::B weight_at(const Weight<Values>& weight, A at) {
   if (!weight.values.is_present()) return B::broadcast(1);
   B value = at.load(weight.values);
   // Adding -0 changes nothing, and costs less than a branch unless conversions fill the ALUs.
-  if (is_half<std::remove_const_t<typename Values::Element>> && !weight.one_plus) return value;
+  if constexpr (is_half<std::remove_const_t<typename Values::Element>>) {
+    value = {{Math<typename A::Real>::pin(value.low.raw)},
+             {Math<typename A::Real>::pin(value.high.raw)}};
+    if (weight.one_plus) value = value + B::broadcast(1);
+    return value;
+  }
   return value + B::broadcast(static_cast<typename A::Real>(
                      with_bits<float>(weight.one_plus ? 0x3f800000U : 0x80000000U)));
 }
@@ -70,7 +75,8 @@ NORMKIT_INLINE typename A::B apply(const Affine<T, Values, Bias>& affine, typena
   if constexpr (!is_none<Bias> && is_none<Values>) {
     if (affine.bias.is_present()) return n + at.load(affine.bias);
   } else if constexpr (!is_none<Bias>) {
-    if (affine.bias.is_present()) return fma(n, weight_at(affine.weight, at), at.load(affine.bias));
+    typename A::B weight = weight_at(affine.weight, at);
+    return affine.bias.is_present() ? fma(n, weight, at.load(affine.bias)) : n * weight;
   }
   return weighted(n, affine.weight, at);
 }

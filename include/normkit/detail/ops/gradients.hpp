@@ -64,7 +64,9 @@ NORMKIT_INLINE void add_term(const Gradient& gradient, const Block<Real>& dy, co
       return (TimesN ? fma(dy, n, zero) : dy + zero).store(gradient.at(at.line, at.i), at.count);
     }
     Real* const sums = static_cast<Real*>(gradient.data) + at.line * gradient.pitch + at.i;
-    B before = NORMKIT_LIKELY(gradient.adds) ? B::load(sums, at.count) : B::broadcast(0);
+    const bool adds =
+        gradient.adds || (is_half<typename Gradient::Element> && A::mode == Mode::rows);
+    B before = NORMKIT_LIKELY(adds) ? B::load(sums, at.count) : B::broadcast(0);
     (TimesN ? fma(dy, n, before) : dy + before).store(sums, at.count);
   }
 }

@@ -13,8 +13,8 @@ enum class Shape { like_x, parameter, scalar, per_group };
 // The passes over a group, in order. Only a backward sums gradients.
 enum class Pass { measure, sum_gradients, write };
 
-// What a kernel may assume. For `rows`, parameters are contiguous and groups ordinary. For `plain`
-// rows, the pivot is also 0, and no output streams.
+// What a kernel may assume. For `rows`, parameters are contiguous and groups ordinary. A `plain`
+// row is being measured for the first time, so its pivot is 0.
 enum class Mode { plain, rows, any };
 
 // The axes of x that are normalized, and the sizes that follow from them.
@@ -132,7 +132,7 @@ template <class Op> inline constexpr bool may_split = NORMKIT_TARGET > 128 &&
                                                       !std::is_same_v<Retyped<Op, float>, Op>;
 
 // The place of one block in every operand.
-template <class RealType, Mode M, bool Split, class Count, bool MayStream = false> struct At {
+template <class RealType, Mode M, bool Split, class Count> struct At {
   using Real = RealType;
   using B = Block<Real>;
   static constexpr Mode mode = M;
@@ -140,6 +140,7 @@ template <class RealType, Mode M, bool Split, class Count, bool MayStream = fals
   Index line;
   Index i;
   Count count;
+  bool may_stream = false;
 
   template <class T> NORMKIT_INLINE B load(const T& tensor) const {
     if constexpr (T::shape == Shape::scalar) return B::repeat(tensor.at(0, 0));
@@ -149,7 +150,7 @@ template <class RealType, Mode M, bool Split, class Count, bool MayStream = fals
     return B::template load<Split>(tensor.at(line, i), count);
   }
   template <class T> NORMKIT_INLINE void store(const T& tensor, const B& value) const {
-    value.template store<Split>(tensor.at(line, i), count, MayStream && tensor.streams);
+    value.template store<Split>(tensor.at(line, 0), count, i, may_stream && tensor.streams);
   }
   NORMKIT_INLINE B in_use(const B& value) const { return value.template first<Split>(count); }
 };

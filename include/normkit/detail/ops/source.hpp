@@ -38,15 +38,13 @@ template <class X, class A> NORMKIT_INLINE typename A::B form(const Source<X>& s
   return at.load(source.x);
 }
 
-// The value to normalize. Where that is known, `IsKept` says whether it has been kept already.
-enum class Kept { not_yet, already, unknown };
-
-template <Kept IsKept, class S, class A> NORMKIT_INLINE typename A::B read(const S& source, A at) {
+// The value to normalize.
+template <class S, class A> NORMKIT_INLINE typename A::B read(const S& source, A at) {
   if constexpr (is_none<decltype(source.kept)>) {
     return form(source, at);
   } else {
     using T = typename decltype(source.kept)::Element;
-    if (IsKept == Kept::unknown ? source.kept.is_kept : IsKept == Kept::already)
+    if (A::mode == Mode::any ? source.kept.is_kept : A::mode == Mode::rows)
       return at.load(source.kept);
     typename A::B value = form(source, at);
     if constexpr (A::mode != Mode::any) {

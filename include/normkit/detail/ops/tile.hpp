@@ -5,7 +5,7 @@
 
 NORMKIT_BEGIN_DETAIL
 struct Tile {
-  Index first_line, lines, lanes;
+  Index lines, lanes;
   Index ahead;  // elements from here to what is worth prefetching
   // Along groups: the lane of the statistics that serves the first line, and the step to the next.
   Index first_stat, stat_step;
@@ -13,53 +13,74 @@ struct Tile {
   GroupRange groups;
   Index first_element, width;
   bool is_survey;
-  bool is_kept;  // rows have been measured before
-
-  NORMKIT_INLINE void select(const GroupRange& rows, Index first, Index most) {
-    first_line = first;
-    lines = lesser(most, rows.count - first);
-    groups = {rows[first], rows.stride, lines};
-  }
 };
 
 NORMKIT_INLINE Tile whole_rows(const GroupRange& groups, Index width, Index ahead) {
-  return {0, groups.count, width, ahead, 0, 1, groups, 0, width, false, false};
+  return {groups.count, width, ahead, 0, 1, groups, 0, width, false};
 }
 
-// Moves every operand on by some lines.
+// Moves every operand on by some lines and elements.
 struct Advance : SkipsNone {
   using SkipsNone::operator();
-  Index lines;
+  Index lines, elements;
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
+    constexpr bool is_gain = Kind == Shape::scalar && std::is_const_v<T>;
     constexpr bool may_be_partial = is_half<T> && Kind != Shape::like_x;
     const Index bytes = may_be_partial && tensor.partial ? sizeof(float) : sizeof(T);
-    if (Kind != Shape::per_group)
-      tensor.data = static_cast<char*>(tensor.data) + lines * tensor.pitch * bytes;
+    if (Kind == Shape::per_group || !tensor.is_present()) return;
+    tensor.data = opaque(static_cast<char*>(tensor.data) +
+                         (lines * tensor.pitch + (is_gain ? 0 : elements)) * bytes);
   }
 };
 
-// A stash is no operand: it starts anew with every batch.
-template <class P> NORMKIT_INLINE void next_line(P& p) {
-  Advance next{{}, 1};
+// For a pipeline or the input of its sums. A source's `visit` leaves out what it keeps, and so does
+// a pipeline's where that is a stash.
+template <class T, class = void> inline constexpr bool keeps = false;
+template <class T> inline constexpr bool keeps<T, std::void_t<decltype(T::kept)>> = true;
+
+template <class T> NORMKIT_INLINE void move_on(T& p, Index lines, Index elements = 0) {
+  Advance next{{}, lines, elements};
   p.visit(next);
-  if constexpr (decltype(p.source)::stashes) next(p.source.kept, "stash", Pass::write);
+  if constexpr (keeps<T>) {
+    next(p.kept, "sum", Pass::write);
+  } else if constexpr (decltype(p.source)::stashes) {
+    next(p.source.kept, "stash", Pass::write);
+  }
 }
+
+// Stops the streaming of outputs whose element i is not aligned.
+struct RequireAlignment : SkipsNone {
+  using SkipsNone::operator();
+  Index i;
+  std::size_t bytes;
+
+  template <class T, Shape Kind, bool Optional>
+  NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
+    tensor.streams = tensor.streams && address_of(tensor.data, i * Index{sizeof(T)}) % bytes == 0;
+  }
+};
 
 // Requests the memory of a block that is yet to come.
 struct Prefetch : SkipsNone {
   using SkipsNone::operator();
-  Index i, lanes;
+  Index i;
+  std::size_t lanes;
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
     if constexpr (Kind == Shape::like_x) {
       if (!std::is_const_v<T> && tensor.streams) return;
       const std::uintptr_t address = address_of(tensor.data, i * Index{sizeof(T)});
-      prefetch(address);
-      if (lanes * Index{sizeof(T)} > tuning::cache_line) prefetch(address + tuning::cache_line);
+      NORMKIT_UNROLL
+      for (std::size_t k = 0; k < lanes * sizeof(T); k += tuning::cache_line) prefetch(address + k);
     }
   }
 };
+
+template <class P> NORMKIT_INLINE void request(P& p, Index i, Index lanes) {
+  Prefetch visitor{{}, i, static_cast<std::size_t>(lanes)};
+  p.visit(visitor);
+}
 NORMKIT_END_DETAIL

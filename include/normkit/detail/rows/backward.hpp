@@ -57,15 +57,43 @@ template <class RealType, bool Centred, class Inputs> struct SumGradients {
   using Real = RealType;
   using Input = Inputs;
   static constexpr bool centred = Centred;
-  static constexpr bool keeps = false;
   static constexpr Pass pass = Pass::sum_gradients;
+  static constexpr Mode row_mode = Mode::rows;
 
+  static NORMKIT_INLINE const Input& input_of(const Input& p) { return p; }
   template <class Group, class A>
   static NORMKIT_INLINE void add(const Inputs& in, const Group& group, A at, Block<Real>& products,
                                  Block<Real>& values) {
     Block<Real> g = gradient_at_n(in, at.load(in.dy), group, at);
     products = fma(g, normalized<Centred>(at.load(in.source.x), group, at), products);
     if constexpr (Centred) values = values + g;
+  }
+
+  // Takes or measures a row's statistics. A saved mean that is refused is still the best pivot.
+  static NORMKIT_INLINE bool begin(const Inputs& in, const Job<Real>& job, const GroupRange& groups,
+                                   Index row, RowStats<Real>& stats) {
+    using V = Lane<Real>;
+    bool is_adopted = false;
+    if (Centred) stats.of[coefficient::minus_pivot] = -pinned(Real{0});
+    if (has_saved_stats<Centred>(job)) {
+      const Real mean = Centred ? job.mean[groups[row]] : 0, rstd = job.rstd[groups[row]];
+      V shift;
+      is_adopted = adopt_saved<Centred>(job, V::broadcast(mean), V::broadcast(rstd), shift) == 0;
+      stats.of[coefficient::slope] = rstd;
+      if (Centred) stats.of[coefficient::shift] = shift.first_lane();
+      if (Centred && NORMKIT_UNLIKELY(!is_adopted)) stats.of[coefficient::minus_pivot] = -mean;
+    }
+    using Again = Measure<Real, Centred, decltype(in.source)>;
+    return (NORMKIT_LIKELY(is_adopted) ||
+            Again::around_pivot(in.source, job, groups, row, stats)) &&
+           V::broadcast(stats.of[coefficient::slope]).beyond(V::broadcast(Range<Real>::steep)) == 0;
+  }
+  static NORMKIT_INLINE bool end(const Inputs&, const Job<Real>& job, const GroupRange&, Index,
+                                 Sums<Real> sums, RowStats<Real>& stats) {
+    const unsigned large = estimate_gradient_means<Centred>(job, sums.products, sums.values);
+    stats.of[coefficient::minus_projection] = sums.products.first_lane();
+    if (Centred) stats.of[coefficient::gradient_mean] = sums.values.first_lane();
+    return large == 0;
   }
 };
 
@@ -86,12 +114,8 @@ NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& group, A
 }
 
 template <class Kind, class... Ops, class Real>
-void run_rows(const Backward<Kind, Ops...>& p, const Job<Real>& job, const GroupRange& groups) {
-  using P = Backward<Kind, Ops...>;
-  static constexpr RowKernels<Real> kernels{
-      &sum_rows<MeasureOf<P>, Real>, &sum_rows<SumGradientsOf<P>, Real>,
-      &write_tile<Mode::rows, false, P, RowStats<Real>>, sizeof *p.dy.at(0, 0), false};
-  Batches<P::centred, Real>(&p, kernels, job, p.source.x.pitch).backward(groups);
+Index run_rows(const Backward<Kind, Ops...>& p, const Job<Real>& job, const GroupRange& groups) {
+  return run_terms<SumGradientsOf<Backward<Kind, Ops...>>>(p, job, groups);
 }
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"

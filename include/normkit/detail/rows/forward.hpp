@@ -3,7 +3,9 @@
 #define NORMKIT_ROWS_FORWARD
 #include "normkit/detail/ops/affine.hpp"
 #include "normkit/detail/ops/source.hpp"
-#include "normkit/detail/rows/batches.hpp"
+#include "normkit/detail/rows/rows.hpp"
+#include "normkit/detail/stats/estimate.hpp"
+#include "normkit/detail/stats/second_attempt.hpp"
 
 NORMKIT_BEGIN_DETAIL
 template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forward : Kind {
@@ -73,17 +75,63 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
   using Real = RealType;
   using Input = SourceOp;
   static constexpr bool centred = Centred;
-  static constexpr bool keeps = !is_none<decltype(SourceOp::kept)>;
   static constexpr Pass pass = Pass::measure;
+  static constexpr Mode row_mode = Mode::plain;
 
+  template <class P> static NORMKIT_INLINE const Input& input_of(const P& p) { return p.source; }
   template <class Group, class A>
   static NORMKIT_INLINE void add(const Input& source, const Group& group, A at,
                                  Block<Real>& squares, Block<Real>& values) {
-    constexpr bool is_first = A::mode == Mode::plain || (A::mode == Mode::rows && !Centred);
-    constexpr Kept kept = is_first ? Kept::not_yet : Kept::unknown;
-    Block<Real> d = deviation<Centred>(read<kept>(source, at), group, at);
+    Block<Real> d = deviation<Centred>(read(source, at), group, at);
     squares = fma(d, d, squares);
     if constexpr (Centred) values = values + d;
+  }
+
+  static NORMKIT_INLINE bool begin(const Input&, const Job<Real>&, const GroupRange&, Index,
+                                   RowStats<Real>&) {
+    return true;
+  }
+  // From a row's first sums to its coefficients. Returns false where it needs the second attempt.
+  static NORMKIT_INLINE bool end(const Input& source, const Job<Real>& job,
+                                 const GroupRange& groups, Index row, const Sums<Real>& sums,
+                                 RowStats<Real>& stats) {
+    Estimate<Lane<Real>> e = estimate<Centred>(job, sums.products, sums.values);
+    if (NORMKIT_UNLIKELY(e.out_of_range != 0)) return false;
+    if (Centred) stats.of[coefficient::minus_pivot] = -pinned(Real{0});
+    if constexpr (Centred) {
+      if (NORMKIT_UNLIKELY(e.off_centre != 0)) {
+        RowStats<Real> moved{{0, 0, -e.offset.first_lane()}};
+        return around_pivot(source, job, groups, row, moved) && (stats = moved, true);
+      }
+    }
+    accept(job, groups, row, e, stats, true);
+    return true;
+  }
+  static NORMKIT_INLINE void accept(const Job<Real>& job, const GroupRange& groups, Index row,
+                                    const Estimate<Lane<Real>>& e, RowStats<Real>& stats,
+                                    bool saves) {
+    stats.of[coefficient::slope] = e.slope.first_lane();
+    if (Centred) stats.of[coefficient::shift] = e.shift.first_lane();
+    if (saves && NORMKIT_UNLIKELY(job.rstd != nullptr))
+      job.rstd[groups[row]] = e.slope.first_lane();
+    if (saves && Centred && NORMKIT_UNLIKELY(job.mean != nullptr))
+      job.mean[groups[row]] = pinned(e.offset.first_lane() - stats.of[coefficient::minus_pivot]);
+  }
+  // Measures a row from the pivot in `stats`, and moves that while it helps.
+  NORMKIT_NOINLINE static bool around_pivot(const Input& source, const Job<Real>& job,
+                                            const GroupRange& groups, Index row,
+                                            RowStats<Real>& stats) {
+    for (int pass = 0; pass < tuning::most_row_passes; ++pass) {
+      LineSums<Real> sums{};
+      OneGroup<Real> group(stats.of);
+      sum_line<Measure, Mode::rows>(source, group, row, job.width, sums);
+      Estimate<Lane<Real>> e = estimate<Centred>(job, sums.total.products, sums.total.values);
+      if (e.out_of_range != 0) break;
+      if (NORMKIT_LIKELY(e.off_centre == 0))
+        return accept(job, groups, row, e, stats, !job.backward), true;
+      if (!move_pivot(stats.of[coefficient::minus_pivot], e.offset.first_lane())) break;
+    }
+    return false;
   }
 };
 
@@ -91,114 +139,59 @@ template <class P> using MeasureOf = Measure<typename P::Real, P::centred, declt
 
 template <class Kind, class... Ops, class Group, class A>
 NORMKIT_INLINE void write(const Forward<Kind, Ops...>& p, const Group& group, A at) {
-  constexpr Kept kept = A::mode == Mode::any ? Kept::unknown : Kept::already;
-  typename A::B x = read<kept>(p.source, at);
+  typename A::B x = read(p.source, at);
   typename A::B y = apply(p.affine, normalized<Kind::centred>(x, group, at), at);
   keep(p.source, x, at);
   at.store(p.sink.y, y);
 }
 
-// All rows in batches, or those from the `doubtful` one on, which has been measured.
+// One token goes straight down, as its code is as cold as its data.
 template <class P, class Real>
-NORMKIT_NOINLINE void forward_batches(const P& p, const Job<Real>& job, const GroupRange& groups,
-                                      Index doubtful = -1) {
-  static constexpr RowKernels<Real> kernels{
-      &sum_rows<MeasureOf<P>, Real>, nullptr, &write_tile<Mode::rows, false, P, RowStats<Real>>,
-      sizeof *p.source.x.at(0, 0), !decltype(P::source)::stashes};
-  Batches<P::centred, Real> batches(&p, kernels, job, p.source.x.pitch);
-  doubtful < 0 ? batches.forward(groups) : batches.forward_after_doubt(groups, doubtful);
-}
-
-// From a plain row's sums to its coefficients. Returns false on a doubt.
-template <bool Centred, class Real>
-NORMKIT_INLINE bool finish_plain(const Job<Real>& job, const Sums<Real>& sums, Index index,
-                                 OneGroup<Real, 2>& group) {
-  Estimate<Real> e = estimate<Centred>(job, sums.products, sums.values);
-  if (NORMKIT_UNLIKELY((e.off_centre | e.out_of_range) != 0)) return false;
-  if (NORMKIT_UNLIKELY(job.rstd != nullptr)) job.rstd[index] = e.slope.first_lane();
-  if (Centred && NORMKIT_UNLIKELY(job.mean != nullptr)) job.mean[index] = e.offset.first_lane();
-  group.of[coefficient::slope] = e.slope;
-  group.of[coefficient::shift] = e.shift;
-  return true;
-}
-
-// Wide rows: one loop measures a row and writes the one before it. The sums run from a
-// row's first element, so that its address cannot change them; only the writing is aligned.
-template <class P, class Real> NORMKIT_NOINLINE void forward_wide_rows(const P& given,
-                                                                       const Job<Real>& job,
-                                                                       const GroupRange& groups) {
-  using Sum = ChunkSum<MeasureOf<P>, Mode::plain>;
-  constexpr bool split = may_split<P>;
-  constexpr Index lanes = Block<Real>::lanes;
+NORMKIT_INLINE Index run_forward(const P& given, const Job<Real>& job, const GroupRange& groups) {
+  if (NORMKIT_UNLIKELY(groups.count > 1 || job.beyond_cache))
+    return run_terms<MeasureOf<P>>(given, job, groups);
   P p = given;
   const Index width = job.width;
-  Vector<Real> zero = Vector<Real>::broadcast(0);
-  OneGroup<Real, 2> group{{zero, zero}};
-  for (Index row = 0;; ++row) {
-    const bool measures = row < groups.count;
-    const bool writes = row > 0;
-    const Index head = writes ? head_of(p, row - 1, width) : 0;
-    const Index steps_end = (width - head) & -Sum::step;
-    Sums<Real> total{zero, zero}, error{zero, zero};
-    for (Index start = 0; start < width; start += Sum::chunk) {
-      Sum sum;
-      sum.clear();
-      Index i = start;
-      for (const Index end = lesser(start + Sum::chunk, steps_end); i < end; i += Sum::step) {
-        if (NORMKIT_LIKELY(measures)) sum.add_step(p.source, none, row, i);
-        if (NORMKIT_UNLIKELY(!writes)) continue;
-        NORMKIT_UNROLL
-        for (Index k = 0; k < Sum::step; k += lanes) {
-          write(p, group, At<Real, Mode::plain, split, Whole>{row - 1, head + i + k, {}});
-        }
-      }
-      if (!measures) continue;
-      carry_chunk<P::centred>(sum.finish(p.source, none, row, i, lesser(start + Sum::chunk, width)),
-                              total, error);
-    }
-    // The last blocks, and then the head.
-    for (Index i = head + steps_end, end = width; writes && NORMKIT_UNLIKELY(steps_end < width);
-         i += lanes) {
-      if (i >= end && (end == head || head == 0)) break;
-      if (i >= end) i = 0, end = head;
-      write(p, group, At<Real, Mode::plain, split, int>{row - 1, i, lanes_in<Real>(end - i)});
-    }
-    if (!measures) return;
-    if (!finish_plain<P::centred>(job, total, groups[row], group))
-      return forward_batches(given, job, groups, row);
-  }
+  LineSums<Real> sums{};
+  RowStats<Real> stats{};
+  sum_line<MeasureOf<P>, Mode::plain>(p.source, OneGroup<Real>(stats.of), 0, width, sums);
+  if (!MeasureOf<P>::end(given.source, job, groups, 0, sums.total, stats)) return 0;
+  write_line<Mode::rows>(p, OneGroup<Real>(stats.of), width, 0);
+  return 1;
 }
 
-// The kernel of a dense call. One token goes straight down, as its code is as cold as its data.
+// Rows whose source has a stash, or whose sink a buffer, go in batches that fit them.
+template <class P, class Real>
+NORMKIT_NOINLINE Index run_in_batches(P p, const Job<Real>& job, const GroupRange& groups) {
+  using Stash = std::conditional_t<decltype(p.source)::stashes, Real[tuning::stash_elements], None>;
+  using Buffer = std::conditional_t<P::buffered, float[tuning::stash_elements], None>;
+  [[maybe_unused]] alignas(tuning::cache_line) Stash stash;
+  [[maybe_unused]] alignas(tuning::cache_line) Buffer buffer;
+  const Index pitch = round_up(job.width, most_lanes);
+  const Index most = greater<Index>(tuning::batch_elements / pitch, 1);
+  for (Index row = 0; row < groups.count; row += most, move_on(p, most)) {
+    GroupRange batch{groups[row], groups.stride, lesser(most, groups.count - row)};
+    const Index wanted = batch.count;
+    if constexpr (!is_none<Stash>) p.source.kept = {operand_of(+stash, pitch)};
+    if constexpr (P::buffered) {
+      batch.count = run_forward(p.writing_to(buffer, pitch), job, batch);
+      drain(p.sink, Backend<float>{}, buffer, pitch, whole_rows(batch, job.width, 0));
+    } else {
+      batch.count = run_forward(p, job, batch);
+    }
+    if (batch.count < wanted) return row + batch.count;
+  }
+  return groups.count;
+}
+
+// The kernel of a dense call. Returns the number of rows before the first that needs the second
+// attempt, whose source has by then been kept.
 template <class Kind, class... Ops, class Real>
-NORMKIT_NOINLINE void run_rows(const Forward<Kind, Ops...>& given, const Job<Real>& job,
-                               const GroupRange& groups) {
-  using P = Forward<Kind, Ops...>;
-  if constexpr (decltype(P::source)::stashes) {
-    alignas(tuning::cache_line) Real stash[tuning::stash_elements];
-    P p = given;
-    p.source.kept = {operand_of(+stash, round_up(job.width, most_lanes))};
-    forward_batches(p, job, groups);
-  } else if constexpr (P::buffered) {
-    forward_batches(given, job, groups);
-  } else if (NORMKIT_UNLIKELY(groups.count > 1)) {
-    if (job.width > tuning::narrow_row && !given.sink.y.streams)
-      return forward_wide_rows(given, job, groups);
-    forward_batches(given, job, groups);
+Index run_rows(const Forward<Kind, Ops...>& p, const Job<Real>& job, const GroupRange& groups) {
+  if constexpr (Forward<Kind, Ops...>::uses_stash) {
+    return run_in_batches(p, job, groups);
   } else {
-    using Sum = ChunkSum<MeasureOf<P>, Mode::plain>;
-    P p = given;
-    const Index width = job.width;
-    Vector<Real> zero = Vector<Real>::broadcast(0);
-    Sums<Real> total{zero, zero}, error{zero, zero};
-    Index i = 0;
-    do {
-      carry_chunk<P::centred>(Sum::of(p.source, none, 0, i, width), total, error);
-    } while ((i += Sum::chunk) < width);
-    OneGroup<Real, 2> group;
-    if (!finish_plain<P::centred>(job, total, groups.first, group))
-      return forward_batches(given, job, groups, 0);
-    write_line<Mode::plain, may_split<P>>(p, group, width, 0);
+    return run_forward(p, job, groups);
   }
 }
 NORMKIT_END_KERNELS

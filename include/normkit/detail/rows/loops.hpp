@@ -1,4 +1,4 @@
-// The two loops over a contiguous line: one that sums, and one that writes.
+// The loops over a contiguous line: one that sums, and one that writes.
 //
 // A summing pass has an Input, and an `add` that adds one block to its two sums. A writing pass is
 // the `write` that is overloaded for its pipeline.
@@ -16,12 +16,10 @@ template <class RealType, bool Centred, bool Strided> struct Norm {
   static constexpr bool strided = Strided;
 };
 
-// `pipeline` also points to what a summing pass reads, which is its first part.
-template <class S> using Kernel = void (*)(const void* pipeline, const Tile&, S& stats);
-
 // Element j of a chunk goes to lane j % sum_lanes, on every backend and in every layout.
-template <class Real, bool Centred>
-inline constexpr int sum_lanes = (Centred ? 1 : 2) * tuning::sum_bytes / int{sizeof(Real)};
+template <class Real> constexpr int sum_lanes(bool centred, Pass pass) {
+  return (!centred && pass == Pass::measure ? 2 : 1) * tuning::sum_bytes / int{sizeof(Real)};
+}
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/loops.hpp"
 #endif
@@ -29,25 +27,14 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // The first Count coefficients of the one group that a line belongs to.
-template <class Real, int Count> struct OneGroup {
+template <class Real, int Count = coefficient::ordinary> struct OneGroup {
   Vector<Real> of[std::size_t{Count}];
 
-  template <class S> NORMKIT_INLINE void take(const S& stats, Index k) {
+  NORMKIT_INLINE explicit OneGroup(const Real* coefficients, Index step = 1) {
     NORMKIT_UNROLL
-    for (int which = 0; which < Count; ++which) {
-      of[which] = Vector<Real>::broadcast(stats.of[which][k]);
-    }
+    for (int k = 0; k < Count; ++k) of[k] = Vector<Real>::broadcast(coefficients[k * step]);
   }
   NORMKIT_INLINE Block<Real> operator()(int which, Index) const { return {of[which], of[which]}; }
-};
-
-// The coefficients of a tile whose lanes are groups.
-template <class Real> struct GroupsInLanes {
-  const Stats<Real>& stats;
-
-  NORMKIT_INLINE Block<Real> operator()(int which, Index i) const {
-    return Block<Real>::load(stats.of[which] + i);
-  }
 };
 
 // The elements of a block that starts `left` before the end.
@@ -55,21 +42,19 @@ template <class Real> NORMKIT_INLINE int lanes_in(Index left) {
   return static_cast<int>(lesser<Index>(left, Block<Real>::lanes));
 }
 
-template <class Real> struct Sums { Vector<Real> products, values; };
-
 // The lanes in which one chunk is summed.
 template <class Terms, Mode M> struct ChunkSum {
   using Real = typename Terms::Real;
   using Input = typename Terms::Input;
   using B = Block<Real>;
   static constexpr bool split = may_split<Input>;
-  static constexpr Index step = sum_lanes<Real, Terms::centred>;
+  static constexpr Index step = sum_lanes<Real>(Terms::centred, Terms::pass);
   static constexpr Index chunk = tuning::sum_depth * step;
   static constexpr int blocks = step / B::lanes;
 
   B products[std::size_t{blocks}], values[std::size_t{blocks}];
 
-  NORMKIT_INLINE void clear() {
+  NORMKIT_INLINE ChunkSum() {
     NORMKIT_UNROLL
     for (int k = 0; k < blocks; ++k) products[k] = values[k] = B::broadcast(0);
   }
@@ -81,8 +66,8 @@ template <class Terms, Mode M> struct ChunkSum {
                  products[k], values[k]);
     }
   }
-  // Adds what is left after the steps, and folds the lanes into a vector. The tree is the same for
-  // any rotation of the lanes, so the last blocks can all take the first place in turn.
+  // Adds what is left after the steps, and then all lanes. The tree is the same for any rotation of
+  // the lanes, so the last blocks can all take the first place in turn.
   template <class Group> NORMKIT_INLINE Sums<Real> finish(const Input& input, const Group& group,
                                                           Index line, Index i, Index end) {
     NORMKIT_ROLLED
@@ -94,7 +79,10 @@ template <class Terms, Mode M> struct ChunkSum {
       for (int k = 1; k < blocks; ++k) products[k - 1] = products[k], values[k - 1] = values[k];
       products[blocks - 1] = product, values[blocks - 1] = value;
     }
-    return {fold_blocks(products), fold_blocks(values)};
+    return total();
+  }
+  NORMKIT_INLINE Sums<Real> total() {
+    return sum_lanes_of<Terms::centred>(fold_blocks(products), fold_blocks(values));
   }
   template <int Half = blocks / 2> static NORMKIT_INLINE Vector<Real> fold_blocks(B* sums) {
     if constexpr (Half == 0) {
@@ -106,17 +94,6 @@ template <class Terms, Mode M> struct ChunkSum {
       return fold_blocks<Half / 2>(sums);
     }
   }
-
-  // All of the chunk that starts at element i.
-  template <class Group> static NORMKIT_INLINE Sums<Real> of(const Input& input, const Group& group,
-                                                             Index line, Index i, Index width) {
-    const Index end = lesser(i + chunk, width);
-    ChunkSum sum;
-    sum.clear();
-    for (const Index last = end - step; is_tuned && i <= last; i += step)
-      sum.add_step(input, group, line, i);
-    return sum.finish(input, group, line, i, end);
-  }
 };
 
 // Kahan's method.
@@ -127,17 +104,41 @@ template <class V> NORMKIT_INLINE void carry(const V& sum, V& total, V& error) {
   total = after;
 }
 
-// Adds a chunk to totals that are the same in every lane.
-template <bool Centred, class Real>
-NORMKIT_INLINE void carry_chunk(const Sums<Real>& chunk, Sums<Real>& total, Sums<Real>& error) {
-  carry(reduce<Reduction::sum>(chunk.products), total.products, error.products);
-  if constexpr (Centred) carry(reduce<Reduction::sum>(chunk.values), total.values, error.values);
+// The sums of a line, over its chunks.
+template <class Real> struct LineSums {
+  Sums<Real> total, error;
+
+  NORMKIT_INLINE void add(const Sums<Real>& chunk, bool is_first) {
+    if (is_first) {
+      total.products = chunk.products, total.values = chunk.values;
+      error.products = error.values = Lane<Real>::broadcast(0);
+    } else {
+      carry(chunk.products, total.products, error.products);
+      carry(chunk.values, total.values, error.values);
+    }
+  }
+};
+
+// Sets `sums`, or with `continues` adds to them.
+template <class Terms, Mode M, class Group, class Real>
+NORMKIT_INLINE void sum_line(const typename Terms::Input& input, const Group& group, Index line,
+                             Index width, LineSums<Real>& sums, bool continues = false) {
+  using Sum = ChunkSum<Terms, M>;
+  Index i = 0;
+  do {
+    const Index end = lesser(i + Sum::chunk, width);
+    Sum sum;
+    for (const Index last = end - Sum::step; is_tuned && i <= last; i += Sum::step)
+      sum.add_step(input, group, line, i);
+    sums.add(sum.finish(input, group, line, i, end), !continues && end <= Sum::chunk);
+    i = end;
+  } while (i < width);
 }
 
 // In a long line, a short first block brings the stores to the start of a register.
-template <class P> NORMKIT_INLINE Index head_of(const P& p, Index line, Index width) {
+template <class P> NORMKIT_INLINE Index head_of(const P& p, Index width) {
   if constexpr (!is_none<Bare<decltype(p.main_output())>>) {
-    const auto* const start = p.main_output().at(line, 0);
+    const auto* const start = p.main_output().at(0, 0);
     const auto bytes = (0 - address_of(start)) % sizeof(Vector<typename P::Real>);
     if (width >= tuning::aligned_store_width) return static_cast<Index>(bytes / sizeof *start);
   }
@@ -145,55 +146,28 @@ template <class P> NORMKIT_INLINE Index head_of(const P& p, Index line, Index wi
 }
 
 // With `ahead`, the operands that many elements further on are requested.
-template <Mode M, bool Split, class P, class Group>
-NORMKIT_INLINE void write_line(P& p, const Group& group, Index width, Index ahead) {
+template <Mode M, bool MaySplit = true, class P, class Group>
+NORMKIT_INLINE void write_line(P p, const Group& group, Index width, Index ahead) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
+  constexpr bool split = MaySplit && may_split<P> && !P::backward;
   if constexpr (!is_tuned) {
     for (Index i = 0; i < width; i += lanes)
-      write(p, group, At<Real, M, Split, int>{0, i, lanes_in<Real>(width - i)});
+      write(p, group, At<Real, M, split, int>{0, i, lanes_in<Real>(width - i)});
   } else {
-    Index part = head_of(p, 0, width);
+    Index part = head_of(p, width);
+    RequireAlignment alignment{{}, part, sizeof(Vector<Real>)};
+    if constexpr (M == Mode::any) p.visit(alignment);
     for (Index i = 0;;) {
       if (NORMKIT_UNLIKELY(part > 0))
-        write(p, group, At<Real, M, Split, int>{0, i, static_cast<int>(part)});
+        write(p, group, At<Real, M, split, int>{0, i, static_cast<int>(part)});
       i += part;
-      for (const Index end = width - lanes; i <= end; i += lanes) {
-        Prefetch request{{}, i + ahead, lanes};
-        if (M != Mode::plain && ahead != 0) p.visit(request);
-        write(p, group, At<Real, M, Split, Whole, M != Mode::plain>{0, i, {}});
+      for (const Index last = width - lanes; i <= last; i += lanes) {
+        if (M == Mode::any && ahead != 0) request(p, opaque(i) + ahead, lanes);
+        write(p, group, At<Real, M, split, Whole>{0, i, {}, M == Mode::any});
       }
       part = width - i;
       if (NORMKIT_LIKELY(part == 0)) return;
-    }
-  }
-}
-
-// The local copy of the pipeline stays in registers, since no store can change it.
-template <Mode M, bool Across, class P, class S>
-NORMKIT_NOINLINE void write_tile(const void* pipeline, const Tile& tile, S& stats) {
-  using Real = typename P::Real;
-  P p = *static_cast<const P*>(pipeline);
-  Advance advance{{}, tile.first_line};
-  if constexpr (M == Mode::rows) p.visit(advance);
-  const Index lines = tile.lines, lanes = tile.lanes, ahead = tile.ahead;
-  if constexpr (P::buffered) {
-    alignas(tuning::cache_line) float buffer[tuning::stash_elements];
-    const Index pitch = round_up(lanes, most_lanes);
-    const auto to_buffer = p.writing_to(buffer, pitch);
-    Tile from_here = tile;
-    from_here.first_line = 0;
-    write_tile<M, Across, Bare<decltype(to_buffer)>>(&to_buffer, from_here, stats);
-    drain(p.sink, Backend<float>{}, buffer, pitch, tile);
-  } else {
-    for (Index line = 0; line < lines; ++line, next_line(p)) {
-      if constexpr (Across) {
-        write_line<M, false>(p, GroupsInLanes<Real>{stats}, lanes, ahead);
-      } else {
-        OneGroup<Real, int{std::extent_v<decltype(stats.of)>}> group;
-        group.take(stats, M == Mode::rows ? line : tile.first_stat + line * tile.stat_step);
-        write_line<M, may_split<P> && !P::backward>(p, group, lanes, ahead);
-      }
     }
   }
 }

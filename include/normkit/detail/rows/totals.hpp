@@ -21,15 +21,15 @@ template <class Real> void move_partial(Real* partial, Index count, double* tota
   }
 }
 
-// Adds each run of up to a chunk of terms to one total.
+// Adds each run of terms to one total.
 template <class Real>
 void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* totals, Index step) {
   using Terms = Source<Tensor<const Real, Shape::like_x>>;
   Terms source{{operand_of(terms, pitch)}, none};
   for (Index run = 0; run < runs; ++run, totals += step) {
-    Sums<Real> sums =
-        ChunkSum<Measure<Real, true, Terms>, Mode::plain>::of(source, none, run, 0, count);
-    *totals = pinned(*totals + as_double(reduce<Reduction::sum>(sums.values).first_lane()));
+    LineSums<Real> sums{};
+    sum_line<Measure<Real, true, Terms>, Mode::plain>(source, none, run, count, sums);
+    *totals = pinned(*totals + as_double(sums.total.values.first_lane()));
   }
 }
 

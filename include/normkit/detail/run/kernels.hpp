@@ -11,11 +11,12 @@
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 template <class P>
-void run_erased_rows(const void* p, const Job<typename P::Real>& job, const GroupRange& groups) {
-  run_rows(*static_cast<const P*>(p), job, groups);
+Index run_erased_rows(const void* p, const Job<typename P::Real>& job, const GroupRange& groups) {
+  return run_rows(*static_cast<const P*>(p), job, groups);
 }
 
 template <class Terms, class Real> constexpr void add_sums(Kernels<Real>& kernels) {
+  kernels.sum_lanes[static_cast<int>(Terms::pass)] = sum_lanes<Real>(Terms::centred, Terms::pass);
   kernels.sum_along[static_cast<int>(Terms::pass)] = &sum_along<Terms, Real>;
   if constexpr (is_tuned)
     kernels.sum_across[static_cast<int>(Terms::pass)] = &sum_across<Terms, Real>;
@@ -32,12 +33,11 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   using Real = typename P::Real;
   using Tiled = std::conditional_t<P::strided && is_tuned, P, Retyped<P, float>>;
   Kernels<Real> kernels{};
-  kernels.sum_lanes = sum_lanes<Real, P::centred>;
   kernels.buffered = P::buffered;
   kernels.surveys = P::surveys;
   kernels.uses_stash = P::uses_stash;
   kernels.reset = &reset<Real>;
-  kernels.find_stats = &find_stats<P::centred, Real, Stats<Real>>;
+  kernels.find_stats = &find_stats<P::centred, Real>;
   kernels.widened = !std::is_same_v<Tiled, P>;
   if constexpr (!std::is_same_v<Retyped<P, float>, P>) {
     add_conversions<float16>(kernels);
@@ -45,9 +45,8 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   }
   add_sums<MeasureOf<Tiled>>(kernels);
   if constexpr (P::writes) {
-    kernels.write_along = &write_tile<Mode::any, false, Tiled, Stats<Real>>;
-    if constexpr (is_tuned && !P::buffered)
-      kernels.write_across = &write_tile<Mode::any, true, Tiled, Stats<Real>>;
+    kernels.write_along = &write_along<Tiled, Real>;
+    if constexpr (is_tuned && !P::buffered) kernels.write_across = &write_across<Tiled, Real>;
   }
   if constexpr (P::backward) {
     kernels.find_gradient_means = &find_gradient_means<P::centred, Real>;
@@ -78,21 +77,21 @@ NORMKIT_END_KERNELS
 
 #if NORMKIT_TARGET == NORMKIT_LAST_TARGET
 NORMKIT_BEGIN_DETAIL
-// Returns false where this backend has no row kernel.
-template <class P, class Real> NORMKIT_INLINE bool run_rows_on_this_cpu(const P& p,
-                                                                        const Job<Real>& job,
-                                                                        const GroupRange& groups) {
+// Returns the rows that are done, or -1 where this backend has no row kernel.
+template <class P, class Real> NORMKIT_INLINE Index run_rows_on_this_cpu(const P& p,
+                                                                         const Job<Real>& job,
+                                                                         const GroupRange& groups) {
   [[maybe_unused]] const Tier tier = current_tier();
 #if NORMKIT_AVX512
-  if (tier == Tier::avx512) return avx512::run_rows(p, job, groups), true;
+  if (tier == Tier::avx512) return avx512::run_rows(p, job, groups);
 #endif
 #if NORMKIT_AVX2
-  if (tier == Tier::avx2) return avx2::run_rows(p, job, groups), true;
+  if (tier == Tier::avx2) return avx2::run_rows(p, job, groups);
 #endif
 #if NORMKIT_PORTABLE
-  if constexpr (portable::is_tuned) return portable::run_rows(p, job, groups), true;
+  if constexpr (portable::is_tuned) return portable::run_rows(p, job, groups);
 #endif
-  return false;
+  return -1;
 }
 
 template <class P> const Kernels<typename P::Real>& kernels_for_this_cpu() {

@@ -34,10 +34,22 @@ NORMKIT_COLD void finish_empty_groups(const Operands& operands, const Job<Real>&
   }
 }
 
+template <class Real>
+NORMKIT_NOINLINE void resume_rows(const PlannedCall<Real>& call, Index stopped) {
+  const Rows<Real> rows{call, no_slab<Real>};
+  Offsets origin{};
+  origin.advance(call.plan.neighbours, stopped);
+  rows.second_attempt(origin);
+  rows.run(origin, call.plan.neighbours.extent - stopped - 1);
+  end_streaming();
+}
+
+// `stopped` is the row at which the kernel of a dense call stopped, or -1.
 template <bool Backward, class Real>
 NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
                                   const Job<Real>& job, const Kernels<Real>& kernels,
-                                  const Shard<Real>& shard, const Executor& executor) {
+                                  const Shard<Real>& shard, const Executor& executor,
+                                  Index stopped) {
   Plan plan;
   const PlannedCall<Real> call{operands, plan, kernels, job, shard};
   const bool empty = geometry.x->size == 0;
@@ -48,42 +60,12 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
     plan_loops(operands, geometry, may_use_rows, has_across ? Stats<Real>::capacity : 0, plan);
     choose_streaming(operands);
   }
+  if (stopped >= 0) return resume_rows(call, stopped);
   if constexpr (Backward) {
     for (const OperandInfo& operand : operands) {
       if (operand.summed) return sum_gradients(call, executor);
     }
   }
   empty ? finish_empty_groups(operands, job) : traverse_all(call, executor);
-}
-
-// The second attempt for some rows from `row` on, whose operands have their pitches.
-template <class Real> NORMKIT_NOINLINE void run_rows_again(Operands& operands, const Job<Real>& job,
-                                                           const Kernels<Real>& kernels, Index row,
-                                                           const GroupRange& groups) {
-  PipelineCopy pipeline(operands);
-  Plan plan;
-  plan.channels = {1, {}};
-  plan.neighbours = {groups.count, {}};
-  plan.elements.depth = 1;
-  plan.elements.loop[0] = {job.width, {}};
-  for (int k = 0; k < operands.count; ++k) {
-    OperandInfo& info = operands.of[k];
-    const Operand& operand = pipeline[info];
-    plan.neighbours.stride[k] = operand.pitch;
-    plan.elements.loop[0].stride[k] = info.shape == Shape::scalar && !info.written ? 0 : 1;
-    info.streams = operand.streams;
-    info.summed = false;
-    if (operand.partial) info.storage = Storage::wide, info.element_bytes = sizeof(Real);
-    // A sum was stored when the rows were first measured, and is now an input.
-    if (k == operands.key) info.written = false, info.first_pass = Pass::measure;
-  }
-  Offsets origin{};
-  origin.advance(plan.neighbours, row);
-  origin.of[group_index] = groups.first;
-  plan.neighbours.stride[group_index] = groups.stride;
-  const Shard<Real> no_shard{};
-  const Slab<Real> no_slab{};
-  const PlannedCall<Real> call{operands, plan, kernels, job, no_shard};
-  Along<Real>(call, no_slab).run(origin, groups.count);
 }
 NORMKIT_END_DETAIL

@@ -3,7 +3,6 @@
 
 #include "normkit/detail/run/cpu.hpp"
 #include "normkit/detail/strided/across.hpp"
-#include "normkit/detail/strided/along.hpp"
 #include "normkit/detail/strided/rows.hpp"
 #include "normkit/options.hpp"
 
@@ -69,10 +68,11 @@ void traverse(const PlannedCall<Real>& call, const Slab<Real>& slab, Index share
   if (streams) end_streaming();
 }
 
+template <class Real> inline constexpr Slab<Real> no_slab{};
+
 // For a call without summed gradients, whose groups are independent. A power of two of shares
 // divides evenly over most machines.
 template <class Real> void traverse_all(const PlannedCall<Real>& call, const Executor& executor) {
-  static constexpr Slab<Real> no_slab{};
   const Index size = call.operands.of[0].layout->size;
   Index shares = 1;
   if (executor.takes(size, call.job.backward)) {
@@ -81,7 +81,7 @@ template <class Real> void traverse_all(const PlannedCall<Real>& call, const Exe
     shares = lesser(power_of_two_up_to(lesser(worthwhile, tuning::most_tasks)),
                     units_of<Real>(call.plan).count);
   }
-  if (shares == 1) return traverse(call, no_slab, 0, 1);
-  run_tasks(executor, shares, [&](Index share) { traverse(call, no_slab, share, shares); });
+  if (shares == 1) return traverse(call, no_slab<Real>, 0, 1);
+  run_tasks(executor, shares, [&](Index share) { traverse(call, no_slab<Real>, share, shares); });
 }
 NORMKIT_END_DETAIL

@@ -80,20 +80,22 @@ template <> struct Native<float> {
     return _mm256_set_m128i(_mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT),
                             _mm256_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT));
   }
-  // Rounds floats, given as their upper and lower halves, to nearest even. Arithmetic gives only
-  // quiet NaNs; the saturation and the maximum keep the two largest from carrying into the sign.
+  // Rounds floats, given as their upper and lower halves, to nearest even.
   static NORMKIT_INLINE __m256i round_halves(__m256i upper, __m256i lower) {
     const __m256i even = _mm256_andnot_si256(upper, constant(0x00010001));
     const __m256i carry = _mm256_srli_epi16(_mm256_subs_epu16(lower, even), 15);
-    return _mm256_max_epu16(_mm256_adds_epi16(upper, carry), upper);
+    return _mm256_adds_epi16(upper, carry);
   }
+  // Arithmetic gives only quiet NaNs. The saturation and the maximum keep the two largest from
+  // carrying into the sign.
   static NORMKIT_INLINE __m256i narrow(__m256 low, __m256 high, As<bfloat16>) {
     const __m256i apart = _mm256_setr_epi64x(0x0f0e0b0a07060302, 0x0d0c090805040100,
                                              0x0f0e0b0a07060302, 0x0d0c090805040100);
     const __m256i a = _mm256_shuffle_epi8(_mm256_castps_si256(low), apart);
     const __m256i b = _mm256_shuffle_epi8(_mm256_castps_si256(high), apart);
+    const __m256i upper = _mm256_unpacklo_epi64(a, b);
     return _mm256_permute4x64_epi64(
-        round_halves(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)), 0xd8);
+        _mm256_max_epu16(round_halves(upper, _mm256_unpackhi_epi64(a, b)), upper), 0xd8);
   }
 
   static NORMKIT_INLINE __m256i narrow_split(__m256 evens, __m256 odds) {

@@ -47,23 +47,24 @@ template <> struct Native<float> {
   static NORMKIT_INLINE __m512i narrow(__m512 low, __m512 high, As<float16>) {
     return _mm512_inserti64x4(_mm512_castsi256_si512(narrow(low)), narrow(high), 1);
   }
-  // Rounds floats, given as their upper and lower halves, to nearest even. Arithmetic gives only
-  // quiet NaNs; the saturation and the maximum keep the two largest from carrying into the sign.
+  // Rounds floats, given as their upper and lower halves, to nearest even.
   static NORMKIT_INLINE __m512i round_halves(__m512i upper, __m512i lower) {
     constexpr int a_or_b_and_c = 0xf8;
     const __m512i one = constant(0x00010001);
     const __mmask32 up = _mm512_cmpgt_epu16_mask(
         _mm512_ternarylogic_epi32(lower, upper, one, a_or_b_and_c), constant(0x80008000));
-    return _mm512_max_epu16(_mm512_mask_adds_epi16(upper, up, upper, one), upper);
+    return _mm512_mask_adds_epi16(upper, up, upper, one);
   }
+  // Arithmetic gives only quiet NaNs. The saturation and the maximum keep the two largest from
+  // carrying into the sign.
   static NORMKIT_INLINE __m512i narrow(__m512 low, __m512 high, As<bfloat16>) {
     const __m512i evens =
         _mm512_setr_epi64(0x06000400020000, 0x0e000c000a0008, 0x16001400120010, 0x1e001c001a0018,
                           0x26002400220020, 0x2e002c002a0028, 0x36003400320030, 0x3e003c003a0038);
     const __m512i a = _mm512_castps_si512(low);
     const __m512i b = _mm512_castps_si512(high);
-    return round_halves(_mm512_permutex2var_epi16(a, evens | constant(0x00010001), b),
-                        _mm512_permutex2var_epi16(a, evens, b));
+    const __m512i upper = _mm512_permutex2var_epi16(a, evens | constant(0x00010001), b);
+    return _mm512_max_epu16(round_halves(upper, _mm512_permutex2var_epi16(a, evens, b)), upper);
   }
 
   static NORMKIT_INLINE __m512i narrow_split(__m512 evens, __m512 odds) {

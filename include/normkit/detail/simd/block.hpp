@@ -16,13 +16,12 @@ NORMKIT_BEGIN_KERNELS
 // compile time.
 inline constexpr bool is_tuned = NORMKIT_TARGET > 128 || !NORMKIT_AVX2 || NORMKIT_BIT(__FMA__);
 
-template <class Real> struct Vector {
-  using M = Math<Real>;
+template <class Real, class M = Math<Real>> struct Vector {
   static constexpr int lanes = M::lanes;
 
   typename M::Register raw;
 
-  static NORMKIT_INLINE Vector broadcast(Real value) { return {M::pin(M::broadcast(value))}; }
+  static NORMKIT_INLINE Vector broadcast(Real value) { return {M::broadcast(value)}; }
   template <class T> static NORMKIT_INLINE Vector load(const T* from) {
     return {Memory<Real>::load(from)};
   }
@@ -59,11 +58,19 @@ template <class Real> struct Vector {
   NORMKIT_INLINE unsigned beyond(Vector b) const { return M::beyond(raw, b.raw); }
 };
 
+// One number, as the cheapest kind of vector.
+#if NORMKIT_TARGET > 128
+template <class Real> using Lane = Vector<Real, LaneMath<Real>>;
+#else
+template <class Real> using Lane = Vector<Real>;
+#endif
+
 // A `count` is Whole{} or the number of leading elements in use, at least 1. Loads set the other
 // lanes to zero, and neither loads nor stores touch their memory.
 //
 // A block of bfloat16 may be Split, with its even elements in `low` and the odd ones in `high`.
-// That takes no shuffle, and serves wherever all tensors are alike.
+// That takes no shuffle, and serves wherever all tensors are alike. A NaN that such a block stores
+// must have a bfloat16's payload, as those that come from its tensors or from arithmetic do.
 template <class Real> struct Block {
   using V = Vector<Real>;
   using Io = Memory<Real>;
@@ -117,15 +124,16 @@ template <class Real> struct Block {
     }
   }
 
-  // With `streams`, a whole block that is aligned to its registers goes past the cache.
+  // Stores at line + i. With `streams`, a whole block, which must be aligned, goes past the cache.
   template <bool Split = false, class T, class Count = Whole>
-  NORMKIT_INLINE void store(T* to, Count count = {}, bool streams = false) const {
+  NORMKIT_INLINE void store(T* line, Count count = {}, Index i = 0, bool streams = false) const {
+    T* const to = line + i;
     constexpr bool whole = std::is_same_v<Count, Whole>;
     if constexpr (has_masks<T> && is_half<T>) {
-      if constexpr (whole) Io::store_whole(to, streams, narrowed<Split, T>());
+      if constexpr (whole) Io::store_whole(line, i, streams, narrowed<Split, T>());
       if constexpr (!whole) Io::store_first_halves(to, count, narrowed<Split, T>());
     } else if constexpr (has_masks<T>) {
-      if constexpr (whole) Io::store_whole(to, streams, low.raw, high.raw);
+      if constexpr (whole) Io::store_whole(line, i, streams, low.raw, high.raw);
       if constexpr (!whole) Io::store_first(to, count, low.raw, high.raw);
     } else if constexpr (whole) {
       Io::store(to, low.raw);
@@ -143,8 +151,7 @@ template <class Real> struct Block {
   template <class T> NORMKIT_INLINE Block rounded() const {
     Block block{low, high};
     if constexpr (has_masks<T> && is_half<T>) {
-      constexpr bool split = std::is_same_v<T, bfloat16>;
-      Io::template widen_both<split, T>(narrowed<split, T>(), block.low.raw, block.high.raw);
+      Io::template widen_both<false, T>(narrowed<false, T>(), block.low.raw, block.high.raw);
     } else if constexpr (is_half<T>) {
       return {{Io::round(low.raw, As<T>{})}, {Io::round(high.raw, As<T>{})}};
     }

@@ -21,9 +21,9 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <int Distance, bool Crossed, class Real, int... Lane>
+template <int Distance, bool Crossed, class Real, int... Place>
 NORMKIT_INLINE Vector<Real> shuffled(Vector<Real> a, Vector<Real> b,
-                                     std::integer_sequence<int, Lane...>) {
+                                     std::integer_sequence<int, Place...>) {
   constexpr int lanes = Vector<Real>::lanes;
 #if NORMKIT_GNU && (NORMKIT_TARGET > 128 || NORMKIT_XSIMD)
 #if NORMKIT_TARGET > 128
@@ -32,17 +32,17 @@ NORMKIT_INLINE Vector<Real> shuffled(Vector<Real> a, Vector<Real> b,
   const auto left = a.raw.data, right = b.raw.data;
 #endif
 #ifdef __clang__
-  return {__builtin_shufflevector(left, right, folded_lane(Lane, lanes, Distance, Crossed)...)};
+  return {__builtin_shufflevector(left, right, folded_lane(Place, lanes, Distance, Crossed)...)};
 #else
   using Order = decltype(left < right);
-  constexpr Order order{folded_lane(Lane, lanes, Distance, Crossed)...};
+  constexpr Order order{folded_lane(Place, lanes, Distance, Crossed)...};
   return {__builtin_shuffle(left, right, order)};
 #endif
 #else
-  Real both[2 * sizeof...(Lane)];
+  Real both[2 * sizeof...(Place)];
   a.store(both);
   b.store(both + lanes);
-  const Real picked[] = {both[folded_lane(Lane, lanes, Distance, Crossed)]...};
+  const Real picked[] = {both[folded_lane(Place, lanes, Distance, Crossed)]...};
   return Vector<Real>::load(picked);
 #endif
 }
@@ -62,6 +62,22 @@ template <Reduction Kind, class Real, int Distance = Vector<Real>::lanes / 2>
 NORMKIT_INLINE Vector<Real> reduce(Vector<Real> a) {
   if constexpr (Distance > 0) return reduce<Kind, Real, Distance / 2>(fold<Kind, Distance>(a, a));
   return a;
+}
+
+template <class Real> struct Sums { Lane<Real> products, values; };
+
+// Reduces `products`, and with Both also `values`.
+template <bool Both, class Real>
+NORMKIT_INLINE Sums<Real> sum_lanes_of(Vector<Real> products, Vector<Real> values) {
+  constexpr int half = Vector<Real>::lanes / 2;
+  if constexpr (Both && half > 0) {
+    products = reduce<Reduction::sum, Real, half / 2>(fold<Reduction::sum, half>(products, values));
+    values = shuffled<half, true>(products, products, std::make_integer_sequence<int, 2 * half>{});
+  } else {
+    products = reduce<Reduction::sum>(products);
+  }
+  return {Lane<Real>::broadcast(products.first_lane()),
+          Lane<Real>::broadcast(Both ? values.first_lane() : 0)};
 }
 
 // Reduces each of 16 vectors to one result, in a third of the operations. With 16 lanes, the first

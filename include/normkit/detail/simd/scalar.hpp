@@ -14,7 +14,7 @@ template <class Real> struct Math {
   static constexpr int lanes = 1;
 
   static Real pin(Real a) { return pinned(a); }
-  static Real broadcast(Real value) { return value; }
+  static Real broadcast(Real value) { return pinned(value); }
   static Real fma(Real a, Real b, Real c) {
 #if defined(FP_FAST_FMA) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
     if constexpr (sizeof(Real) == 4) return std::fmaf(a, b, c);

@@ -27,7 +27,7 @@ template <class Real> struct Math {
     NORMKIT_PIN(a);
     return a;
   }
-  static NORMKIT_INLINE Register broadcast(Real value) { return splat(value); }
+  static NORMKIT_INLINE Register broadcast(Real value) { return pin(splat(value)); }
   static NORMKIT_INLINE Register fma(Register a, Register b, Register c) { return fused(a, b, c); }
   static NORMKIT_INLINE Register divide(Register a, Register b) {
     return exact_quotient<Real>(a, b);
@@ -50,6 +50,28 @@ template <class Real> struct Math {
   }
   static NORMKIT_INLINE Register low_bits_as_exponent(Register a) {
     return reinterpret_cast<Register>(reinterpret_cast<Unsigned>(a) << mantissa_bits<Real>);
+  }
+};
+
+template <class Real> struct LaneMath {
+  using Register = Real;
+  static constexpr int lanes = 1;
+
+  static NORMKIT_INLINE Real pin(Real a) { return pinned(a); }
+  static NORMKIT_INLINE Real broadcast(Real value) { return value; }
+  static NORMKIT_INLINE Real divide(Real a, Real b) {
+    if constexpr (sizeof(Real) == 4) __asm__("vdivss {%1, %0, %0|%0, %0, %1}" : "+v"(a) : "v"(b));
+    if constexpr (sizeof(Real) == 8) __asm__("vdivsd {%1, %0, %0|%0, %0, %1}" : "+v"(a) : "v"(b));
+    return a;
+  }
+  static NORMKIT_INLINE Real root(Real a) {
+    if constexpr (sizeof(Real) == 4) __asm__("vsqrtss %0, %0, %0" : "+v"(a));
+    if constexpr (sizeof(Real) == 8) __asm__("vsqrtsd %0, %0, %0" : "+v"(a));
+    return a;
+  }
+  static NORMKIT_INLINE unsigned beyond(Real a, Real b) {
+    return (with_bits<BitsOf<Real>>(a) & magnitude_mask<Real>) >
+           (with_bits<BitsOf<Real>>(b) & magnitude_mask<Real>);
   }
 };
 
@@ -101,13 +123,14 @@ template <class Real> struct Memory : Native<Real> {
       std::memcpy(to, &value, sizeof value);
     }
   }
-  template <class... Registers>
-  static NORMKIT_INLINE void store_whole(void* to, bool streams, Registers... values) {
-    auto* next = static_cast<char*>(to);
-    if (NORMKIT_UNLIKELY(streams) && address_of(to) % register_bytes == 0) {
-      ((stream_register(next, reinterpret_cast<Integers>(values)), next += register_bytes), ...);
+  template <class T, class... Registers>
+  static NORMKIT_INLINE void store_whole(T* line, Index i, bool streams, Registers... values) {
+    constexpr Index step = register_bytes / sizeof(T);
+    if (NORMKIT_UNLIKELY(streams)) {
+      T* to = line + opaque(i);
+      ((stream_register(to, reinterpret_cast<Integers>(values)), to += step), ...);
     } else {
-      ((std::memcpy(next, &values, register_bytes), next += register_bytes), ...);
+      ((std::memcpy(line + i, &values, register_bytes), i += step), ...);
     }
   }
   static NORMKIT_INLINE void store_int8(std::int8_t* to, Register value) {

@@ -40,7 +40,7 @@ template <class Real> struct Math {
     NORMKIT_PIN(a.data);
     return a;
   }
-  static NORMKIT_INLINE Register broadcast(Real value) { return Register(value); }
+  static NORMKIT_INLINE Register broadcast(Real value) { return pin(Register(value)); }
   static NORMKIT_INLINE Register fma(Register a, Register b, Register c) {
 #if NORMKIT_NEON
     // xsimd's own is an unfused multiply and add unless the compiler happens to contract it.

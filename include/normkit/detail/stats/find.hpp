@@ -12,13 +12,20 @@ template <class Real> struct GroupBatch {
   const Job<Real>& job;
   Stats<Real>& stats;
   const GroupRange& groups;
-  bool (*find_stats)(const Job<Real>&, Stats<Real>&, const GroupRange&, Summation);
+  void (*find_stats)(const Job<Real>&, Stats<Real>&, const GroupRange&, Summation);
   void (*find_gradient_means)(const Job<Real>&, Stats<Real>&, Index count, Summation);
   Summation measure, sum_gradients;
 
   void measure_groups() const { find_stats(job, stats, groups, measure); }
   void sum_groups() const { find_gradient_means(job, stats, groups.count, sum_gradients); }
 };
+
+template <class Real> void save(const Real* lanes, Real* to, const GroupRange& groups) {
+  for (Index k = 0; to != nullptr && k < groups.count; ++k) to[groups[k]] = lanes[k];
+}
+template <class Real> void restore(const Real* from, Real* lanes, const GroupRange& groups) {
+  for (Index k = 0; k < groups.count; ++k) lanes[k] = from[groups[k]];
+}
 
 // One half of a norm whose groups span shards. `exchange` is null in any other call.
 template <class Real> struct Shard {
@@ -43,70 +50,102 @@ template <class Real> void reset(Stats<Real>& stats, Index count) {
   }
 }
 
-// Measures again while that helps. Returns false for a batch of rows that are not all ordinary.
-template <bool Centred, class Real, class S>
-NORMKIT_NOINLINE bool refine_stats(const Job<Real>& job, S& stats, const GroupRange& groups,
-                                   Summation measure, Doubts<S> doubts) {
-  for (int pass = 0; doubts.any(); ++pass) {
-    if (S::ordinary && doubts.out_of_range.any()) return false;
-    bool changed = false;
-    for (Index k = 0; pass < tuning::most_extra_passes && k < groups.count; ++k) {
-      if (Centred && doubts.off_centre[k]) changed |= move_pivot(job, stats, k);
-      if constexpr (!S::ordinary) changed |= doubts.out_of_range[k] && rescale(job, stats, k);
-    }
-    if (!changed) break;
+// A bit for each lane from k on that is one of `count` groups.
+template <class Real> NORMKIT_INLINE unsigned lanes_in_use(Index k, Index count) {
+  return (1U << lesser<Index>(count - k, Vector<Real>::lanes)) - 1;
+}
+
+// From the sums of d. A forward also saves the statistics.
+template <bool Centred, class Real> NORMKIT_INLINE Doubts estimate_stats(const Job<Real>& job,
+                                                                         Stats<Real>& stats,
+                                                                         const GroupRange& groups) {
+  using V = Vector<Real>;
+  Doubts doubts{};
+  Real means[std::size_t{Stats<Real>::capacity}];
+  for (Index k = 0; k < groups.count; k += V::lanes) {
+    Estimate<V> e = estimate<Centred>(job, V::load(stats.sum(term::products) + k),
+                                      V::load(stats.sum(term::values) + k));
+    e.slope.store(stats.of[coefficient::slope] + k);
+    e.slope.store(stats.of[coefficient::factor] + k);
+    e.shift.store(stats.of[coefficient::shift] + k);
+    (e.offset - V::load(stats.of[coefficient::minus_pivot] + k)).store(means + k);
+    e.out_of_range |=
+        (V::load(stats.of[coefficient::scale] + k) - V::broadcast(1)).beyond(V::broadcast(0));
+    doubts.off_centre.add(k, e.off_centre & lanes_in_use<Real>(k, groups.count));
+    doubts.out_of_range.add(k, e.out_of_range & lanes_in_use<Real>(k, groups.count));
+  }
+  if (!job.backward)
+    save(stats.of[coefficient::slope], job.rstd, groups), save(means, job.mean, groups);
+  return doubts;
+}
+
+// Measures again while that helps.
+template <bool Centred, class Real>
+NORMKIT_NOINLINE void measure_stats(const Job<Real>& job, Stats<Real>& stats,
+                                    const GroupRange& groups, Summation measure) {
+  Doubts doubts;
+  bool changed = true;
+  for (int pass = 0; changed; ++pass) {
     measure.run(measure.context);
     doubts = estimate_stats<Centred>(job, stats, groups);
+    if (NORMKIT_LIKELY(!doubts.off_centre.any() && !doubts.out_of_range.any())) return;
+    changed = pass < tuning::most_extra_passes && mend(job, stats, groups.count, doubts);
   }
-  if constexpr (!S::ordinary) {
-    for (Index k = 0; k < groups.count; ++k) {
-      if (!doubts.off_centre[k] && !doubts.out_of_range[k]) continue;
-      set_in_double(job, stats, k, groups[k], as_double(mean_of(job, stats, term::values, k)),
-                    variance_of(job, stats, k));
-    }
+  for (Index k = 0; k < groups.count; ++k) {
+    if (!doubts.off_centre[k] && !doubts.out_of_range[k]) continue;
+    set_in_double(job, stats, k, groups[k], as_double(mean_of(job, stats, term::values, k)),
+                  variance_of(job, stats, k));
   }
-  return !S::ordinary || !doubts.any();
 }
 
-template <bool Centred, class Real, class S>
-NORMKIT_INLINE bool measure_stats(const Job<Real>& job, S& stats, const GroupRange& groups,
-                                  Summation measure) {
-  measure.run(measure.context);
-  const Doubts<S> doubts = estimate_stats<Centred>(job, stats, groups);
-  return NORMKIT_LIKELY(!doubts.any()) ||
-         refine_stats<Centred>(job, stats, groups, measure, doubts);
+// Returns the groups that must be measured after all.
+template <bool Centred, class Real>
+Marks adopt_saved_stats(const Job<Real>& job, Stats<Real>& stats, const GroupRange& groups) {
+  using V = Vector<Real>;
+  Marks refused{};
+  restore(job.rstd, stats.of[coefficient::slope], groups);
+  if (Centred) restore(job.mean, stats.of[coefficient::shift], groups);
+  for (Index k = 0; k < groups.count; k += V::lanes) {
+    V rstd = V::load(stats.of[coefficient::slope] + k),
+      shift = V::load(stats.of[coefficient::shift] + k);
+    refused.add(
+        k, adopt_saved<Centred>(job, shift, rstd, shift) & lanes_in_use<Real>(k, groups.count));
+    rstd.store(stats.of[coefficient::factor] + k);
+    shift.store(stats.of[coefficient::shift] + k);
+  }
+  return refused;
 }
 
-// A saved mean that was refused is still the best pivot. The other groups keep what they adopted.
-template <bool Centred, class Real, class S>
-NORMKIT_NOINLINE bool measure_refused(const Job<Real>& job, S& stats, const GroupRange& groups,
-                                      Summation measure, Marks<S> refused) {
-  const S adopted = stats;
+// The groups start with scale 1 and pivot 0. A saved mean that was refused is still the best pivot.
+template <bool Centred, class Real> void find_stats(const Job<Real>& job, Stats<Real>& stats,
+                                                    const GroupRange& groups, Summation measure) {
+  if (!job.backward || !has_saved_stats<Centred>(job))
+    return measure_stats<Centred>(job, stats, groups, measure);
+  const Marks refused = adopt_saved_stats<Centred>(job, stats, groups);
+  if (NORMKIT_LIKELY(!refused.any())) return;
   for (Index k = 0; Centred && k < groups.count; ++k) {
     stats.of[coefficient::minus_pivot][k] = -job.mean[groups[k]];
   }
-  const bool found = measure_stats<Centred>(job, stats, groups, measure);
+  measure_stats<Centred>(job, stats, groups, measure);
   for (Index k = 0; k < groups.count; ++k) {
-    for (std::size_t which = 0; !refused[k] && which < std::extent_v<decltype(stats.of)>; ++which) {
-      stats.of[which][k] = adopted.of[which][k];
-    }
+    if (refused[k]) continue;
+    stats.of[coefficient::slope][k] = stats.of[coefficient::factor][k] = job.rstd[groups[k]];
+    stats.of[coefficient::shift][k] =
+        Centred ? pinned(-job.mean[groups[k]] * job.rstd[groups[k]]) : 0;
+    stats.of[coefficient::minus_pivot][k] = -pinned(Real{0});
+    stats.of[coefficient::scale][k] = 1;
   }
-  return found;
-}
-
-// The groups start with scale 1 and pivot 0. Returns what refine_stats does.
-template <bool Centred, class Real, class S>
-bool find_stats(const Job<Real>& job, S& stats, const GroupRange& groups, Summation measure) {
-  const bool saved = job.backward && job.rstd != nullptr && (!Centred || job.mean != nullptr);
-  if (!saved) return measure_stats<Centred>(job, stats, groups, measure);
-  const Marks<S> refused = adopt_saved_stats<Centred>(job, stats, groups);
-  return !refused.any() || measure_refused<Centred>(job, stats, groups, measure, refused);
 }
 
 // Sums g with a gain that keeps it in range. The means stay multiplied by that gain.
 template <bool Centred, class Real>
 void find_gradient_means(const Job<Real>& job, Stats<Real>& stats, Index count, Summation sum) {
-  Marks<Stats<Real>> marks = steep_groups<Real>(stats, count);
+  using V = Vector<Real>;
+  Marks marks{};
+  for (Index k = 0; k < count; k += V::lanes) {
+    V rstd = V::load(stats.of[coefficient::factor] + k);
+    marks.add(k, rstd.beyond(V::broadcast(Range<Real>::steep)) & lanes_in_use<Real>(k, count));
+  }
   bool has_gains = false;
   for (int pass = 0; pass == 0 || (pass == 1 && marks.any()); ++pass) {
     has_gains = marks.any();
@@ -115,7 +154,15 @@ void find_gradient_means(const Job<Real>& job, Stats<Real>& stats, Index count, 
         stats.of[coefficient::gain][k] = pass == 0 ? Range<Real>::gain_up : Range<Real>::gain_down;
     }
     sum.run(sum.context);
-    marks = estimate_gradient_means<Centred>(job, stats, count);
+    marks = {};
+    for (Index k = 0; k < count; k += V::lanes) {
+      V products = V::load(stats.sum(term::products) + k),
+        values = V::load(stats.sum(term::values) + k);
+      marks.add(k, estimate_gradient_means<Centred>(job, products, values) &
+                       lanes_in_use<Real>(k, count));
+      products.store(stats.of[coefficient::minus_projection] + k);
+      values.store(stats.of[coefficient::gradient_mean] + k);
+    }
   }
   for (Index k = 0; has_gains && k < count; ++k) divide_out_gain(stats, k);
 }

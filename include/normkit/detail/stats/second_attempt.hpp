@@ -7,8 +7,7 @@
 #include "normkit/detail/stats/stats.hpp"
 
 NORMKIT_BEGIN_DETAIL
-template <class Real, class S>
-Real mean_of(const Job<Real>& job, const S& stats, int which, Index k) {
+template <class Real> Real mean_of(const Job<Real>& job, Stats<Real>& stats, int which, Index k) {
   return pinned(stats.sum(which)[k] * job.inverse_count);
 }
 
@@ -16,11 +15,10 @@ inline double scaled_epsilon(double epsilon, double scale) {
   return pinned(pinned(epsilon * scale) * scale);
 }
 
-// These two return whether anything changed.
-template <class Real, class S> bool move_pivot(const Job<Real>& job, S& stats, Index k) {
-  Real& minus_pivot = stats.of[coefficient::minus_pivot][k];
+// These three return whether anything changed.
+template <class Real> NORMKIT_INLINE bool move_pivot(Real& minus_pivot, Real offset) {
   const Real before = minus_pivot;
-  minus_pivot = pinned(minus_pivot - mean_of(job, stats, term::values, k));
+  minus_pivot = pinned(minus_pivot - offset);
   return minus_pivot != before;
 }
 
@@ -41,7 +39,19 @@ template <class Real> bool rescale(const Job<Real>& job, Stats<Real>& stats, Ind
   return step != 1;
 }
 
-template <class Real> double variance_of(const Job<Real>& job, const Stats<Real>& stats, Index k) {
+template <class Real> NORMKIT_NOINLINE bool mend(const Job<Real>& job, Stats<Real>& stats,
+                                                 Index count, const Doubts& doubts) {
+  bool changed = false;
+  for (Index k = 0; k < count; ++k) {
+    if (doubts.off_centre[k])
+      changed |=
+          move_pivot(stats.of[coefficient::minus_pivot][k], mean_of(job, stats, term::values, k));
+    if (doubts.out_of_range[k]) changed |= rescale(job, stats, k);
+  }
+  return changed;
+}
+
+template <class Real> double variance_of(const Job<Real>& job, Stats<Real>& stats, Index k) {
   const double offset = as_double(mean_of(job, stats, term::values, k));
   const double square = as_double(mean_of(job, stats, term::products, k));
   if (!is_finite(square)) return not_a_number<double>();
@@ -54,23 +64,22 @@ template <class Real> void set_in_double(const Job<Real>& job, Stats<Real>& stat
                                          Index group, double offset, double variance) {
   const double scale = as_double(stats.of[coefficient::scale][k]);
   const double spread = pinned(variance + scaled_epsilon(job.epsilon, scale));
-  double slope =
-      is_finite(variance) ? quotient(1, pinned(std::sqrt(spread))) : not_a_number<double>();
+  double slope = is_finite(variance) && is_finite(offset) ? quotient(1, pinned(std::sqrt(spread)))
+                                                          : not_a_number<double>();
   stats.of[coefficient::factor][k] = static_cast<Real>(pinned(slope * scale));
   // A constant group stays at zero under any positive epsilon, however small.
   if (job.epsilon > 0 && is_finite(variance) && beyond(slope, as_double(largest<Real>))) {
     slope = as_double(largest<Real>);
   }
   stats.of[coefficient::slope][k] = static_cast<Real>(slope);
-  stats.of[coefficient::shift][k] = static_cast<Real>(pinned(-offset * slope));
+  // A NaN that came from the caller's statistics could have any payload.
+  stats.of[coefficient::shift][k] = is_nan(slope) ? 0 : static_cast<Real>(pinned(-offset * slope));
+  if (is_nan(slope)) stats.of[coefficient::minus_pivot][k] = 0;
   if (job.backward) return;
 
   const double mean =
       quotient(pinned(offset - as_double(stats.of[coefficient::minus_pivot][k])), scale);
-  const bool is_number = is_finite(offset) && !is_nan(slope);
-  if (job.mean != nullptr) {
-    job.mean[group] = is_number ? static_cast<Real>(mean) : not_a_number<Real>();
-  }
+  if (job.mean != nullptr) job.mean[group] = static_cast<Real>(is_nan(slope) ? slope : mean);
   if (job.rstd != nullptr) job.rstd[group] = stats.of[coefficient::factor][k];
 }
 

@@ -1,4 +1,4 @@
-// What a batch of groups carries from its sums to its writing. docs/maths.md derives it.
+// What a group carries from its sums to its writing. docs/maths.md derives it.
 #pragma once
 
 #include "normkit/detail/simd/targets.hpp"
@@ -11,7 +11,8 @@ NORMKIT_BEGIN_DETAIL
 // An ordinary group has scale and gain 1, so that its factor is its slope, and needs none of them.
 namespace coefficient {
 enum : int { slope, shift, minus_pivot, minus_projection, gradient_mean, scale, gain, factor, all };
-}
+inline constexpr int ordinary = scale;
+}  // namespace coefficient
 
 // Every pass has two sums: of d * d and d when measuring, and of g * n and g in a backward. They
 // lie in the places of the coefficients that the second kind becomes.
@@ -46,41 +47,28 @@ template <class Real> struct Job {
   Real* rstd;
   bool backward;
   bool beyond_cache;
-  // Takes over a batch of rows, from `row` of the pipeline on, that has a group which is not
-  // ordinary.
-  void (*second_attempt)(const void* pipeline, const Job&, Index row, const GroupRange&);
 };
 
-template <class Real, int Capacity, int Coefficients> struct alignas(tuning::cache_line) StatsOf {
-  static constexpr int capacity = Capacity;
-  static constexpr bool ordinary = Coefficients < coefficient::all;
-  using Lanes = Real[std::size_t{Capacity}];
+// The coefficients of one ordinary row.
+template <class Real> struct alignas(8 * sizeof(Real)) RowStats { Real of[coefficient::ordinary]; };
 
-  Lanes of[std::size_t{Coefficients}];
+// Those of any groups, one in each lane.
+template <class Real> struct alignas(tuning::cache_line) Stats {
+  static constexpr int capacity = tuning::strip_bytes / sizeof(Real);
+
+  Real of[coefficient::all][std::size_t{capacity}];
+  Real error[term::all][std::size_t{capacity}];  // what Kahan's method has yet to add to the sums
 
   NORMKIT_INLINE Real* sum(int which) { return of[coefficient::minus_projection + which]; }
-  NORMKIT_INLINE const Real* sum(int which) const {
-    return of[coefficient::minus_projection + which];
-  }
-};
-
-// The statistics of a batch of ordinary rows.
-template <class Real> using RowStats = StatsOf<Real, tuning::batch_rows, coefficient::scale>;
-
-// The statistics of any groups, one in each lane.
-template <class Real> struct Stats
-    : StatsOf<Real, tuning::strip_bytes / sizeof(Real), coefficient::all> {
-  typename Stats::Lanes error[term::all];  // what Kahan's method has yet to add to the sums
-
   void clear_sums() {
-    std::memset(this->of + coefficient::minus_projection, 0, sizeof error);
+    std::memset(of + coefficient::minus_projection, 0, sizeof error);
     std::memset(error, 0, sizeof error);
   }
 };
 
 // A bit for each group of a batch.
-template <class S> struct Marks {
-  std::uint32_t words[std::size_t{(S::capacity + 31) / 32}];
+struct Marks {
+  std::uint32_t words[Stats<float>::capacity / 32];
 
   NORMKIT_INLINE bool operator[](Index k) const { return ((words[k / 32] >> (k % 32)) & 1U) != 0; }
   NORMKIT_INLINE void add(Index k, unsigned bits) { words[k / 32] |= bits << (k % 32); }
@@ -92,11 +80,8 @@ template <class S> struct Marks {
 };
 
 // Why the sums of groups cannot be trusted.
-template <class S> struct Doubts {
-  Marks<S> off_centre;
-  Marks<S> out_of_range;
-
-  NORMKIT_INLINE bool any() const { return off_centre.any() || out_of_range.any(); }
+struct Doubts {
+  Marks off_centre, out_of_range;
 };
 
 // Makes one pass over a batch of groups, with their current coefficients, and sets their sums.

@@ -13,7 +13,7 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
   using Base = OnTiles<Across, Real>;
   using Base::call, Base::groups, Base::origin, Base::stage, Base::stats;
   static constexpr Index levels = 6, node = Branch<Real>::node;
-  static_assert(sum_lanes<Real, false> <= 1 << levels);
+  static_assert(sum_lanes<Real>(false, Pass::measure) <= 1 << levels);
 
   Stats<Real> channel_stats;
   alignas(tuning::cache_line) Real tree[std::size_t{levels * node}];
@@ -66,7 +66,7 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
   // Follows the order of a row: the lines that one lane of a chunk would meet, then the tree over
   // those lanes. Taking them in bit-reversed order finishes each node as soon as possible.
   void sum_run(Pass pass, const Window& all, Stats<Real>& sums) {
-    const Index most = channels() > 1 ? 1 : call.kernels.sum_lanes;
+    const Index most = channels() > 1 ? 1 : call.kernels.sum_lanes[static_cast<int>(pass)];
     Window window = all;
     const bool is_copied = stage.fit(window, pass);
     const void* pipeline = is_copied ? nullptr : stage.place(all, pass);
@@ -108,6 +108,23 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
+// The coefficients of a tile whose lanes are groups.
+template <class Real> struct GroupsInLanes {
+  const Stats<Real>& stats;
+
+  NORMKIT_INLINE Block<Real> operator()(int which, Index i) const {
+    return Block<Real>::load(stats.of[which] + i);
+  }
+};
+
+template <class P, class Real>
+void write_across(const void* pipeline, const Tile& given, Stats<Real>& stats) {
+  P p = *static_cast<const P*>(pipeline);
+  const Tile tile = given;
+  for (Index line = 0; line < tile.lines; ++line, move_on(p, 1))
+    write_line<Mode::any, false>(p, GroupsInLanes<Real>{stats}, tile.lanes, tile.ahead);
+}
+
 // Takes a sum up through the finished nodes of the tree. It then waits in their place, or as the
 // root is carried to its total.
 template <class Real> NORMKIT_INLINE void climb(Block<Real> sum, const Branch<Real>& branch,

@@ -21,7 +21,7 @@ template <class Real> struct Along : OnTiles<Along<Real>, Real> {
   // Whole chunks are read where they lie. One that crosses the end of a run is pieced together.
   NORMKIT_NOINLINE void sum(Pass pass) {
     const Index width = call.job.width;
-    const Index chunk = call.kernels.sum_lanes * tuning::sum_depth;
+    const Index chunk = call.kernels.sum_lanes[static_cast<int>(pass)] * tuning::sum_depth;
     stats.clear_sums();
     Tile tile = whole_rows(groups, width, 0);
     for (Index first = 0; first < width; first += tile.lanes) {
@@ -83,23 +83,37 @@ NORMKIT_BEGIN_KERNELS
 // Adds each line to the sums of its group.
 template <class Terms, class Real>
 void sum_along(const void* pipeline, const Tile& tile, Stats<Real>& stats) {
-  using V = Vector<Real>;
-  using Sum = ChunkSum<Terms, Mode::any>;
+  using V = Lane<Real>;
   auto input = *static_cast<const typename Terms::Input*>(pipeline);
-  const Index width = tile.lanes;
   for (Index line = 0; line < tile.lines; ++line) {
     const Index k = tile.first_stat + line;
-    OneGroup<Real, coefficient::all> group;
-    group.take(stats, k);
+    OneGroup<Real, coefficient::all> group(stats.of[0] + k, stats.capacity);
     Real* const kept[] = {stats.sum(term::products) + k, stats.sum(term::values) + k,
                           stats.error[term::products] + k, stats.error[term::values] + k};
-    Sums<Real> total{V::broadcast(*kept[0]), V::broadcast(*kept[1])};
-    Sums<Real> error{V::broadcast(*kept[2]), V::broadcast(*kept[3])};
-    for (Index i = 0; i < width; i += Sum::chunk) {
-      carry_chunk<Terms::centred>(Sum::of(input, group, line, i, width), total, error);
+    LineSums<Real> sums{{V::broadcast(*kept[0]), V::broadcast(*kept[1])},
+                        {V::broadcast(*kept[2]), V::broadcast(*kept[3])}};
+    sum_line<Terms, Mode::any>(input, group, line, tile.lanes, sums, true);
+    *kept[0] = sums.total.products.first_lane(), *kept[1] = sums.total.values.first_lane();
+    *kept[2] = sums.error.products.first_lane(), *kept[3] = sums.error.values.first_lane();
+  }
+}
+
+template <class P, class Real>
+NORMKIT_NOINLINE void write_along(const void* pipeline, const Tile& given, Stats<Real>& stats) {
+  P p = *static_cast<const P*>(pipeline);
+  const Tile tile = given;
+  if constexpr (P::buffered) {
+    alignas(tuning::cache_line) float buffer[tuning::stash_elements];
+    const Index pitch = round_up(tile.lanes, most_lanes);
+    const auto to_buffer = p.writing_to(buffer, pitch);
+    write_along<Bare<decltype(to_buffer)>>(&to_buffer, tile, stats);
+    drain(p.sink, Backend<float>{}, buffer, pitch, tile);
+  } else {
+    for (Index line = 0; line < tile.lines; ++line, move_on(p, 1)) {
+      OneGroup<Real, coefficient::all> group(stats.of[0] + tile.first_stat + line * tile.stat_step,
+                                             stats.capacity);
+      write_line<Mode::any>(p, group, tile.lanes, tile.ahead);
     }
-    *kept[0] = total.products.first_lane(), *kept[1] = total.values.first_lane();
-    *kept[2] = error.products.first_lane(), *kept[3] = error.values.first_lane();
   }
 }
 

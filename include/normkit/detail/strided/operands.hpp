@@ -3,6 +3,7 @@
 #pragma once
 
 #include "normkit/detail/rows/totals.hpp"
+#include "normkit/detail/stats/find.hpp"
 
 NORMKIT_BEGIN_DETAIL
 inline constexpr int most_operands = 12;
@@ -93,12 +94,15 @@ template <class Real> struct Branch {
   bool is_root;
 };
 
+// `pipeline` also points to what a summing pass reads, which is its first part.
+template <class Real> using TileKernel = void (*)(const void* pipeline, const Tile&, Stats<Real>&);
+
 // One backend's kernels for one pipeline. Those that it has no use for are null.
 template <class Real> struct Kernels {
-  void (*rows)(const void* pipeline, const Job<Real>&, const GroupRange&);
-  Kernel<Stats<Real>> sum_along[2];  // by Pass
+  Index (*rows)(const void* pipeline, const Job<Real>&, const GroupRange&);
+  TileKernel<Real> sum_along[2];  // by Pass
   void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
-  Kernel<Stats<Real>> write_along, write_across;
+  TileKernel<Real> write_along, write_across;
   void (*reset)(Stats<Real>&, Index count);
   decltype(GroupBatch<Real>::find_stats) find_stats;
   decltype(GroupBatch<Real>::find_gradient_means) find_gradient_means;
@@ -111,7 +115,7 @@ template <class Real> struct Kernels {
   void (*widen[3])(const void* from, Index count, void* to);
   void (*narrow[3])(const void* from, Index count, void* to);
   bool widened;
-  Index sum_lanes;
+  Index sum_lanes[2];  // by Pass
   bool buffered, surveys, uses_stash;
 };
 NORMKIT_END_DETAIL

@@ -150,7 +150,7 @@ inline bool lies_in_lanes(const OperandInfo& operand, Index stride) {
 }
 
 // The loop whose iterations the row kernel can take as its rows, or -1. Every one of them must add
-// to the same partial sums. The innermost that fills a batch is best, or else the longest.
+// to the same partial sums. The innermost that has enough rows is best, or else the longest.
 inline int loop_of_rows(const Operands& operands, const Plan& plan) {
   if (plan.elements.depth > 1) return -1;
   const Loop& row = plan.elements.loop[0];
@@ -168,7 +168,7 @@ inline int loop_of_rows(const Operands& operands, const Plan& plan) {
       fixed = fixed && (!operands.of[k].summed || loop.stride[k] == 0);
     }
     const Index enough =
-        best < 0 ? 0 : lesser<Index>(plan.outer.loop[best].extent, tuning::batch_rows);
+        best < 0 ? 0 : lesser<Index>(plan.outer.loop[best].extent, tuning::enough_rows);
     if (fixed && loop.extent >= enough) best = level;
   }
   return best;

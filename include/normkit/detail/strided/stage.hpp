@@ -67,9 +67,9 @@ template <class Real> class Stage {
     if (bytes[0] + bytes[1] == 0) return false;
     const Index piece =
         pass == Pass::write
-            ? lesser(Index{tuning::sum_depth} * sum_lanes<Real, true>,
+            ? lesser(Index{tuning::sum_depth} * sum_lanes<Real>(true, pass),
                      power_of_two_up_to(tuning::staging_bytes / (bytes[0] + bytes[1])))
-            : tuning::sum_depth * call_.kernels.sum_lanes;
+            : tuning::sum_depth * call_.kernels.sum_lanes[static_cast<int>(pass)];
     window.lanes = lesser(window.lanes, piece);
     const Index room = tuning::staging_bytes / round_up(window.lanes, most_lanes) - bytes[0];
     window.lines = lesser<Index>(window.lines, tuning::rows_per_flush);
@@ -110,7 +110,7 @@ template <class Real> class Stage {
   }
 
   // Writes all of a window, in tiles that fit.
-  NORMKIT_NOINLINE void write(Kernel<Stats<Real>> kernel, const Window& all, Tile tile,
+  NORMKIT_NOINLINE void write(TileKernel<Real> kernel, const Window& all, Tile tile,
                               Stats<Real>& stats) {
     Window window = all;
     fit(window, Pass::write, tile.is_survey);
@@ -188,7 +188,7 @@ template <class Real> class Stage {
 
   void convert(Storage storage, Grid own, Grid copied, Index lines, Index count,
                bool narrows) const {
-    char halves[2 * tuning::sum_depth * sum_lanes<float, false>];
+    char halves[2 * tuning::sum_depth * sum_lanes<float>(false, Pass::measure)];
     const Grid line{halves, 0, 2};
     for (; lines > 0; --lines, own.data += own.pitch, copied.data += copied.pitch) {
       char* const contiguous = own.step == 2 ? own.data : halves;
