@@ -22,9 +22,9 @@ template <class T, int ChannelAxis = 1> class GroupNorm
   /// `none`. Options: stats(mean, rstd), each with batch * groups elements, and on.
   template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
   void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y, const Options&... options) const {
-    detail::call_forward<detail::Family::group, T, -1>(this->settings(), detail::hold(x),
-                                                       detail::hold(weight), detail::hold(bias),
-                                                       detail::hold(y), options...);
+    detail::call_forward<detail::Family::group, T, dynamic, dynamic>(
+        this->settings(), detail::hold(x), detail::hold(weight), detail::hold(bias),
+        detail::hold(y), options...);
   }
 
   /// The backward with the same settings.

@@ -27,9 +27,9 @@ template <class T, int First = -1, int Last = First> class LayerNorm
   template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y,
                                  const Options&... options) const {
-    detail::call_forward<detail::Family::layer, T, Last>(this->settings(), detail::hold(x),
-                                                         detail::hold(weight), detail::hold(bias),
-                                                         detail::hold(y), options...);
+    detail::call_forward<detail::Family::layer, T, First, Last>(
+        this->settings(), detail::hold(x), detail::hold(weight), detail::hold(bias),
+        detail::hold(y), options...);
   }
 
   /// The backward with the same settings.

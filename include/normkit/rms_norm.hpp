@@ -22,7 +22,7 @@ template <class T, int First = -1, int Last = First> class RMSNorm
   /// `weight` is shaped as LayerNorm's. Options: stats(rstd), on.
   template <class X, class Weight, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Y&& y, const Options&... options) const {
-    detail::call_forward<detail::Family::rms, T, Last>(
+    detail::call_forward<detail::Family::rms, T, First, Last>(
         this->settings(), detail::hold(x), detail::hold(weight), none, detail::hold(y), options...);
   }
 

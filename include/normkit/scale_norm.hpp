@@ -47,7 +47,7 @@ template <class T, int First = -1, int Last = First> class ScaleNorm
   template <class X, class Gain, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Gain&& gain, Y&& y, const Options&... options) const {
     const auto& tensor = detail::gain_tensor<T>(gain);
-    detail::call_forward<detail::Family::scale, T, Last>(
+    detail::call_forward<detail::Family::scale, T, First, Last>(
         this->settings(), detail::hold(x), detail::hold(tensor), none, detail::hold(y), options...);
   }
 

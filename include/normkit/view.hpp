@@ -59,7 +59,7 @@ struct ViewAccess;
 template <class T> class View {
  public:
   /// Empty, with shape [0].
-  NORMKIT_NO_SYMBOL View() : data_(nullptr), layout_{1, true, 0, 0, -1, {0}, {1}} {}
+  NORMKIT_NO_SYMBOL View() : data_(nullptr), layout_{1, true, 0, {0}, {1}} {}
 
   /// A view of T converts to a view of const T.
   template <class U, std::enable_if_t<std::is_same_v<const U, T> && !std::is_const_v<U>, int> = 0>

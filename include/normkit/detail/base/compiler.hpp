@@ -37,15 +37,16 @@
 #define NORMKIT_NOINLINE __attribute__((noinline))
 #define NORMKIT_COLD __attribute__((noinline, cold))
 #define NORMKIT_PRINTF(text, first) __attribute__((format(printf, text, first)))
-#define NORMKIT_LIKELY(condition) __builtin_expect(static_cast<bool>(condition), true)
+#define NORMKIT_EXPECT(condition, value) __builtin_expect(static_cast<bool>(condition), value)
 #else
 #define NORMKIT_NO_SYMBOL inline
 #define NORMKIT_NOINLINE
 #define NORMKIT_COLD
 #define NORMKIT_PRINTF(text, first)
-#define NORMKIT_LIKELY(condition) (condition)
+#define NORMKIT_EXPECT(condition, value) (condition)
 #endif
-#define NORMKIT_UNLIKELY(condition) (!NORMKIT_LIKELY(!(condition)))
+#define NORMKIT_LIKELY(condition) NORMKIT_EXPECT(condition, true)
+#define NORMKIT_UNLIKELY(condition) NORMKIT_EXPECT(condition, false)
 
 // For the pieces of an inner loop. Debug and scalar builds would only grow from it.
 #if NORMKIT_GNU && !defined(__NO_INLINE__) && (NORMKIT_X86 || NORMKIT_NEON)

@@ -29,7 +29,7 @@ inline constexpr int rows_per_flush = 32;
 // A row is written this many rows after it was summed, to hide the way from its sums to its
 // coefficients. A wide one hides that by itself, and must still be in L1.
 inline constexpr Index rows_ahead = 2;
-inline constexpr Index one_row_ahead_width = 1024;
+inline constexpr Index long_row_width = 1024;
 
 // Fewer rows than this do not repay a call of the row kernel, if another loop has more.
 inline constexpr Index enough_rows = 16;

@@ -46,13 +46,18 @@ template <bool Backward> class DenseCheck : public SkipsNone {
         (kind.shape == Shape::scalar || (kind.shape == Shape::parameter && geometry_.groups > 1))) {
       sums_gradients_ = true;
     }
-    NORMKIT_UNROLL
-    for (int earlier = 0; earlier < k; ++earlier) {
-      const OperandKind& rival = *kinds_[earlier];
-      if (!(kind.written || rival.written) || !spans_[k].meets(spans_[earlier])) continue;
-      holds_ = holds_ && may_work_in_place(kind, rival) &&
-               spans_[k].begin == spans_[earlier].begin && spans_[k].end == spans_[earlier].end;
+    if constexpr (Backward) {
+      for (int earlier = 0; earlier < k; ++earlier) compare(k, earlier);
+    } else {
+      NORMKIT_UNROLL
+      for (int earlier = 0; earlier < k; ++earlier) compare(k, earlier);
     }
+  }
+  NORMKIT_INLINE void compare(int a, int b) {
+    if (!(kinds_[a]->written || kinds_[b]->written) || NORMKIT_LIKELY(!spans_[a].meets(spans_[b])))
+      return;
+    holds_ = holds_ && may_work_in_place(*kinds_[a], *kinds_[b]) &&
+             spans_[a].begin == spans_[b].begin && spans_[a].end == spans_[b].end;
   }
 
   const Geometry& geometry_;

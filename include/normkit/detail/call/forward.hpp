@@ -23,16 +23,14 @@ NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... option
     const Index size = p.source.x.layout->size;
     if (NORMKIT_LIKELY(density == Density::dense && !extras.executor.takes(size, P::backward) &&
                        (!P::uses_stash || geometry.width <= tuning::stash_elements))) {
-      const auto job = extras.job(Kind, settings, geometry);
-      const bool is_large = job.beyond_cache;
-      if (NORMKIT_UNLIKELY(is_large))
-        detail::mark_streams<typename P::Real>({&p, *geometry.x, &describe<P>});
+      auto job = extras.job(Kind, settings, geometry);
+      if (NORMKIT_UNLIKELY(job.beyond_cache)) job.streams = detail::choose_streams(p, size);
       stopped = detail::run_rows_on_this_cpu(p, job, {0, 1, geometry.groups});
-      if (NORMKIT_UNLIKELY(is_large)) end_streaming();
       if (NORMKIT_LIKELY(stopped == geometry.groups)) return;
     }
   }
-  detail::run_general<Kind>(p, settings, density == Density::not_dense, stopped, options...);
+  detail::run_general<Kind>(p, Settings(settings), density == Density::not_dense, stopped,
+                            options...);
 }
 
 // A sink that needs more than an op takes over the call, in its overload of run_into.
@@ -51,12 +49,14 @@ NORMKIT_INLINE auto forward_pipeline(const Settings& settings, const X& x, const
 }
 
 // The tensors are as `hold` gives them.
-template <Family Kind, class T, int Last, class X, class W, class Bias, class Y, class... Options>
-NORMKIT_INLINE void call_forward(const Settings& settings, const X& x, const W& weight,
-                                 const Bias& bias, const Y& y, const Options&... options) {
+template <Family Kind, class T, int First, int Last, class X, class W, class Bias, class Y,
+          class... Options>
+NORMKIT_INLINE void call_forward(Settings settings, const X& x, const W& weight, const Bias& bias,
+                                 const Y& y, const Options&... options) {
   constexpr bool is_fused = std::is_base_of_v<Fusion, X> || std::is_base_of_v<Fusion, Y>;
   static_assert(Kind != Family::group || !is_fused,
                 "normkit: GroupNorm takes no fused source or sink.");
+  if constexpr (First != dynamic) settings.first_axis = First, settings.last_axis = Last;
   auto p =
       detail::forward_pipeline<Kind, T, Last>(settings, x, weight, bias, sink_of<RealFor<T>>(y));
   if constexpr (runs_itself<Y>) {

@@ -8,14 +8,14 @@
 #include "normkit/detail/run/planned.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// All that the rest needs to know of a pipeline's type. A geometry asks for the ops' checks too.
+// All that the rest needs to know of a pipeline's type, after the ops' own checks.
 template <class P>
-NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(const void* pipeline,
-                                                           const Geometry* geometry,
+NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(void* pipeline, const Geometry& geometry,
                                                            Operands& operands) {
   static_assert(sizeof(P) <= PipelineCopy::most_bytes);
-  P& p = *static_cast<P*>(const_cast<void*>(pipeline));  // listing changes nothing
-  if (geometry != nullptr) p.check(*geometry);
+  P& p = *static_cast<P*>(pipeline);
+  p.check(geometry);
+  operands.streams = choose_streams(p, geometry.x->size);
   operands.pipeline = &p;
   operands.pipeline_bytes = sizeof p;
   operands.key_operand = &p.key();
@@ -25,9 +25,9 @@ NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(const void* pipeline,
 
 // A pipeline whose type is erased.
 template <class Real> struct AnyPipeline {
-  const void* pipeline;
+  void* pipeline;
   const Layout& x;
-  const Kernels<Real>& (*describe)(const void* pipeline, const Geometry*, Operands&);
+  const Kernels<Real>& (*describe)(void* pipeline, const Geometry&, Operands&);
 };
 
 template <class Real, bool Backward>
@@ -36,33 +36,24 @@ NORMKIT_NOINLINE void run_any(const AnyPipeline<Real>& p, Family family, const S
                               Index stopped = -1) {
   const Geometry geometry = checked_geometry(family, Backward, settings, p.x);
   Operands operands;
-  const Kernels<Real>& kernels = p.describe(p.pipeline, &geometry, operands);
+  const Kernels<Real>& kernels = p.describe(p.pipeline, geometry, operands);
   extras.list(operands);
   if (needs_checks) {
     check_shapes(operands, geometry);
     if (extras.check_merged != nullptr) extras.check_merged(extras.moments, geometry);
     check_overlaps(geometry.who, operands);
   }
-  const Job<Real> job = extras.job(family, settings, geometry);
+  Job<Real> job = extras.job(family, settings, geometry);
+  job.streams = operands.streams;
   const Shard<Real> shard{extras.exchange, static_cast<Moments*>(extras.moments.data),
                           static_cast<GradientSums*>(extras.sums.data)};
   detail::run_planned<Backward>(operands, geometry, job, kernels, shard, extras.executor, stopped);
 }
 
-// For a large dense call, which goes to its kernel unplanned.
-template <class Real> NORMKIT_NOINLINE void mark_streams(const AnyPipeline<Real>& p) {
-  Operands operands;
-  p.describe(p.pipeline, nullptr, operands);
-  choose_streaming(operands);
-  char* const pipeline = static_cast<char*>(const_cast<void*>(p.pipeline));
-  for (const OperandInfo& info : operands)
-    static_cast<Operand*>(static_cast<void*>(pipeline + info.place))->streams = info.streams;
-}
-
 // Reads the options anew, so that a dense call need not keep them in memory.
 template <Family Kind, class P, class... Options>
-NORMKIT_NOINLINE void run_general(const P& p, const Settings& settings, bool needs_checks,
-                                  Index stopped, const Options&... options) {
+NORMKIT_NOINLINE void run_general(P& p, const Settings& settings, bool needs_checks, Index stopped,
+                                  const Options&... options) {
   auto extras = detail::extras_of<Kind, P>(options...);
   detail::run_any({&p, *p.source.x.layout, &describe<P>}, Kind, settings, extras, needs_checks,
                   stopped);

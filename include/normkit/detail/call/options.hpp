@@ -51,7 +51,8 @@ template <class Real, bool Backward> struct Extras {
             static_cast<Real*>(mean.data),
             static_cast<Real*>(rstd.data),
             Backward,
-            geometry.x->size * Index{sizeof(Real)} >= tuning::prefetching_bytes};
+            geometry.x->size * Index{sizeof(Real)} >= tuning::prefetching_bytes,
+            false};
   }
 };
 

@@ -150,7 +150,7 @@ void run_into(std::integral_constant<Family, Kind>, const ProductSink<Matrix, Bi
   auto extras = detail::extras_of<Kind, P>(options...);
   Operands operands;
   const Geometry geometry = checked_geometry(Kind, false, settings, *p.source.x.layout);
-  describe<P>(&p, &geometry, operands);
+  describe<P>(&p, geometry, operands);
   extras.list(operands);
   check_product(operands, geometry, sizeof(Real), operand_of(matrix),
                 is_none<Bare<Bias>> ? Operand{} : operand_of(bias), operand_of(y));

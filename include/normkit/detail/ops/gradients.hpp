@@ -61,9 +61,9 @@ NORMKIT_INLINE void add_term(const Gradient& gradient, const Block<Real>& dy, co
     if (!gradient.is_present()) return;
     if (is_half<typename Gradient::Element> && NORMKIT_UNLIKELY(!gradient.partial)) {
       B zero = B::broadcast(0);
-      return (TimesN ? fma(dy, n, zero) : dy + zero).store(gradient.at(at.line, at.i), at.count);
+      return (TimesN ? fma(dy, n, zero) : dy + zero).store(gradient.line() + at.i, at.count);
     }
-    Real* const sums = static_cast<Real*>(gradient.data) + at.line * gradient.pitch + at.i;
+    Real* const sums = static_cast<Real*>(gradient.data) + at.i;
     const bool adds =
         gradient.adds || (is_half<typename Gradient::Element> && A::mode == Mode::rows);
     B before = NORMKIT_LIKELY(adds) ? B::load(sums, at.count) : B::broadcast(0);

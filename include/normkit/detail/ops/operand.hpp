@@ -8,6 +8,8 @@
 #include "normkit/detail/vocabulary/arguments.hpp"
 
 NORMKIT_BEGIN_DETAIL
+inline constexpr int most_operands = 12;
+
 enum class Shape { like_x, parameter, scalar, per_group };
 
 // The passes over a group, in order. Only a backward sums gradients.
@@ -51,9 +53,7 @@ template <class T, Shape Kind, bool Optional = false> struct Tensor : Operand {
   static constexpr Shape shape = Kind;
 
   NORMKIT_INLINE bool is_present() const { return !Optional || layout != nullptr; }
-  NORMKIT_INLINE T* at(Index line, Index i) const {
-    return static_cast<T*>(data) + line * pitch + i;
-  }
+  NORMKIT_INLINE T* line() const { return static_cast<T*>(data); }
 };
 
 template <class T> inline constexpr bool is_none = std::is_same_v<T, None>;
@@ -131,26 +131,25 @@ template <class Op> inline constexpr bool may_split = NORMKIT_TARGET > 128 &&
                                                       std::is_same_v<Retyped<Op, bfloat16>, Op> &&
                                                       !std::is_same_v<Retyped<Op, float>, Op>;
 
-// The place of one block in every operand.
+// The place of one block in the current line of every operand.
 template <class RealType, Mode M, bool Split, class Count> struct At {
   using Real = RealType;
   using B = Block<Real>;
   static constexpr Mode mode = M;
 
-  Index line;
   Index i;
   Count count;
   bool may_stream = false;
 
   template <class T> NORMKIT_INLINE B load(const T& tensor) const {
-    if constexpr (T::shape == Shape::scalar) return B::repeat(tensor.at(0, 0));
+    if constexpr (T::shape == Shape::scalar) return B::repeat(tensor.line());
     if constexpr (T::shape == Shape::parameter && M == Mode::any) {
-      if (tensor.repeats) return B::repeat(tensor.at(line, 0));
+      if (tensor.repeats) return B::repeat(tensor.line());
     }
-    return B::template load<Split>(tensor.at(line, i), count);
+    return B::template load<Split>(tensor.line() + i, count);
   }
   template <class T> NORMKIT_INLINE void store(const T& tensor, const B& value) const {
-    value.template store<Split>(tensor.at(line, 0), count, i, may_stream && tensor.streams);
+    value.template store<Split>(tensor.line(), count, i, may_stream && tensor.streams);
   }
   NORMKIT_INLINE B in_use(const B& value) const { return value.template first<Split>(count); }
 };

@@ -39,7 +39,7 @@ template <class Real, class Float> void drain(const QuantizeInt8<Real>& sink, Ba
   for (Index line = 0; line < tile.lines; line += reduced_together) {
     const Index rows = lesser<Index>(tile.lines - line, reduced_together);
     const Float* const values = y + line * pitch;
-    Real* const stored = sink.scales.at(0, tile.groups[line]);
+    Real* const stored = sink.scales.line() + tile.groups[line];
     Scales<Float> scales;
     for (Index k = 0; k < rows; ++k) {
       const Real so_far =
@@ -54,7 +54,8 @@ template <class Real, class Float> void drain(const QuantizeInt8<Real>& sink, Ba
     for (Index k = 0; k < rows; ++k) {
       stored[k * tile.groups.stride] = static_cast<Real>(last ? scales.scale[k] : scales.peak[k]);
       if (tile.is_survey) continue;
-      round_to_int8(values + k * pitch, tile.lanes, scales.inverse[k], sink.values.at(line + k, 0));
+      round_to_int8(values + k * pitch, tile.lanes, scales.inverse[k],
+                    sink.values.line() + (line + k) * sink.values.pitch);
     }
   }
 }

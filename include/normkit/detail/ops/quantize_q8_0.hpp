@@ -44,7 +44,7 @@ template <class Float> void drain(const QuantizeQ8_0& sink, Backend<Float>, cons
   for (Index line = 0; line < tile.lines; line += together) {
     const Float* values = y + line * pitch;
     BlockQ8_0* block =
-        sink.blocks.at(0, (tile.groups[line] * tile.width + tile.first_element) / run);
+        sink.blocks.line() + (tile.groups[line] * tile.width + tile.first_element) / run;
     for (Index left = together * tile.lanes / run; left > 0; left -= reduced_together) {
       const Index runs = lesser<Index>(left, reduced_together);
       Scales<Float> scales;

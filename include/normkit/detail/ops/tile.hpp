@@ -62,6 +62,43 @@ struct RequireAlignment : SkipsNone {
   }
 };
 
+template <class P> NORMKIT_INLINE void require_alignment(P& p, Index i, std::size_t bytes) {
+  RequireAlignment visitor{{}, i, bytes};
+  p.visit(visitor);
+}
+
+// Streaming pays only for an output that cannot stay in cache, and whose lines were not just read.
+// A pipeline visits its inputs first.
+struct ChooseStreams : SkipsNone {
+  using SkipsNone::operator();
+  bool is_large, streams;
+  Index element_bytes;
+  int inputs;
+  const void* input[most_operands];
+
+  template <class T, Shape Kind, bool Optional>
+  NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) {
+    if (Kind == Shape::like_x && tensor.is_present()) add(tensor, sizeof(T), std::is_const_v<T>);
+  }
+  NORMKIT_NOINLINE void add(Operand& operand, Index bytes, bool is_input) {
+    element_bytes += bytes;
+    if (is_input) input[inputs++] = operand.data;
+    operand.streams = is_large;
+    for (int k = 0; k < inputs; ++k) operand.streams &= input[k] != operand.data;
+    streams |= operand.streams;
+  }
+};
+
+// Returns whether any output streams. x has `size` elements.
+template <class P> NORMKIT_NOINLINE bool choose_streams(P& p, Index size) {
+  ChooseStreams choice{};
+  for (int pass = 0; pass < 2; ++pass, choice.inputs = 0) {
+    choice.is_large = size * choice.element_bytes > tuning::streaming_bytes;
+    p.visit(choice);
+  }
+  return choice.streams;
+}
+
 // Requests the memory of a block that is yet to come.
 struct Prefetch : SkipsNone {
   using SkipsNone::operator();

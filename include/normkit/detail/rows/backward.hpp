@@ -115,7 +115,7 @@ NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& group, A
 
 template <class Kind, class... Ops, class Real>
 Index run_rows(const Backward<Kind, Ops...>& p, const Job<Real>& job, const GroupRange& groups) {
-  return run_terms<SumGradientsOf<Backward<Kind, Ops...>>>(p, job, groups);
+  return run_many_rows<SumGradientsOf<Backward<Kind, Ops...>>>(p, job, groups);
 }
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"

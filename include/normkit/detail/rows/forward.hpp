@@ -121,10 +121,12 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
   NORMKIT_NOINLINE static bool around_pivot(const Input& source, const Job<Real>& job,
                                             const GroupRange& groups, Index row,
                                             RowStats<Real>& stats) {
+    Input line = source;
+    move_on(line, row);
     for (int pass = 0; pass < tuning::most_row_passes; ++pass) {
       LineSums<Real> sums{};
       OneGroup<Real> group(stats.of);
-      sum_line<Measure, Mode::rows>(source, group, row, job.width, sums);
+      sum_line<Measure, Mode::rows>(line, group, job.width, sums);
       Estimate<Lane<Real>> e = estimate<Centred>(job, sums.total.products, sums.total.values);
       if (e.out_of_range != 0) break;
       if (NORMKIT_LIKELY(e.off_centre == 0))
@@ -145,20 +147,8 @@ NORMKIT_INLINE void write(const Forward<Kind, Ops...>& p, const Group& group, A 
   at.store(p.sink.y, y);
 }
 
-// One token goes straight down, as its code is as cold as its data.
-template <class P, class Real>
-NORMKIT_INLINE Index run_forward(const P& given, const Job<Real>& job, const GroupRange& groups) {
-  if (NORMKIT_UNLIKELY(groups.count > 1 || job.beyond_cache))
-    return run_terms<MeasureOf<P>>(given, job, groups);
-  P p = given;
-  const Index width = job.width;
-  LineSums<Real> sums{};
-  RowStats<Real> stats{};
-  sum_line<MeasureOf<P>, Mode::plain>(p.source, OneGroup<Real>(stats.of), 0, width, sums);
-  if (!MeasureOf<P>::end(given.source, job, groups, 0, sums.total, stats)) return 0;
-  write_line<Mode::rows>(p, OneGroup<Real>(stats.of), width, 0);
-  return 1;
-}
+template <bool Fits = false, class Kind, class... Ops, class Real>
+Index run_rows(const Forward<Kind, Ops...>&, const Job<Real>&, const GroupRange&);
 
 // Rows whose source has a stash, or whose sink a buffer, go in batches that fit them.
 template <class P, class Real>
@@ -174,10 +164,10 @@ NORMKIT_NOINLINE Index run_in_batches(P p, const Job<Real>& job, const GroupRang
     const Index wanted = batch.count;
     if constexpr (!is_none<Stash>) p.source.kept = {operand_of(+stash, pitch)};
     if constexpr (P::buffered) {
-      batch.count = run_forward(p.writing_to(buffer, pitch), job, batch);
+      batch.count = run_rows<true>(p.writing_to(buffer, pitch), job, batch);
       drain(p.sink, Backend<float>{}, buffer, pitch, whole_rows(batch, job.width, 0));
     } else {
-      batch.count = run_forward(p, job, batch);
+      batch.count = run_rows<true>(p, job, batch);
     }
     if (batch.count < wanted) return row + batch.count;
   }
@@ -186,12 +176,35 @@ NORMKIT_NOINLINE Index run_in_batches(P p, const Job<Real>& job, const GroupRang
 
 // The kernel of a dense call. Returns the number of rows before the first that needs the second
 // attempt, whose source has by then been kept.
-template <class Kind, class... Ops, class Real>
-Index run_rows(const Forward<Kind, Ops...>& p, const Job<Real>& job, const GroupRange& groups) {
-  if constexpr (Forward<Kind, Ops...>::uses_stash) {
-    return run_in_batches(p, job, groups);
+template <bool Fits, class Kind, class... Ops, class Real>
+Index run_rows(const Forward<Kind, Ops...>& given, const Job<Real>& job, const GroupRange& groups) {
+  using P = Forward<Kind, Ops...>;
+  if constexpr (P::uses_stash && !Fits) {
+    return run_in_batches(given, job, groups);
   } else {
-    return run_forward(p, job, groups);
+    using Terms = MeasureOf<P>;
+    constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes,
+                    turn = lesser(step, 2 * lanes);
+    const Index width = job.width;
+    if (NORMKIT_UNLIKELY(
+            groups.count > 1 || width % step != 0 ||
+            (width > tuning::long_row_width && (job.beyond_cache || head_of(given, width) != 0)))) {
+      return run_many_rows<Terms>(given, job, groups);
+    }
+    // One token goes straight down, as its code is as cold as its data.
+    P p = given;
+    LineSums<Real> sums{};
+    RowStats<Real> stats{};
+    sum_line<Terms, Mode::plain, true>(p.source, none, width, sums);
+    if (!Terms::end(given.source, job, groups, 0, sums.total, stats)) return 0;
+    OneGroup<Real> group(stats.of);
+    Index i = 0;
+    do {
+      NORMKIT_UNROLL
+      for (Index k = 0; k < turn; k += lanes)
+        write(p, group, At<Real, Mode::rows, may_split<P>, Whole>{i + k, {}});
+    } while ((i += turn) < width);
+    return 1;
   }
 }
 NORMKIT_END_KERNELS

@@ -59,27 +59,25 @@ template <class Terms, Mode M> struct ChunkSum {
     for (int k = 0; k < blocks; ++k) products[k] = values[k] = B::broadcast(0);
   }
   template <class Group>
-  NORMKIT_INLINE void add_step(const Input& input, const Group& group, Index line, Index i) {
+  NORMKIT_INLINE void add_step(const Input& input, const Group& group, Index i) {
     NORMKIT_UNROLL
     for (int k = 0; k < blocks; ++k) {
-      Terms::add(input, group, At<Real, M, split, Whole>{line, i + Index{k} * B::lanes, {}},
-                 products[k], values[k]);
+      Terms::add(input, group, At<Real, M, split, Whole>{i + Index{k} * B::lanes, {}}, products[k],
+                 values[k]);
     }
   }
-  // Adds what is left after the steps, and then all lanes. The tree is the same for any rotation of
-  // the lanes, so the last blocks can all take the first place in turn.
-  template <class Group> NORMKIT_INLINE Sums<Real> finish(const Input& input, const Group& group,
-                                                          Index line, Index i, Index end) {
+  // What is left after the steps. The tree is the same for any rotation of the lanes, so these
+  // blocks can all take the first place in turn.
+  template <class Group>
+  NORMKIT_INLINE void add_rest(const Input& input, const Group& group, Index i, Index end) {
     NORMKIT_ROLLED
     for (; NORMKIT_UNLIKELY(i < end); i = opaque(i + B::lanes)) {
       B product = products[0], value = values[0];
-      Terms::add(input, group, At<Real, M, split, int>{line, i, lanes_in<Real>(end - i)}, product,
-                 value);
+      Terms::add(input, group, At<Real, M, split, int>{i, lanes_in<Real>(end - i)}, product, value);
       NORMKIT_UNROLL
       for (int k = 1; k < blocks; ++k) products[k - 1] = products[k], values[k - 1] = values[k];
       products[blocks - 1] = product, values[blocks - 1] = value;
     }
-    return total();
   }
   NORMKIT_INLINE Sums<Real> total() {
     return sum_lanes_of<Terms::centred>(fold_blocks(products), fold_blocks(values));
@@ -120,17 +118,22 @@ template <class Real> struct LineSums {
 };
 
 // Sets `sums`, or with `continues` adds to them.
-template <class Terms, Mode M, class Group, class Real>
-NORMKIT_INLINE void sum_line(const typename Terms::Input& input, const Group& group, Index line,
-                             Index width, LineSums<Real>& sums, bool continues = false) {
+template <class Terms, Mode M, bool WholeSteps = false, class Group, class Real>
+NORMKIT_INLINE void sum_line(const typename Terms::Input& input, const Group& group, Index width,
+                             LineSums<Real>& sums, bool continues = false) {
   using Sum = ChunkSum<Terms, M>;
   Index i = 0;
   do {
     const Index end = lesser(i + Sum::chunk, width);
     Sum sum;
-    for (const Index last = end - Sum::step; is_tuned && i <= last; i += Sum::step)
-      sum.add_step(input, group, line, i);
-    sums.add(sum.finish(input, group, line, i, end), !continues && end <= Sum::chunk);
+    if constexpr (WholeSteps) {
+      do sum.add_step(input, group, i);
+      while ((i += Sum::step) < end);
+    } else {
+      for (; is_tuned && i + Sum::step <= end; i += Sum::step) sum.add_step(input, group, i);
+      sum.add_rest(input, group, i, end);
+    }
+    sums.add(sum.total(), !continues && end <= Sum::chunk);
     i = end;
   } while (i < width);
 }
@@ -138,7 +141,7 @@ NORMKIT_INLINE void sum_line(const typename Terms::Input& input, const Group& gr
 // In a long line, a short first block brings the stores to the start of a register.
 template <class P> NORMKIT_INLINE Index head_of(const P& p, Index width) {
   if constexpr (!is_none<Bare<decltype(p.main_output())>>) {
-    const auto* const start = p.main_output().at(0, 0);
+    const auto* const start = p.main_output().line();
     const auto bytes = (0 - address_of(start)) % sizeof(Vector<typename P::Real>);
     if (width >= tuning::aligned_store_width) return static_cast<Index>(bytes / sizeof *start);
   }
@@ -146,25 +149,25 @@ template <class P> NORMKIT_INLINE Index head_of(const P& p, Index width) {
 }
 
 // With `ahead`, the operands that many elements further on are requested.
-template <Mode M, bool MaySplit = true, class P, class Group>
+template <bool MaySplit, class P, class Group>
 NORMKIT_INLINE void write_line(P p, const Group& group, Index width, Index ahead) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
+  constexpr Mode any = Mode::any;
   constexpr bool split = MaySplit && may_split<P> && !P::backward;
   if constexpr (!is_tuned) {
     for (Index i = 0; i < width; i += lanes)
-      write(p, group, At<Real, M, split, int>{0, i, lanes_in<Real>(width - i)});
+      write(p, group, At<Real, any, split, int>{i, lanes_in<Real>(width - i)});
   } else {
     Index part = head_of(p, width);
-    RequireAlignment alignment{{}, part, sizeof(Vector<Real>)};
-    if constexpr (M == Mode::any) p.visit(alignment);
+    require_alignment(p, part, sizeof(Vector<Real>));
     for (Index i = 0;;) {
       if (NORMKIT_UNLIKELY(part > 0))
-        write(p, group, At<Real, M, split, int>{0, i, static_cast<int>(part)});
+        write(p, group, At<Real, any, split, int>{i, static_cast<int>(part)});
       i += part;
       for (const Index last = width - lanes; i <= last; i += lanes) {
-        if (M == Mode::any && ahead != 0) request(p, opaque(i) + ahead, lanes);
-        write(p, group, At<Real, M, split, Whole>{0, i, {}, M == Mode::any});
+        if (ahead != 0) request(p, opaque(i) + ahead, lanes);
+        write(p, group, At<Real, any, split, Whole>{i, {}, true});
       }
       part = width - i;
       if (NORMKIT_LIKELY(part == 0)) return;

@@ -26,9 +26,9 @@ template <class Real>
 void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* totals, Index step) {
   using Terms = Source<Tensor<const Real, Shape::like_x>>;
   Terms source{{operand_of(terms, pitch)}, none};
-  for (Index run = 0; run < runs; ++run, totals += step) {
+  for (Index run = 0; run < runs; ++run, totals += step, move_on(source, 1)) {
     LineSums<Real> sums{};
-    sum_line<Measure<Real, true, Terms>, Mode::plain>(source, none, run, count, sums);
+    sum_line<Measure<Real, true, Terms>, Mode::plain>(source, none, count, sums);
     *totals = pinned(*totals + as_double(sums.total.values.first_lane()));
   }
 }

@@ -50,11 +50,4 @@ inline const char* backend_name() {
 #endif
   return current_tier() == Tier::avx512 ? "avx512" : "avx2";
 }
-
-// Orders streaming stores before whatever tells another thread that they are done.
-inline void end_streaming() {
-#if NORMKIT_LAST_TARGET > 128
-  _mm_sfence();
-#endif
-}
 NORMKIT_END_DETAIL

@@ -4,22 +4,6 @@
 #include "normkit/detail/run/gradients.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// Streaming pays only for an output that cannot stay in cache, and whose lines were not just read.
-inline void choose_streaming(Operands& operands) {
-  Index bytes = 0;
-  for (const OperandInfo& operand : operands) {
-    if (operand.shape == Shape::like_x) bytes += operand.layout->size * operand.element_bytes;
-  }
-  if (bytes <= tuning::streaming_bytes) return;
-  for (int k = 0; k < operands.count; ++k) {
-    OperandInfo& output = operands.of[k];
-    output.streams = output.written && output.shape == Shape::like_x;
-    for (const OperandInfo& input : operands) {
-      if (!input.written && input.data == output.data) output.streams = false;
-    }
-  }
-}
-
 // Groups without elements have no statistics. Their other per-group outputs are all zeros.
 template <class Real>
 NORMKIT_COLD void finish_empty_groups(const Operands& operands, const Job<Real>& job) {
@@ -58,7 +42,6 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
                               (!kernels.uses_stash || geometry.width <= tuning::stash_elements);
     const bool has_across = kernels.sum_across[0] != nullptr && !kernels.buffered;
     plan_loops(operands, geometry, may_use_rows, has_across ? Stats<Real>::capacity : 0, plan);
-    choose_streaming(operands);
   }
   if (stopped >= 0) return resume_rows(call, stopped);
   if constexpr (Backward) {

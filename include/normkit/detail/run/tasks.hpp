@@ -63,9 +63,7 @@ void traverse(const PlannedCall<Real>& call, const Slab<Real>& slab, Index share
     case Traversal::along: walk<Along<Real>>(call, slab, share, shares); break;
     case Traversal::across: walk<Across<Real>>(call, slab, share, shares); break;
   }
-  bool streams = false;
-  for (const OperandInfo& operand : call.operands) streams = streams || operand.streams;
-  if (streams) end_streaming();
+  if (call.job.streams) end_streaming();
 }
 
 template <class Real> inline constexpr Slab<Real> no_slab{};

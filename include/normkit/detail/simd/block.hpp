@@ -6,6 +6,15 @@
 #include "normkit/detail/simd/avx512.hpp"
 #include "normkit/detail/simd/scalar.hpp"
 #include "normkit/detail/simd/xsimd_memory.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// Orders streaming stores before whatever tells another thread that they are done.
+NORMKIT_INLINE void end_streaming() {
+#if NORMKIT_LAST_TARGET > 128
+  _mm_sfence();
+#endif
+}
+NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/simd/block.hpp"
 #endif
 

@@ -47,6 +47,7 @@ template <class Real> struct Job {
   Real* rstd;
   bool backward;
   bool beyond_cache;
+  bool streams;  // some output goes past the cache
 };
 
 // The coefficients of one ordinary row.

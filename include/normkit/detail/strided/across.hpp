@@ -122,7 +122,7 @@ void write_across(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
   for (Index line = 0; line < tile.lines; ++line, move_on(p, 1))
-    write_line<Mode::any, false>(p, GroupsInLanes<Real>{stats}, tile.lanes, tile.ahead);
+    write_line<false>(p, GroupsInLanes<Real>{stats}, tile.lanes, tile.ahead);
 }
 
 // Takes a sum up through the finished nodes of the tree. It then waits in their place, or as the
@@ -142,18 +142,19 @@ template <class Real> NORMKIT_INLINE void climb(Block<Real> sum, const Branch<Re
 template <class Terms, class Real>
 void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& stats) {
   using B = Block<Real>;
-  auto input = *static_cast<const typename Terms::Input*>(pipeline);
   const GroupsInLanes<Real> groups{stats};
   const Branch<Real> branch = given;
   for (Index i = 0; i < branch.lanes; i += B::lanes) {
     B products = B::broadcast(0), values = products;
     const int count = lanes_in<Real>(branch.lanes - i);
-    for (Index line = branch.first; line < branch.end; line += branch.step) {
+    auto input = *static_cast<const typename Terms::Input*>(pipeline);
+    move_on(input, branch.first);
+    for (Index line = branch.first; line < branch.end;
+         line += branch.step, move_on(input, branch.step)) {
       if (NORMKIT_LIKELY(count == B::lanes)) {
-        Terms::add(input, groups, At<Real, Mode::any, false, Whole>{line, i, {}}, products, values);
+        Terms::add(input, groups, At<Real, Mode::any, false, Whole>{i, {}}, products, values);
       } else {
-        Terms::add(input, groups, At<Real, Mode::any, false, int>{line, i, count}, products,
-                   values);
+        Terms::add(input, groups, At<Real, Mode::any, false, int>{i, count}, products, values);
       }
     }
     climb(products, branch, term::products, i, stats);

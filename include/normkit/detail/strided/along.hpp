@@ -85,14 +85,14 @@ template <class Terms, class Real>
 void sum_along(const void* pipeline, const Tile& tile, Stats<Real>& stats) {
   using V = Lane<Real>;
   auto input = *static_cast<const typename Terms::Input*>(pipeline);
-  for (Index line = 0; line < tile.lines; ++line) {
+  for (Index line = 0; line < tile.lines; ++line, move_on(input, 1)) {
     const Index k = tile.first_stat + line;
     OneGroup<Real, coefficient::all> group(stats.of[0] + k, stats.capacity);
     Real* const kept[] = {stats.sum(term::products) + k, stats.sum(term::values) + k,
                           stats.error[term::products] + k, stats.error[term::values] + k};
     LineSums<Real> sums{{V::broadcast(*kept[0]), V::broadcast(*kept[1])},
                         {V::broadcast(*kept[2]), V::broadcast(*kept[3])}};
-    sum_line<Terms, Mode::any>(input, group, line, tile.lanes, sums, true);
+    sum_line<Terms, Mode::any>(input, group, tile.lanes, sums, true);
     *kept[0] = sums.total.products.first_lane(), *kept[1] = sums.total.values.first_lane();
     *kept[2] = sums.error.products.first_lane(), *kept[3] = sums.error.values.first_lane();
   }
@@ -112,7 +112,7 @@ NORMKIT_NOINLINE void write_along(const void* pipeline, const Tile& given, Stats
     for (Index line = 0; line < tile.lines; ++line, move_on(p, 1)) {
       OneGroup<Real, coefficient::all> group(stats.of[0] + tile.first_stat + line * tile.stat_step,
                                              stats.capacity);
-      write_line<Mode::any>(p, group, tile.lanes, tile.ahead);
+      write_line<true>(p, group, tile.lanes, tile.ahead);
     }
   }
 }

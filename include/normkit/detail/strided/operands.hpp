@@ -6,8 +6,6 @@
 #include "normkit/detail/stats/find.hpp"
 
 NORMKIT_BEGIN_DETAIL
-inline constexpr int most_operands = 12;
-
 // What an operand's type says.
 struct OperandKind {
   Index element_bytes;
@@ -40,6 +38,7 @@ struct Operands : SkipsNone {
   const void* pipeline;
   std::size_t pipeline_bytes;
   const Operand* key_operand;  // the one whose order in memory the loops follow
+  bool streams;
   int key = 0;
   int count = 0;
   OperandInfo of[most_operands];
@@ -56,7 +55,7 @@ struct Operands : SkipsNone {
     const Index size = (count == 0 ? operand.layout : of[0].layout)->size;
     OperandInfo& info = of[count] = {kind,           name,  static_cast<char*>(operand.data),
                                      operand.layout, place, first,
-                                     operand.adds,   false, false};
+                                     operand.adds,   false, operand.streams};
     info.summed = info.written && info.is_parameter() && (info.layout->size != size || size == 0);
     if (&operand == key_operand) key = count;
     ++count;

@@ -20,8 +20,6 @@ struct Layout {
   int rank;
   bool dense;  // row-major without gaps
   Index size;
-  Index lowest;  // the offsets of the first and last elements in memory
-  Index highest;
   Index extent[max_rank];
   Index stride[max_rank];
 };
@@ -67,8 +65,8 @@ NORMKIT_COLD inline Text list_text(const Index* values, int count) {
 inline Text shape_text(const Layout& layout) { return list_text(layout.extent, layout.rank); }
 inline Text strides_text(const Layout& layout) { return list_text(layout.stride, layout.rank); }
 
-[[noreturn]] NORMKIT_COLD inline void fail_shape(const Integers& shape, const char* fault) {
-  fail("view", "shape %s %s", list_text(shape.value, static_cast<int>(shape.count)).chars, fault);
+[[noreturn]] NORMKIT_COLD inline void fail_shape(const Layout& layout, const char* fault) {
+  fail("view", "shape %s %s", shape_text(layout).chars, fault);
 }
 
 NORMKIT_INLINE Layout dense_layout(const Integers& shape) {
@@ -78,20 +76,18 @@ NORMKIT_INLINE Layout dense_layout(const Integers& shape) {
   Layout layout;  // clearing the unused axes would take longer than all the rest
   layout.rank = static_cast<int>(shape.count);
   layout.dense = true;
+  for (int axis = 0; axis < layout.rank; ++axis) layout.extent[axis] = shape.value[axis];
   layout.size = 1;
-  layout.lowest = 0;
   Index product = 1;
   for (int axis = layout.rank - 1; axis >= 0; --axis) {
-    const Index extent = shape.value[axis];
-    if (extent < 0) fail_shape(shape, "has a negative extent");
-    layout.extent[axis] = extent;
+    const Index extent = layout.extent[axis];
+    if (extent < 0) fail_shape(layout, "has a negative extent");
     layout.stride[axis] = product;
     if (multiply_overflows(product, greater<Index>(extent, 1), product) || product > max_offset) {
-      fail_shape(shape, "overflows: it has more than 2^54 elements");
+      fail_shape(layout, "overflows: it has more than 2^54 elements");
     }
     layout.size *= extent;
   }
-  layout.highest = layout.size - 1;
   return layout;
 }
 
@@ -108,17 +104,16 @@ NORMKIT_NOINLINE inline Layout strided_layout(const Integers& shape, const Integ
     fail("view", "shape %s needs %zu strides, but has %zu", shape_text(layout).chars, shape.count,
          strides.count);
   }
-  layout.highest = 0;
+  Index room = max_offset;
   for (int axis = 0; axis < layout.rank; ++axis) {
     const Index stride = strides.value[axis];
     if (layout.extent[axis] > 1) {
       Index reach = 0;
       if (stride < -max_offset ||
-          multiply_overflows(absolute(stride), layout.extent[axis] - 1, reach) ||
-          reach > max_offset - (layout.highest - layout.lowest)) {
-        fail_shape(shape, "overflows with its strides: they span more than 2^54 elements");
+          multiply_overflows(absolute(stride), layout.extent[axis] - 1, reach) || reach > room) {
+        fail_shape(layout, "overflows with its strides: they span more than 2^54 elements");
       }
-      (stride < 0 ? layout.lowest : layout.highest) += stride < 0 ? -reach : reach;
+      room -= reach;
       layout.dense = layout.dense && stride == layout.stride[axis];
     }
     layout.stride[axis] = stride;
