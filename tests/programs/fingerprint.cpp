@@ -14,7 +14,7 @@ namespace nk = normkit;
 namespace {
 
 // It changes with any change to the arithmetic or to its order.
-constexpr std::uint64_t this_release = 0x1fd5ae693aef667e;
+constexpr std::uint64_t this_release = 0xbcfdbf26b3ea0b23;
 
 std::uint64_t hash = 0;
 std::uint64_t state = 0;

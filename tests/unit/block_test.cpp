@@ -170,8 +170,8 @@ template <class Real> void reductions() {
   for (int k = 0; k < reduced_together; ++k) {
     const auto lanes = gaussians<Real>(V::lanes, static_cast<unsigned>(k));
     V vector = V::load(lanes.data());
-    sums.put(k, vector);
-    peaks.put(k, vector.larger_magnitude(vector));
+    sums.vectors[k] = vector;
+    peaks.vectors[k] = vector.larger_magnitude(vector);
     wanted_sums.push_back(test::block::tree_sum(lanes));
     wanted_peaks.push_back(0);
     for (const Real lane : lanes)

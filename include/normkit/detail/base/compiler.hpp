@@ -160,8 +160,8 @@ template <class Real> NORMKIT_INLINE Real pinned(Real value) {
   return value;
 }
 
-// Keeps a loop on one index. g++ would otherwise give every operand a pointer of its own, and set
-// them all up again for every row.
+// Hides an index or pointer from the optimizer. g++ would otherwise derive a pointer for every
+// operand of a rare branch, and keep them all up to date in the hot loop beside it.
 template <class T> NORMKIT_INLINE T opaque(T index) {
 #if NORMKIT_GNU
   __asm__("" : "+r"(index));

@@ -20,22 +20,20 @@ inline constexpr Index strict_centring_width = 64;
 
 // Bits. Two passes centre any group and two more rescale it. The rest is a guard against cycles.
 inline constexpr int most_extra_passes = 6;
-inline constexpr int most_row_passes = 3;
 
 // Bits. Rows added to the parameter gradients in fp32 before they move to double totals: the
 // worst case, 31 roundings, just fits the promise.
 inline constexpr int rows_per_flush = 32;
 
 // A row is written this many rows after it was summed, to hide the way from its sums to its
-// coefficients. A wide one hides that by itself, and must still be in L1.
+// coefficients. A long one hides that by itself, and repays the steps that align its stores.
 inline constexpr Index rows_ahead = 2;
 inline constexpr Index long_row_width = 1024;
 
 // Fewer rows than this do not repay a call of the row kernel, if another loop has more.
 inline constexpr Index enough_rows = 16;
 
-// From this width on, a short first step aligns the stores of a row to cache lines. In narrower
-// rows the extra step costs more than the split stores.
+// From this width on, the lines of a tile and rows that stream are aligned too.
 inline constexpr Index aligned_store_width = 256;
 inline constexpr Index cache_line = 64;
 
@@ -43,14 +41,13 @@ inline constexpr Index cache_line = 64;
 // stay there, for the next operator to find.
 inline constexpr Index streaming_bytes = Index{16} << 20;
 
-// From this size of x on, the next rows are requested while a batch is written. Below it they are
-// mostly in L2, and requests only take load slots.
+// From this size of x on, memory is requested so many elements before it is summed. Below it the
+// rows are mostly in L2, and requests only take load slots.
 inline constexpr Index prefetching_bytes = Index{512} << 10;
 inline constexpr Index prefetch_elements = 512;
 
 // A gated or quantized row up to this width is kept on the stack between its passes.
 inline constexpr Index stash_elements = 8192;
-inline constexpr Index batch_elements = 4096;
 
 // Bits. A strip of neighbouring groups spans eight cache lines. Wider strips stream better, but
 // their statistics take 11 times this much stack.

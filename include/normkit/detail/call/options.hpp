@@ -44,12 +44,14 @@ template <class Real, bool Backward> struct Extras {
     const Index closeness =
         Backward || is_first_half ? geometry.width / tuning::strict_centring_width : 0;
     const Index count = family == Family::scale ? 1 : greater<Index>(geometry.width, 1);
+    const bool is_partial =
+        Backward && is_centred(family) && !(mean.is_present() && rstd.is_present());
     return {is_first_half && !Backward ? 0 : settings.epsilon,
             geometry.width,
             static_cast<Real>(quotient(1, static_cast<double>(count))),
             static_cast<Real>(1 + greater<Index>(closeness, 1)),
-            static_cast<Real*>(mean.data),
-            static_cast<Real*>(rstd.data),
+            is_partial ? nullptr : static_cast<Real*>(mean.data),
+            is_partial ? nullptr : static_cast<Real*>(rstd.data),
             Backward,
             geometry.x->size * Index{sizeof(Real)} >= tuning::prefetching_bytes,
             false};

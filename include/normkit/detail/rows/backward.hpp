@@ -75,7 +75,7 @@ template <class RealType, bool Centred, class Inputs> struct SumGradients {
     using V = Lane<Real>;
     bool is_adopted = false;
     if (Centred) stats.of[coefficient::minus_pivot] = -pinned(Real{0});
-    if (has_saved_stats<Centred>(job)) {
+    if (job.rstd != nullptr) {
       const Real mean = Centred ? job.mean[groups[row]] : 0, rstd = job.rstd[groups[row]];
       V shift;
       is_adopted = adopt_saved<Centred>(job, V::broadcast(mean), V::broadcast(rstd), shift) == 0;
@@ -115,7 +115,7 @@ NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& group, A
 
 template <class Kind, class... Ops, class Real>
 Index run_rows(const Backward<Kind, Ops...>& p, const Job<Real>& job, const GroupRange& groups) {
-  return run_many_rows<SumGradientsOf<Backward<Kind, Ops...>>>(p, job, groups);
+  return sum_and_write<false, SumGradientsOf<Backward<Kind, Ops...>>>(p, job, groups);
 }
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"

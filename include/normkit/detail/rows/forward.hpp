@@ -1,4 +1,4 @@
-// The forward on contiguous rows: measure, estimate, write. A doubt leads to the second attempt.
+// The forward on contiguous rows: measure, estimate, write. run_rows is where a call enters.
 #ifndef NORMKIT_ROWS_FORWARD
 #define NORMKIT_ROWS_FORWARD
 #include "normkit/detail/ops/affine.hpp"
@@ -87,35 +87,33 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
     if constexpr (Centred) values = values + d;
   }
 
-  static NORMKIT_INLINE bool begin(const Input&, const Job<Real>&, const GroupRange&, Index,
-                                   RowStats<Real>&) {
-    return true;
-  }
+  template <class... Any> static NORMKIT_INLINE bool begin(const Any&...) { return true; }
   // From a row's first sums to its coefficients. Returns false where it needs the second attempt.
   static NORMKIT_INLINE bool end(const Input& source, const Job<Real>& job,
                                  const GroupRange& groups, Index row, const Sums<Real>& sums,
                                  RowStats<Real>& stats) {
     Estimate<Lane<Real>> e = estimate<Centred>(job, sums.products, sums.values);
     if (NORMKIT_UNLIKELY(e.out_of_range != 0)) return false;
-    if (Centred) stats.of[coefficient::minus_pivot] = -pinned(Real{0});
     if constexpr (Centred) {
+      stats.of[coefficient::minus_pivot] = -pinned(Real{0});
       if (NORMKIT_UNLIKELY(e.off_centre != 0)) {
-        RowStats<Real> moved{{0, 0, -e.offset.first_lane()}};
-        return around_pivot(source, job, groups, row, moved) && (stats = moved, true);
+        RowStats<Real> moved{{0, 0, -e.offset.first_lane()}};  // so that `stats` needs no address
+        const bool is_centred = around_pivot(source, job, groups, row, moved);
+        stats = moved;
+        return is_centred;
       }
     }
-    accept(job, groups, row, e, stats, true);
-    return true;
+    return accept(job, groups, row, e, stats, true);
   }
-  static NORMKIT_INLINE void accept(const Job<Real>& job, const GroupRange& groups, Index row,
+  static NORMKIT_INLINE bool accept(const Job<Real>& job, const GroupRange& groups, Index row,
                                     const Estimate<Lane<Real>>& e, RowStats<Real>& stats,
                                     bool saves) {
-    stats.of[coefficient::slope] = e.slope.first_lane();
+    const Real rstd = stats.of[coefficient::slope] = e.slope.first_lane();
     if (Centred) stats.of[coefficient::shift] = e.shift.first_lane();
-    if (saves && NORMKIT_UNLIKELY(job.rstd != nullptr))
-      job.rstd[groups[row]] = e.slope.first_lane();
+    if (saves && NORMKIT_UNLIKELY(job.rstd != nullptr)) job.rstd[groups[row]] = rstd;
     if (saves && Centred && NORMKIT_UNLIKELY(job.mean != nullptr))
       job.mean[groups[row]] = pinned(e.offset.first_lane() - stats.of[coefficient::minus_pivot]);
+    return true;
   }
   // Measures a row from the pivot in `stats`, and moves that while it helps.
   NORMKIT_NOINLINE static bool around_pivot(const Input& source, const Job<Real>& job,
@@ -123,14 +121,12 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
                                             RowStats<Real>& stats) {
     Input line = source;
     move_on(line, row);
-    for (int pass = 0; pass < tuning::most_row_passes; ++pass) {
+    for (int pass = 0; pass < tuning::most_extra_passes; ++pass) {
       LineSums<Real> sums{};
-      OneGroup<Real> group(stats.of);
-      sum_line<Measure, Mode::rows>(line, group, job.width, sums);
+      sum_line<Measure, Mode::rows>(line, OneGroup<Real>(stats.of), job.width, sums);
       Estimate<Lane<Real>> e = estimate<Centred>(job, sums.total.products, sums.total.values);
       if (e.out_of_range != 0) break;
-      if (NORMKIT_LIKELY(e.off_centre == 0))
-        return accept(job, groups, row, e, stats, !job.backward), true;
+      if (e.off_centre == 0) return accept(job, groups, row, e, stats, !job.backward);
       if (!move_pivot(stats.of[coefficient::minus_pivot], e.offset.first_lane())) break;
     }
     return false;
@@ -147,18 +143,46 @@ NORMKIT_INLINE void write(const Forward<Kind, Ops...>& p, const Group& group, A 
   at.store(p.sink.y, y);
 }
 
-template <bool Fits = false, class Kind, class... Ops, class Real>
-Index run_rows(const Forward<Kind, Ops...>&, const Job<Real>&, const GroupRange&);
+// The kernel of a dense call. Returns the number of rows before the first that needs the second
+// attempt, whose source has by then been kept.
+template <bool IsBatch = false, class P, class Real>
+auto run_rows(const P& given, const Job<Real>& job, const GroupRange& groups)
+    -> std::enable_if_t<!P::backward && (IsBatch || !P::uses_stash), Index> {
+  using Terms = MeasureOf<P>;
+  constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
+  const Index width = job.width;
+  if (NORMKIT_UNLIKELY(
+          groups.count > 1 || width % step != 0 ||
+          (width > tuning::long_row_width && (job.beyond_cache || head_of(given) != 0))))
+    return run_many_rows<Terms>(given, job, groups);
 
-// Rows whose source has a stash, or whose sink a buffer, go in batches that fit them.
+  // One token goes straight down, as its code is as cold as its data.
+  P p = given;
+  LineSums<Real> sums{};
+  RowStats<Real> stats{};
+  sum_line<Terms, Mode::plain, true>(p.source, none, width, sums);
+  if (!Terms::end(given.source, job, groups, 0, sums.total, stats)) return 0;
+  OneGroup<Real> group(stats.of);
+  constexpr Index turn = lesser(step, 2 * lanes);
+  Index i = 0;
+  do {
+    NORMKIT_UNROLL
+    for (Index k = 0; k < turn; k += lanes)
+      write(p, group, At<Real, Mode::rows, may_split<P>, Whole>{i + k, {}});
+  } while ((i += turn) < width);
+  return 1;
+}
+
+// Rows whose source has a stash, or whose sink a buffer, go in batches that fill half of them.
 template <class P, class Real>
-NORMKIT_NOINLINE Index run_in_batches(P p, const Job<Real>& job, const GroupRange& groups) {
+std::enable_if_t<P::uses_stash, Index> run_rows(P p, const Job<Real>& job,
+                                                const GroupRange& groups) {
   using Stash = std::conditional_t<decltype(p.source)::stashes, Real[tuning::stash_elements], None>;
   using Buffer = std::conditional_t<P::buffered, float[tuning::stash_elements], None>;
   [[maybe_unused]] alignas(tuning::cache_line) Stash stash;
   [[maybe_unused]] alignas(tuning::cache_line) Buffer buffer;
   const Index pitch = round_up(job.width, most_lanes);
-  const Index most = greater<Index>(tuning::batch_elements / pitch, 1);
+  const Index most = greater<Index>(tuning::stash_elements / 2 / pitch, 1);
   for (Index row = 0; row < groups.count; row += most, move_on(p, most)) {
     GroupRange batch{groups[row], groups.stride, lesser(most, groups.count - row)};
     const Index wanted = batch.count;
@@ -172,40 +196,6 @@ NORMKIT_NOINLINE Index run_in_batches(P p, const Job<Real>& job, const GroupRang
     if (batch.count < wanted) return row + batch.count;
   }
   return groups.count;
-}
-
-// The kernel of a dense call. Returns the number of rows before the first that needs the second
-// attempt, whose source has by then been kept.
-template <bool Fits, class Kind, class... Ops, class Real>
-Index run_rows(const Forward<Kind, Ops...>& given, const Job<Real>& job, const GroupRange& groups) {
-  using P = Forward<Kind, Ops...>;
-  if constexpr (P::uses_stash && !Fits) {
-    return run_in_batches(given, job, groups);
-  } else {
-    using Terms = MeasureOf<P>;
-    constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes,
-                    turn = lesser(step, 2 * lanes);
-    const Index width = job.width;
-    if (NORMKIT_UNLIKELY(
-            groups.count > 1 || width % step != 0 ||
-            (width > tuning::long_row_width && (job.beyond_cache || head_of(given, width) != 0)))) {
-      return run_many_rows<Terms>(given, job, groups);
-    }
-    // One token goes straight down, as its code is as cold as its data.
-    P p = given;
-    LineSums<Real> sums{};
-    RowStats<Real> stats{};
-    sum_line<Terms, Mode::plain, true>(p.source, none, width, sums);
-    if (!Terms::end(given.source, job, groups, 0, sums.total, stats)) return 0;
-    OneGroup<Real> group(stats.of);
-    Index i = 0;
-    do {
-      NORMKIT_UNROLL
-      for (Index k = 0; k < turn; k += lanes)
-        write(p, group, At<Real, Mode::rows, may_split<P>, Whole>{i + k, {}});
-    } while ((i += turn) < width);
-    return 1;
-  }
 }
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"

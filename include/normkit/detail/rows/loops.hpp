@@ -138,12 +138,12 @@ NORMKIT_INLINE void sum_line(const typename Terms::Input& input, const Group& gr
   } while (i < width);
 }
 
-// In a long line, a short first block brings the stores to the start of a register.
-template <class P> NORMKIT_INLINE Index head_of(const P& p, Index width) {
+// The elements before the main output reaches the start of a register.
+template <class P> NORMKIT_INLINE Index head_of(const P& p) {
   if constexpr (!is_none<Bare<decltype(p.main_output())>>) {
     const auto* const start = p.main_output().line();
-    const auto bytes = (0 - address_of(start)) % sizeof(Vector<typename P::Real>);
-    if (width >= tuning::aligned_store_width) return static_cast<Index>(bytes / sizeof *start);
+    return static_cast<Index>((0 - address_of(start)) % sizeof(Vector<typename P::Real>) /
+                              sizeof *start);
   }
   return 0;
 }
@@ -153,21 +153,20 @@ template <bool MaySplit, class P, class Group>
 NORMKIT_INLINE void write_line(P p, const Group& group, Index width, Index ahead) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
-  constexpr Mode any = Mode::any;
   constexpr bool split = MaySplit && may_split<P> && !P::backward;
   if constexpr (!is_tuned) {
     for (Index i = 0; i < width; i += lanes)
-      write(p, group, At<Real, any, split, int>{i, lanes_in<Real>(width - i)});
+      write(p, group, At<Real, Mode::any, split, int>{i, lanes_in<Real>(width - i)});
   } else {
-    Index part = head_of(p, width);
+    Index part = width >= tuning::aligned_store_width ? head_of(p) : 0;
     require_alignment(p, part, sizeof(Vector<Real>));
     for (Index i = 0;;) {
       if (NORMKIT_UNLIKELY(part > 0))
-        write(p, group, At<Real, any, split, int>{i, static_cast<int>(part)});
+        write(p, group, At<Real, Mode::any, split, int>{i, static_cast<int>(part)});
       i += part;
       for (const Index last = width - lanes; i <= last; i += lanes) {
         if (ahead != 0) request(p, opaque(i) + ahead, lanes);
-        write(p, group, At<Real, any, split, Whole>{i, {}, true});
+        write(p, group, At<Real, Mode::any, split, Whole>{i, {}, true});
       }
       part = width - i;
       if (NORMKIT_LIKELY(part == 0)) return;

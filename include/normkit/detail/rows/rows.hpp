@@ -12,36 +12,36 @@
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // One loop sums a row and writes an earlier one, so that loads overlap stores. The sums run from a
-// row's first element, so that its address cannot change them; only the writing is aligned.
-// Short rows are whole steps of one chunk, aligned and in cache.
+// row's first element, so that its address cannot change them; only the writing skips a head, to be
+// aligned. Short rows need none of that: they are whole steps of one chunk, in cache.
 template <bool Short, class Terms, class P, class Real>
 NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
                                      const GroupRange& groups) {
   using Sum = ChunkSum<Terms, Terms::row_mode>;
   constexpr bool split = may_split<P> && !P::backward;
   constexpr Index lanes = Block<Real>::lanes, slots = 2 * tuning::rows_ahead;
-  auto ahead = Terms::input_of(given);
+  const auto& input = Terms::input_of(given);
+  auto ahead = input;
   P behind = given;
-  Index count = groups.count;
   const Index width = job.width;
-  const Index lag =
-      !Short && (width > tuning::long_row_width || count == 1) ? 1 : tuning::rows_ahead;
-  const Index requested =
-      job.beyond_cache ? lag * given.source.x.pitch + tuning::prefetch_elements : 0;
+  const bool is_long = !Short && width > tuning::long_row_width;
+  const bool aligns = is_long || (!Short && job.streams && width >= tuning::aligned_store_width);
+  const bool prefetches = job.beyond_cache;
+  const Index lag = is_long || (!Short && groups.count == 1) ? 1 : tuning::rows_ahead;
+  const Index requested = lag * given.source.x.pitch + tuning::prefetch_elements;
   RowStats<Real> waiting[std::size_t{slots}] = {};
+  Index count = groups.count;
   for (Index row = 0; row - lag < count; ++row) {
     RowStats<Real>& stats = waiting[row & (slots - 1)];
-    if (row < count &&
-        NORMKIT_UNLIKELY(!Terms::begin(Terms::input_of(given), job, groups, row, stats)))
+    if (row < count && NORMKIT_UNLIKELY(!Terms::begin(input, job, groups, row, stats)))
       count = opaque(row);
     OneGroup<Real> summed(stats.of), written(waiting[(row - lag) & (slots - 1)].of);
-    Index head = 0, steps_end = width;
+    const Index head = aligns ? head_of(behind) : 0;
+    const Index steps_end = Short ? width : (width - head) & -Sum::step;
     if constexpr (!Short) {
-      head = head_of(behind, width);
-      steps_end = (width - head) & -Sum::step;
       for (Index i = head > 0 ? 0 : steps_end; NORMKIT_UNLIKELY(i < width) && row >= lag;) {
-        write(behind, written,
-              At<Real, Mode::rows, split, int>{i, lanes_in<Real>((i < head ? head : width) - i)});
+        const int part = lanes_in<Real>((i < head ? head : width) - i);
+        write(behind, written, At<Real, Mode::rows, split, int>{i, part});
         i = opaque(i < head ? head + steps_end : i + lanes);
       }
       move_on(behind, 0, head);
@@ -50,15 +50,14 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
     LineSums<Real> line{};
     Index start = 0;
     do {
+      const Index end = Short ? width : lesser(start + Sum::chunk, steps_end);
       Sum sum;
       Index i = start;
-      for (const Index end = Short ? width : lesser(start + Sum::chunk, steps_end);
-           (Short && i == 0) || i < end; i += Sum::step) {
+      for (; (Short && i == 0) || i < end; i += Sum::step) {
         if (NORMKIT_LIKELY(row < count)) sum.add_step(ahead, summed, i);
         if (NORMKIT_UNLIKELY(row < lag)) continue;
-        if constexpr (!Short) {
-          if (NORMKIT_UNLIKELY(requested != 0)) request(behind, opaque(i) + requested, Sum::step);
-        }
+        if (!Short && NORMKIT_UNLIKELY(prefetches))
+          request(behind, opaque(i) + requested, Sum::step);
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += lanes)
           write(behind, written, At<Real, Mode::rows, split, Whole>{i + k, {}, !Short});
@@ -70,7 +69,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
     if (!Short || NORMKIT_LIKELY(row >= lag)) move_on(behind, row >= lag ? 1 : 0, -head);
     if (NORMKIT_UNLIKELY(row >= count)) continue;
     move_on(ahead, 1);
-    if (NORMKIT_UNLIKELY(!Terms::end(Terms::input_of(given), job, groups, row, line.total, stats)))
+    if (NORMKIT_UNLIKELY(!Terms::end(input, job, groups, row, line.total, stats)))
       count = opaque(row);
   }
   if (!Short && job.streams) end_streaming();
@@ -82,12 +81,9 @@ template <class Terms, class P, class Real>
 NORMKIT_INLINE Index run_many_rows(const P& p, const Job<Real>& job, const GroupRange& groups) {
   using Sum = ChunkSum<Terms, Terms::row_mode>;
   const bool is_short = job.width % Sum::step == 0 && job.width <= Sum::chunk && !job.streams &&
-                        (job.width < tuning::aligned_store_width ||
-                         (!job.beyond_cache && head_of(p, job.width) == 0));
-  if constexpr (!P::backward) {
-    if (is_short) return sum_and_write<true, Terms>(p, job, groups);
-  }
-  return sum_and_write<false, Terms>(p, job, groups);
+                        (job.width < tuning::aligned_store_width || !job.beyond_cache);
+  return is_short ? sum_and_write<true, Terms>(p, job, groups)
+                  : sum_and_write<false, Terms>(p, job, groups);
 }
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"

@@ -37,7 +37,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   kernels.surveys = P::surveys;
   kernels.uses_stash = P::uses_stash;
   kernels.reset = &reset<Real>;
-  kernels.find_stats = &find_stats<P::centred, Real>;
+  kernels.find_stats = &find_stats<Real>;
   kernels.widened = !std::is_same_v<Tiled, P>;
   if constexpr (!std::is_same_v<Retyped<P, float>, P>) {
     add_conversions<float16>(kernels);
@@ -49,7 +49,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     if constexpr (is_tuned && !P::buffered) kernels.write_across = &write_across<Tiled, Real>;
   }
   if constexpr (P::backward) {
-    kernels.find_gradient_means = &find_gradient_means<P::centred, Real>;
+    kernels.find_gradient_means = &find_gradient_means<Real>;
     add_sums<SumGradientsOf<Tiled>>(kernels);
     kernels.move_partial = &move_partial<Real>;
     kernels.move_totals = &move_partial<double>;

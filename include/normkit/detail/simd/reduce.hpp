@@ -80,24 +80,14 @@ NORMKIT_INLINE Sums<Real> sum_lanes_of(Vector<Real> products, Vector<Real> value
           Lane<Real>::broadcast(Both ? values.first_lane() : 0)};
 }
 
-// Reduces each of 16 vectors to one result, in a third of the operations. With 16 lanes, the first
-// level is done as they come, which halves the stack.
+// Reduces each of 16 vectors to one result, in a third of the operations.
 template <Reduction Kind, class Real> struct Reducer {
   using V = Vector<Real>;
-  static constexpr int kept =
-      V::lanes == reduced_together ? reduced_together / 2 : reduced_together;
 
-  V vectors[std::size_t{kept}];
+  V vectors[reduced_together];
 
-  // Vector k comes before vector k + 8.
-  NORMKIT_INLINE void put(Index k, V vector) {
-    if constexpr (kept < reduced_together) {
-      if (k >= kept) vector = fold<Kind, kept>(vectors[k -= kept], vector);
-    }
-    vectors[k] = vector;
-  }
   template <int Distance> NORMKIT_INLINE V tree(int first) const {
-    if constexpr (Distance == lesser(V::lanes, kept)) {
+    if constexpr (Distance == V::lanes) {
       return vectors[first];
     } else {
       return fold<Kind, Distance>(tree<2 * Distance>(first), tree<2 * Distance>(first + Distance));

@@ -45,10 +45,6 @@ NORMKIT_INLINE unsigned adopt_saved(const Job<Real>& job, V mean, V rstd, V& shi
          (Centred ? (shift * shift * V::broadcast(job.centring - 1)).beyond(V::broadcast(1)) : 0);
 }
 
-template <bool Centred, class Real> NORMKIT_INLINE bool has_saved_stats(const Job<Real>& job) {
-  return job.rstd != nullptr && (!Centred || job.mean != nullptr);
-}
-
 // Turns the sums of g * n and g into minus_projection and gradient_mean. Returns the groups whose
 // sums are too large.
 template <bool Centred, class Real, class V>

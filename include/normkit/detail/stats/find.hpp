@@ -24,7 +24,7 @@ template <class Real> void save(const Real* lanes, Real* to, const GroupRange& g
   for (Index k = 0; to != nullptr && k < groups.count; ++k) to[groups[k]] = lanes[k];
 }
 template <class Real> void restore(const Real* from, Real* lanes, const GroupRange& groups) {
-  for (Index k = 0; k < groups.count; ++k) lanes[k] = from[groups[k]];
+  for (Index k = 0; from != nullptr && k < groups.count; ++k) lanes[k] = from[groups[k]];
 }
 
 // One half of a norm whose groups span shards. `exchange` is null in any other call.
@@ -55,39 +55,39 @@ template <class Real> NORMKIT_INLINE unsigned lanes_in_use(Index k, Index count)
   return (1U << lesser<Index>(count - k, Vector<Real>::lanes)) - 1;
 }
 
-// From the sums of d. A forward also saves the statistics.
-template <bool Centred, class Real> NORMKIT_INLINE Doubts estimate_stats(const Job<Real>& job,
-                                                                         Stats<Real>& stats,
-                                                                         const GroupRange& groups) {
+// From the sums of d. A forward also saves the statistics. Groups that are not centred have left
+// their sums of d at 0, so all norms share this and what follows.
+template <class Real> NORMKIT_INLINE Doubts estimate_stats(const Job<Real>& job, Stats<Real>& stats,
+                                                           const GroupRange& groups) {
   using V = Vector<Real>;
   Doubts doubts{};
   Real means[std::size_t{Stats<Real>::capacity}];
   for (Index k = 0; k < groups.count; k += V::lanes) {
-    Estimate<V> e = estimate<Centred>(job, V::load(stats.sum(term::products) + k),
-                                      V::load(stats.sum(term::values) + k));
+    Estimate<V> e = estimate<true>(job, V::load(stats.sum(term::products) + k),
+                                   V::load(stats.sum(term::values) + k));
     e.slope.store(stats.of[coefficient::slope] + k);
     e.slope.store(stats.of[coefficient::factor] + k);
     e.shift.store(stats.of[coefficient::shift] + k);
     (e.offset - V::load(stats.of[coefficient::minus_pivot] + k)).store(means + k);
-    e.out_of_range |=
-        (V::load(stats.of[coefficient::scale] + k) - V::broadcast(1)).beyond(V::broadcast(0));
+    V scale = V::load(stats.of[coefficient::scale] + k);
+    e.out_of_range |= (scale - V::broadcast(1)).beyond(V::broadcast(0));
     doubts.off_centre.add(k, e.off_centre & lanes_in_use<Real>(k, groups.count));
     doubts.out_of_range.add(k, e.out_of_range & lanes_in_use<Real>(k, groups.count));
   }
-  if (!job.backward)
-    save(stats.of[coefficient::slope], job.rstd, groups), save(means, job.mean, groups);
+  if (!job.backward) save(stats.of[coefficient::slope], job.rstd, groups);
+  if (!job.backward) save(means, job.mean, groups);
   return doubts;
 }
 
 // Measures again while that helps.
-template <bool Centred, class Real>
-NORMKIT_NOINLINE void measure_stats(const Job<Real>& job, Stats<Real>& stats,
-                                    const GroupRange& groups, Summation measure) {
+template <class Real> NORMKIT_NOINLINE void measure_stats(const Job<Real>& job, Stats<Real>& stats,
+                                                          const GroupRange& groups,
+                                                          Summation measure) {
   Doubts doubts;
   bool changed = true;
   for (int pass = 0; changed; ++pass) {
     measure.run(measure.context);
-    doubts = estimate_stats<Centred>(job, stats, groups);
+    doubts = estimate_stats(job, stats, groups);
     if (NORMKIT_LIKELY(!doubts.off_centre.any() && !doubts.out_of_range.any())) return;
     changed = pass < tuning::most_extra_passes && mend(job, stats, groups.count, doubts);
   }
@@ -98,47 +98,38 @@ NORMKIT_NOINLINE void measure_stats(const Job<Real>& job, Stats<Real>& stats,
   }
 }
 
-// Returns the groups that must be measured after all.
-template <bool Centred, class Real>
-Marks adopt_saved_stats(const Job<Real>& job, Stats<Real>& stats, const GroupRange& groups) {
+// The groups start with scale 1 and pivot 0. A saved mean that is refused is still the best pivot.
+template <class Real> void find_stats(const Job<Real>& job, Stats<Real>& stats,
+                                      const GroupRange& groups, Summation measure) {
   using V = Vector<Real>;
+  if (!job.backward || job.rstd == nullptr) return measure_stats(job, stats, groups, measure);
+  Real means[std::size_t{Stats<Real>::capacity}] = {},
+       rstds[std::size_t{Stats<Real>::capacity}] = {};
+  restore(job.mean, means, groups);
+  restore(job.rstd, rstds, groups);
   Marks refused{};
-  restore(job.rstd, stats.of[coefficient::slope], groups);
-  if (Centred) restore(job.mean, stats.of[coefficient::shift], groups);
   for (Index k = 0; k < groups.count; k += V::lanes) {
-    V rstd = V::load(stats.of[coefficient::slope] + k),
-      shift = V::load(stats.of[coefficient::shift] + k);
-    refused.add(
-        k, adopt_saved<Centred>(job, shift, rstd, shift) & lanes_in_use<Real>(k, groups.count));
+    V rstd = V::load(rstds + k), shift;
+    refused.add(k, adopt_saved<true>(job, V::load(means + k), rstd, shift) &
+                       lanes_in_use<Real>(k, groups.count));
+    rstd.store(stats.of[coefficient::slope] + k);
     rstd.store(stats.of[coefficient::factor] + k);
     shift.store(stats.of[coefficient::shift] + k);
   }
-  return refused;
-}
-
-// The groups start with scale 1 and pivot 0. A saved mean that was refused is still the best pivot.
-template <bool Centred, class Real> void find_stats(const Job<Real>& job, Stats<Real>& stats,
-                                                    const GroupRange& groups, Summation measure) {
-  if (!job.backward || !has_saved_stats<Centred>(job))
-    return measure_stats<Centred>(job, stats, groups, measure);
-  const Marks refused = adopt_saved_stats<Centred>(job, stats, groups);
   if (NORMKIT_LIKELY(!refused.any())) return;
-  for (Index k = 0; Centred && k < groups.count; ++k) {
-    stats.of[coefficient::minus_pivot][k] = -job.mean[groups[k]];
-  }
-  measure_stats<Centred>(job, stats, groups, measure);
+  for (Index k = 0; k < groups.count; ++k) stats.of[coefficient::minus_pivot][k] = -means[k];
+  measure_stats(job, stats, groups, measure);
   for (Index k = 0; k < groups.count; ++k) {
     if (refused[k]) continue;
-    stats.of[coefficient::slope][k] = stats.of[coefficient::factor][k] = job.rstd[groups[k]];
-    stats.of[coefficient::shift][k] =
-        Centred ? pinned(-job.mean[groups[k]] * job.rstd[groups[k]]) : 0;
+    stats.of[coefficient::slope][k] = stats.of[coefficient::factor][k] = rstds[k];
+    stats.of[coefficient::shift][k] = pinned(-means[k] * rstds[k]);
     stats.of[coefficient::minus_pivot][k] = -pinned(Real{0});
     stats.of[coefficient::scale][k] = 1;
   }
 }
 
 // Sums g with a gain that keeps it in range. The means stay multiplied by that gain.
-template <bool Centred, class Real>
+template <class Real>
 void find_gradient_means(const Job<Real>& job, Stats<Real>& stats, Index count, Summation sum) {
   using V = Vector<Real>;
   Marks marks{};
@@ -158,8 +149,8 @@ void find_gradient_means(const Job<Real>& job, Stats<Real>& stats, Index count, 
     for (Index k = 0; k < count; k += V::lanes) {
       V products = V::load(stats.sum(term::products) + k),
         values = V::load(stats.sum(term::values) + k);
-      marks.add(k, estimate_gradient_means<Centred>(job, products, values) &
-                       lanes_in_use<Real>(k, count));
+      marks.add(
+          k, estimate_gradient_means<true>(job, products, values) & lanes_in_use<Real>(k, count));
       products.store(stats.of[coefficient::minus_projection] + k);
       values.store(stats.of[coefficient::gradient_mean] + k);
     }

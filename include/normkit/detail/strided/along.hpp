@@ -121,10 +121,10 @@ template <class From, class To> void convert_line(const void* from, Index count,
   using B = Block<float>;
   const auto* source = static_cast<const From*>(from);
   auto* target = static_cast<To*>(to);
-  for (; count >= B::lanes; count -= B::lanes, source += B::lanes, target += B::lanes) {
-    B::load(source).store(target);
-  }
-  if (count > 0) B::load(source, static_cast<int>(count)).store(target, static_cast<int>(count));
+  Index i = 0;
+  for (; is_tuned && i + B::lanes <= count; i += B::lanes) B::load(source + i).store(target + i);
+  for (; i < count; i = opaque(i + B::lanes))
+    B::load(source + i, lanes_in<float>(count - i)).store(target + i, lanes_in<float>(count - i));
 }
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"
