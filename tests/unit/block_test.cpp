@@ -15,7 +15,6 @@ namespace test::block {
 namespace {
 
 namespace nk = normkit;
-using nk::detail::with_bits;
 
 template <class T> std::vector<T> gaussians(int count, unsigned seed) {
   std::mt19937 engine(seed);

@@ -37,7 +37,7 @@ template <class Real, class Float> void drain(const QuantizeInt8<Real>& sink, Ba
                                               const Float* y, Index pitch, const Tile& tile) {
   const bool whole = tile.lanes == tile.width;
   for (Index line = 0; line < tile.lines; line += reduced_together) {
-    const Index rows = lesser<Index>(tile.lines - line, reduced_together);
+    const auto rows = lesser<Index>(tile.lines - line, reduced_together);
     const Float* const values = y + line * pitch;
     Real* const stored = sink.scales.line() + tile.groups[line];
     Scales<Float> scales;

@@ -46,7 +46,7 @@ template <class Float> void drain(const QuantizeQ8_0& sink, Backend<Float>, cons
     BlockQ8_0* block =
         sink.blocks.line() + (tile.groups[line] * tile.width + tile.first_element) / run;
     for (Index left = together * tile.lanes / run; left > 0; left -= reduced_together) {
-      const Index runs = lesser<Index>(left, reduced_together);
+      const auto runs = lesser<Index>(left, reduced_together);
       Scales<Float> scales;
       for (Index k = 0; k < runs; ++k) scales.lanes.vectors[k] = lane_peaks(values + k * run, run);
       scales.find_peaks(runs);

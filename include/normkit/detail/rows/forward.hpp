@@ -121,7 +121,7 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
                                             RowStats<Real>& stats) {
     Input line = source;
     move_on(line, row);
-    for (int pass = 0; pass < tuning::most_extra_passes; ++pass) {
+    for (int turn = 0; turn < tuning::most_extra_passes; ++turn) {
       LineSums<Real> sums{};
       sum_line<Measure, Mode::rows>(line, OneGroup<Real>(stats.of), job.width, sums);
       Estimate<Lane<Real>> e = estimate<Centred>(job, sums.total.products, sums.total.values);
@@ -182,7 +182,7 @@ std::enable_if_t<P::uses_stash, Index> run_rows(P p, const Job<Real>& job,
   [[maybe_unused]] alignas(tuning::cache_line) Stash stash;
   [[maybe_unused]] alignas(tuning::cache_line) Buffer buffer;
   const Index pitch = round_up(job.width, most_lanes);
-  const Index most = greater<Index>(tuning::stash_elements / 2 / pitch, 1);
+  const auto most = greater<Index>(tuning::stash_elements / 2 / pitch, 1);
   for (Index row = 0; row < groups.count; row += most, move_on(p, most)) {
     GroupRange batch{groups[row], groups.stride, lesser(most, groups.count - row)};
     const Index wanted = batch.count;

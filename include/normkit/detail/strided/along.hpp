@@ -14,7 +14,7 @@ template <class Real> struct Along : OnTiles<Along<Real>, Real> {
 
   void run(const Offsets& first, Index count) {
     const Index room = call.kernels.buffered ? tuning::stash_elements : tuning::along_elements;
-    const Index fitting = greater<Index>(room / round_up(call.job.width, most_lanes), 1);
+    const auto fitting = greater<Index>(room / round_up(call.job.width, most_lanes), 1);
     this->in_batches(first, count, lesser<Index>(fitting, tuning::rows_per_flush));
   }
 
