@@ -27,6 +27,9 @@ file(GLOB harness_files CONFIGURE_DEPENDS harness/*.cpp)
 add_executable(normkit_bench main.cpp ${harness_files} ${plain_files} ${tuned_files})
 target_link_libraries(normkit_bench PRIVATE normkit_bench_settings)
 
+add_executable(normkit_cliffs cliffs.cpp)
+target_link_libraries(normkit_cliffs PRIVATE normkit::normkit benchmark::benchmark)
+
 include(CheckCXXSourceRuns)
 check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\"); }" NORMKIT_HOST_HAS_AVX2)
 set(architectures native)

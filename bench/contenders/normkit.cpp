@@ -87,7 +87,7 @@ Run on_eigen_pool(const Job& job) {
 Run without_streaming(const Job& job) {
   if (job.op != Op::rms_read || job.dtype != Dtype::f32) return {};
   return {[&job] {
-    const Index rows = std::max<Index>(1, (Index{1} << 20) / job.width);
+    const Index rows = std::max<Index>(1, (nk::detail::tuning::cached_elements - 1) / job.width);
     for (Index first = 0; first < job.rows; first += rows) {
       Job part = job;
       part.rows = std::min(rows, job.rows - first);

@@ -103,6 +103,21 @@ TEST(NoSurprises, BackwardScratchFollowsTheWidthAlone) {
   EXPECT_EQ(bytes_for(20000), bytes_for(1000));
 }
 
+TEST(NoSurprises, BackwardScratchFollowsTheParametersNotTheGroup) {
+  Random random(6);
+  Problem image;
+  image.norm = Norm::group;
+  image.first = image.last = 1;
+  image.channel_groups = 32;
+  for (const Problem& p :
+       {with_tensors(image, random.tensor(Dtype::f32, {2, 32, 128, 128}), random),
+        rows(Norm::scale, Dtype::f32, {1, 1 << 20}, random)}) {
+    const AllocationCount allocated;
+    backward(p);
+    EXPECT_LT(allocated.bytes(), 4096) << p.describe();
+  }
+}
+
 TEST(NoSurprises, FailedAllocationLeavesTheOutputsUntouched) {
   Random random(4);
   const Problem p = rows(Norm::layer, Dtype::f32, {50, 100}, random);

@@ -18,6 +18,14 @@ std::vector<Problem> large_problems() {
     p.channel_groups = 6;
     all.push_back(with_tensors(p, random.tensor(Dtype::f32, {5, 48, 25, 48}, 3), random));
   }
+  for (const int axis : {1, -1}) {
+    Problem p;
+    p.norm = Norm::group;
+    p.first = p.last = axis;
+    p.channel_groups = 32;
+    all.push_back(with_tensors(p, random.tensor(Dtype::f32, {1, 96, 20, 96}, 3), random));
+  }
+  all.push_back(rows(Norm::layer, Dtype::f32, {33, 16384}, random));
   Problem per_sample = rows(Norm::layer, Dtype::f32, {4, 700, 100}, random);
   per_sample.weight = random.tensor(Dtype::f32, {4, 1, 100});
   per_sample.dweight = per_sample.weight.like(Dtype::f32);

@@ -23,6 +23,7 @@ template <class Real> using BitsOf =
 template <class Real>
 inline constexpr BitsOf<Real> magnitude_mask = std::numeric_limits<BitsOf<Real>>::max();
 template <class Real> inline constexpr int mantissa_bits = std::numeric_limits<Real>::digits - 1;
+template <class Real> inline constexpr Real smallest_normal = std::numeric_limits<Real>::min();
 template <class Real> inline constexpr Real largest = std::numeric_limits<Real>::max();
 
 inline namespace NORMKIT_BUILD {

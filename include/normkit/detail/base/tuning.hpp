@@ -30,6 +30,11 @@ inline constexpr int rows_per_flush = 32;
 inline constexpr Index rows_ahead = 2;
 inline constexpr Index long_row_width = 1024;
 
+// In a backward, rows of this many elements together share each load and store of the parameters.
+// More would leave L1 between their two passes.
+inline constexpr Index sharing_elements = 1024;
+inline constexpr Index most_sharing_rows = 16;
+
 // Fewer rows than this do not repay a call of the row kernel, if another loop has more.
 inline constexpr Index enough_rows = 16;
 
@@ -37,13 +42,12 @@ inline constexpr Index enough_rows = 16;
 inline constexpr Index aligned_store_width = 256;
 inline constexpr Index cache_line = 64;
 
-// Outputs bypass the cache once they and the inputs exceed half of a 32 MiB L3. Until then they can
-// stay there, for the next operator to find.
-inline constexpr Index streaming_bytes = Index{16} << 20;
-
-// From this size of x on, memory is requested so many elements before it is summed. Below it the
-// rows are mostly in L2, and requests only take load slots.
-inline constexpr Index prefetching_bytes = Index{512} << 10;
+// A call can count on this share of the L3, and on no more than so many L2s of it. Beyond that its
+// outputs bypass the cache, and its inputs are requested some elements ahead. A call with fewer
+// elements than the last constant fits any CPU, and does not ask.
+inline constexpr Index sharers_of_third_level = 4;
+inline constexpr Index most_second_levels = 16;
+inline constexpr Index cached_elements = Index{1} << 17;
 inline constexpr Index prefetch_elements = 512;
 
 // A gated or quantized row up to this width is kept on the stack between its passes.
@@ -79,11 +83,18 @@ inline constexpr Index most_small_tasks = 16;
 inline constexpr Index large_task_elements = Index{1} << 17;
 inline constexpr Index most_tasks = 256;
 
+// Narrow strips read memory in short pieces, so they are cut only to make this many tasks.
+inline constexpr Index most_narrow_strips = 4;
+
 // Bits. The backward sums parameter gradients in slabs that depend on the shape alone. Each slab
 // has totals to clear and merge, which this many rows make negligible; the most slabs bound the
 // scratch memory, and with it the threads that a backward can use.
 inline constexpr Index slab_rows = 64;
 inline constexpr Index most_slabs = 32;
+
+// Bits. A large job of few rows still gets some slabs, at a cost of four rows each.
+inline constexpr Index fewest_slab_rows = 16;
+inline constexpr Index most_thin_slabs = 4;
 
 // Steps after which the search for an overlap gives up, and the call is allowed.
 inline constexpr int overlap_search_steps = 1 << 16;

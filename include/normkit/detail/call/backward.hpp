@@ -10,7 +10,7 @@ NORMKIT_INLINE auto parameter_gradient(const Held& held) {
       !Accumulates || !is_half<ElementOf<Held>>,
       "normkit: accumulate_parameters needs float gradients, as 16-bit sums would stall.");
   auto gradient = detail::output<Real, Kind>(held);
-  if constexpr (!is_none<Held>) gradient.adds = Accumulates;
+  if constexpr (!is_none<Held>) gradient.adds = Accumulates && gradient.is_present();
   return gradient;
 }
 

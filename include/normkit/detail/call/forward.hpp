@@ -24,8 +24,10 @@ NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... option
     if (NORMKIT_LIKELY(density == Density::dense && !extras.executor.takes(size, P::backward) &&
                        (!P::uses_stash || geometry.width <= tuning::stash_elements))) {
       auto job = extras.job(Kind, settings, geometry);
-      if (NORMKIT_UNLIKELY(job.beyond_cache)) job.streams = detail::choose_streams(p, size);
+      if (NORMKIT_UNLIKELY(size >= tuning::cached_elements))
+        job.traffic = detail::choose_traffic(p, size);
       stopped = detail::run_rows_on_this_cpu(p, job, {0, 1, geometry.groups});
+      if (NORMKIT_UNLIKELY(job.traffic.streams)) end_streaming();
       if (NORMKIT_LIKELY(stopped == geometry.groups)) return;
     }
   }

@@ -6,6 +6,7 @@
 #include "normkit/detail/call/overlap.hpp"
 #include "normkit/detail/run/kernels.hpp"
 #include "normkit/detail/run/planned.hpp"
+#include "normkit/detail/run/traffic.hpp"
 
 NORMKIT_BEGIN_DETAIL
 // All that the rest needs to know of a pipeline's type, after the ops' own checks.
@@ -15,7 +16,8 @@ NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(void* pipeline, const
   static_assert(sizeof(P) <= PipelineCopy::most_bytes);
   P& p = *static_cast<P*>(pipeline);
   p.check(geometry);
-  operands.streams = choose_streams(p, geometry.x->size);
+  if (geometry.x->size >= tuning::cached_elements)
+    operands.traffic = choose_traffic(p, geometry.x->size);
   operands.pipeline = &p;
   operands.pipeline_bytes = sizeof p;
   operands.key_operand = &p.key();
@@ -44,7 +46,7 @@ NORMKIT_NOINLINE void run_any(const AnyPipeline<Real>& p, Family family, const S
     check_overlaps(geometry.who, operands);
   }
   Job<Real> job = extras.job(family, settings, geometry);
-  job.streams = operands.streams;
+  job.traffic = operands.traffic;
   const Shard<Real> shard{extras.exchange, static_cast<Moments*>(extras.moments.data),
                           static_cast<GradientSums*>(extras.sums.data)};
   detail::run_planned<Backward>(operands, geometry, job, kernels, shard, extras.executor, stopped);

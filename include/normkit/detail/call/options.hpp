@@ -53,8 +53,7 @@ template <class Real, bool Backward> struct Extras {
             is_partial ? nullptr : static_cast<Real*>(mean.data),
             is_partial ? nullptr : static_cast<Real*>(rstd.data),
             Backward,
-            geometry.x->size * Index{sizeof(Real)} >= tuning::prefetching_bytes,
-            false};
+            {}};
   }
 };
 

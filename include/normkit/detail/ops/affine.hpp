@@ -34,23 +34,21 @@ NORMKIT_BEGIN_KERNELS
 template <class Values, class A>
 NORMKIT_INLINE typename A::B weight_at(const Weight<Values>& weight, A at) {
   using B = typename A::B;
-  if (!weight.values.is_present()) return B::broadcast(1);
-  B value = at.load(weight.values);
-  // Adding -0 changes nothing, and costs less than a branch unless conversions fill the ALUs.
-  if constexpr (is_half<std::remove_const_t<typename Values::Element>>) {
-    value = {{Math<typename A::Real>::pin(value.low.raw)},
-             {Math<typename A::Real>::pin(value.high.raw)}};
-    if (weight.one_plus) value = value + B::broadcast(1);
-    return value;
+  using M = Math<typename A::Real>;
+  if constexpr (!is_none<Values>) {
+    if (weight.values.is_present()) {
+      B value = at.load(weight.values);
+      // Adding -0 changes nothing, and costs less than a branch unless conversions fill the ALUs.
+      if constexpr (is_half<std::remove_const_t<typename Values::Element>>) {
+        value = {{M::pin(value.low.raw)}, {M::pin(value.high.raw)}};
+        if (weight.one_plus) value = value + B::broadcast(1);
+        return value;
+      }
+      const auto offset = with_bits<float>(weight.one_plus ? 0x3f800000U : 0x80000000U);
+      return value + B::broadcast(static_cast<typename A::Real>(offset));
+    }
   }
-  return value + B::broadcast(static_cast<typename A::Real>(
-                     with_bits<float>(weight.one_plus ? 0x3f800000U : 0x80000000U)));
-}
-
-template <class B, class Values, class A>
-NORMKIT_INLINE B weighted(const B& value, const Weight<Values>& weight, A at) {
-  if constexpr (!is_none<Values>) return value * weight_at(weight, at);
-  return value;
+  return B::broadcast(1);
 }
 
 // The last place of 65535 n is that of n in bfloat16, so that product does the rounding, ties to
@@ -78,7 +76,8 @@ NORMKIT_INLINE typename A::B apply(const Affine<T, Values, Bias>& affine, typena
     typename A::B weight = weight_at(affine.weight, at);
     return affine.bias.is_present() ? fma(n, weight, at.load(affine.bias)) : n * weight;
   }
-  return weighted(n, affine.weight, at);
+  if constexpr (!is_none<Values>) return n * weight_at(affine.weight, at);
+  return n;
 }
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"

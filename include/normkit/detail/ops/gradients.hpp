@@ -51,23 +51,24 @@ NORMKIT_INLINE void store_dx(const InputGradient<Addend, Dx, Dresidual>& out,
   }
 }
 
-// The term dy * n, or dy alone, goes to a gradient's partial sums. A gradient with one term for
-// each element is written where it lies.
-template <bool TimesN, class Gradient, class Real, class A>
-NORMKIT_INLINE void add_term(const Gradient& gradient, const Block<Real>& dy, const Block<Real>& n,
-                             A at) {
-  using B = Block<Real>;
+// A gradient's terms are added to its partial sums. One with a single term for each element is
+// written where it lies.
+template <class Gradient, class A>
+NORMKIT_INLINE typename A::B sum_so_far(const Gradient& gradient, A at) {
+  if constexpr (!is_none<Gradient>) {
+    if (NORMKIT_LIKELY(gradient.adds))
+      return A::B::load(static_cast<const typename A::Real*>(gradient.data) + at.i, at.count);
+  }
+  return A::B::broadcast(0);
+}
+
+template <class Gradient, class A>
+NORMKIT_INLINE void store_sum(const Gradient& gradient, const typename A::B& sum, A at) {
   if constexpr (!is_none<Gradient>) {
     if (!gradient.is_present()) return;
-    if (is_half<typename Gradient::Element> && NORMKIT_UNLIKELY(!gradient.partial)) {
-      B zero = B::broadcast(0);
-      return (TimesN ? fma(dy, n, zero) : dy + zero).store(gradient.line() + at.i, at.count);
-    }
-    Real* const sums = static_cast<Real*>(gradient.data) + at.i;
-    const bool adds =
-        gradient.adds || (is_half<typename Gradient::Element> && A::mode == Mode::rows);
-    B before = NORMKIT_LIKELY(adds) ? B::load(sums, at.count) : B::broadcast(0);
-    (TimesN ? fma(dy, n, before) : dy + before).store(sums, at.count);
+    if (is_half<typename Gradient::Element> && NORMKIT_UNLIKELY(!gradient.partial))
+      return sum.store(gradient.line(), at.count, at.i);
+    sum.store(static_cast<typename A::Real*>(gradient.data), at.count, at.i);
   }
 }
 NORMKIT_END_KERNELS

@@ -7,8 +7,8 @@ NORMKIT_BEGIN_DETAIL
 struct Tile {
   Index lines, lanes;
   Index ahead;  // elements from here to what is worth prefetching
-  // Along groups: the lane of the statistics that serves the first line, and the step to the next.
-  Index first_stat, stat_step;
+  // Along groups: the lines before this tile in its batch, and how many make a group.
+  Index first_line, lines_per_group;
   // For a buffered sink: the rows that the lines are part of, and where in them they start.
   GroupRange groups;
   Index first_element, width;
@@ -50,53 +50,36 @@ template <class T> NORMKIT_INLINE void move_on(T& p, Index lines, Index elements
   }
 }
 
-// Stops the streaming of outputs whose element i is not aligned.
+// Finds whether all lines have the same parameters.
+struct FixedParameters : SkipsNone {
+  using SkipsNone::operator();
+  bool holds;
+
+  template <class T, Shape Kind, bool Optional>
+  NORMKIT_INLINE void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) {
+    holds = holds && (Kind == Shape::like_x || tensor.pitch == 0);
+  }
+};
+
+// Stops the streaming of outputs whose element i is not aligned, in this line and with `all` in
+// all.
 struct RequireAlignment : SkipsNone {
   using SkipsNone::operator();
   Index i;
   std::size_t bytes;
+  bool all;
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
-    tensor.streams = tensor.streams && address_of(tensor.data, i * Index{sizeof(T)}) % bytes == 0;
+    tensor.streams = tensor.streams && address_of(tensor.data, i * Index{sizeof(T)}) % bytes == 0 &&
+                     (!all || address_of(nullptr, tensor.pitch * Index{sizeof(T)}) % bytes == 0);
   }
 };
 
-template <class P> NORMKIT_INLINE void require_alignment(P& p, Index i, std::size_t bytes) {
-  RequireAlignment visitor{{}, i, bytes};
+template <class P>
+NORMKIT_INLINE void require_alignment(P& p, Index i, std::size_t bytes, bool all = false) {
+  RequireAlignment visitor{{}, i, bytes, all};
   p.visit(visitor);
-}
-
-// Streaming pays only for an output that cannot stay in cache, and whose lines were not just read.
-// A pipeline visits its inputs first.
-struct ChooseStreams : SkipsNone {
-  using SkipsNone::operator();
-  bool is_large, streams;
-  Index element_bytes;
-  int inputs;
-  const void* input[most_operands];
-
-  template <class T, Shape Kind, bool Optional>
-  NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) {
-    if (Kind == Shape::like_x && tensor.is_present()) add(tensor, sizeof(T), std::is_const_v<T>);
-  }
-  NORMKIT_NOINLINE void add(Operand& operand, Index bytes, bool is_input) {
-    element_bytes += bytes;
-    if (is_input) input[inputs++] = operand.data;
-    operand.streams = is_large;
-    for (int k = 0; k < inputs; ++k) operand.streams &= input[k] != operand.data;
-    streams |= operand.streams;
-  }
-};
-
-// Returns whether any output streams. x has `size` elements.
-template <class P> NORMKIT_NOINLINE bool choose_streams(P& p, Index size) {
-  ChooseStreams choice{};
-  for (int pass = 0; pass < 2; ++pass, choice.inputs = 0) {
-    choice.is_large = size * choice.element_bytes > tuning::streaming_bytes;
-    p.visit(choice);
-  }
-  return choice.streams;
 }
 
 // Requests the memory of a block that is yet to come.

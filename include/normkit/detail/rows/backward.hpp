@@ -3,6 +3,7 @@
 #define NORMKIT_ROWS_BACKWARD
 #include "normkit/detail/ops/gradients.hpp"
 #include "normkit/detail/rows/forward.hpp"
+#include "normkit/detail/stats/find.hpp"
 
 NORMKIT_BEGIN_DETAIL
 // What the sums of a backward read.
@@ -39,6 +40,14 @@ template <class Kind, class Inputs, class InputOp, class ParameterOp> struct Bac
   NORMKIT_INLINE const auto& main_output() const { return input.dx; }
   const Operand& key() const { return this->source.x; }
 };
+
+// A power of two, so that a batch never wraps round in the statistics.
+constexpr Index sharing_rows(Index width) {
+  Index rows = 2;
+  while (rows < tuning::most_sharing_rows && 2 * rows * width <= tuning::sharing_elements)
+    rows *= 2;
+  return rows;
+}
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward.hpp"
 #endif
@@ -46,11 +55,11 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // dy to g.
-template <class Inputs, class Group, class A>
-NORMKIT_INLINE typename A::B gradient_at_n(const Inputs& in, typename A::B dy, const Group& group,
-                                           A at) {
+template <class Group, class A>
+NORMKIT_INLINE typename A::B gradient_at_n(typename A::B dy, const typename A::B& weight,
+                                           const Group& group, A at) {
   if constexpr (A::mode == Mode::any) dy = dy * group(coefficient::gain, at.i);
-  return weighted(dy, in.weight, at);
+  return dy * weight;
 }
 
 template <class RealType, bool Centred, class Inputs> struct SumGradients {
@@ -58,64 +67,121 @@ template <class RealType, bool Centred, class Inputs> struct SumGradients {
   using Input = Inputs;
   static constexpr bool centred = Centred;
   static constexpr Pass pass = Pass::sum_gradients;
-  static constexpr Mode row_mode = Mode::rows;
 
-  static NORMKIT_INLINE const Input& input_of(const Input& p) { return p; }
   template <class Group, class A>
   static NORMKIT_INLINE void add(const Inputs& in, const Group& group, A at, Block<Real>& products,
                                  Block<Real>& values) {
-    Block<Real> g = gradient_at_n(in, at.load(in.dy), group, at);
+    Block<Real> g = gradient_at_n(at.load(in.dy), weight_at(in.weight, at), group, at);
     products = fma(g, normalized<Centred>(at.load(in.source.x), group, at), products);
     if constexpr (Centred) values = values + g;
-  }
-
-  // Takes or measures a row's statistics. A saved mean that is refused is still the best pivot.
-  static NORMKIT_INLINE bool begin(const Inputs& in, const Job<Real>& job, const GroupRange& groups,
-                                   Index row, RowStats<Real>& stats) {
-    using V = Lane<Real>;
-    bool is_adopted = false;
-    if (Centred) stats.of[coefficient::minus_pivot] = -pinned(Real{0});
-    if (job.rstd != nullptr) {
-      const Real mean = Centred ? job.mean[groups[row]] : 0, rstd = job.rstd[groups[row]];
-      V shift;
-      is_adopted = adopt_saved<Centred>(job, V::broadcast(mean), V::broadcast(rstd), shift) == 0;
-      stats.of[coefficient::slope] = rstd;
-      if (Centred) stats.of[coefficient::shift] = shift.first_lane();
-      if (Centred && NORMKIT_UNLIKELY(!is_adopted)) stats.of[coefficient::minus_pivot] = -mean;
-    }
-    using Again = Measure<Real, Centred, decltype(in.source)>;
-    return (NORMKIT_LIKELY(is_adopted) ||
-            Again::around_pivot(in.source, job, groups, row, stats)) &&
-           V::broadcast(stats.of[coefficient::slope]).beyond(V::broadcast(Range<Real>::steep)) == 0;
-  }
-  static NORMKIT_INLINE bool end(const Inputs&, const Job<Real>& job, const GroupRange&, Index,
-                                 Sums<Real> sums, RowStats<Real>& stats) {
-    const unsigned large = estimate_gradient_means<Centred>(job, sums.products, sums.values);
-    stats.of[coefficient::minus_projection] = sums.products.first_lane();
-    if (Centred) stats.of[coefficient::gradient_mean] = sums.values.first_lane();
-    return large == 0;
   }
 };
 
 template <class P> using SumGradientsOf =
     SumGradients<typename P::Real, P::centred, typename P::Summed>;
 
+// The coefficients of consecutive rows that have the same parameters.
+template <class Real> struct SharingRows {
+  const Real *first, *end;
+
+  NORMKIT_INLINE Block<Real> operator()(int which, Index) const {
+    return Block<Real>::broadcast(first[which * Stats<Real>::capacity]);
+  }
+};
+
+template <class Real> NORMKIT_INLINE bool next_row(SharingRows<Real>& rows) {
+  return ++rows.first != rows.end;
+}
+template <class Group> NORMKIT_INLINE bool next_row(Group&) { return false; }
+
+// One block of a line, or of all the sharing rows, which then load and store the parameters once.
 template <class Kind, class... Ops, class Group, class A>
-NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& group, A at) {
-  using Real = typename Kind::Real;
-  Block<Real> dy = at.load(p.dy);
-  Block<Real> n = normalized<Kind::centred>(at.load(p.source.x), group, at);
-  Block<Real> g = gradient_at_n(p, dy, group, at);
-  if constexpr (Kind::centred) g = g - group(coefficient::gradient_mean, at.i);
-  add_term<true>(p.parameters.dweight, dy, n, at);
-  add_term<false>(p.parameters.dbias, dy, n, at);
-  store_dx(p.input, fma(n, group(coefficient::minus_projection, at.i), g),
-           group(A::mode == Mode::any ? coefficient::factor : coefficient::slope, at.i), at);
+NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& groups, A at) {
+  using B = typename A::B;
+  B weight = weight_at(p.weight, at);
+  B dweight = sum_so_far(p.parameters.dweight, at), dbias = sum_so_far(p.parameters.dbias, at);
+  auto row = p;
+  Group group = groups;
+  A here = at;
+  if constexpr (A::mode == Mode::rows) move_on(row, 0, at.i), here.i = 0;
+  do {
+    B dy = here.load(row.dy);
+    B n = normalized<Kind::centred>(here.load(row.source.x), group, here);
+    B g = gradient_at_n(dy, weight, group, here);
+    if constexpr (Kind::centred) g = g - group(coefficient::gradient_mean, here.i);
+    dweight = fma(dy, n, dweight);
+    dbias = dy + dbias;
+    store_dx(row.input, fma(n, group(coefficient::minus_projection, here.i), g),
+             group(A::mode == Mode::any ? coefficient::factor : coefficient::slope, here.i), here);
+    if constexpr (A::mode == Mode::rows) move_on(row, 1);
+  } while (next_row(group));
+  store_sum(p.parameters.dweight, dweight, at);
+  store_sum(p.parameters.dbias, dbias, at);
 }
 
-template <class Kind, class... Ops, class Real>
-Index run_rows(const Backward<Kind, Ops...>& p, const Job<Real>& job, const GroupRange& groups) {
-  return sum_and_write<false, SumGradientsOf<Backward<Kind, Ops...>>>(p, job, groups);
+template <class P, class Real>
+NORMKIT_NOINLINE void write_rows(const P& given, Index first, SharingRows<Real> rows, Index width) {
+  P p = given;
+  move_on(p, first);
+  write_line<Mode::rows, false>(p, rows, width, 0);
+}
+
+// For a row without saved statistics. A saved mean that was refused is still the best pivot.
+template <class Terms, class Real>
+NORMKIT_NOINLINE bool measure_row(const typename Terms::Input& source, const Job<Real>& job,
+                                  const GroupRange& groups, Index row, Stats<Real>& stats,
+                                  Index k) {
+  RowStats<Real> found{{0, 0, -(job.mean != nullptr ? job.mean[groups[row]] : pinned(Real{0}))}};
+  if (!Terms::around_pivot(source, job, groups, row, found)) return false;
+  for (int which = 0; which <= coefficient::minus_pivot; ++which)
+    stats.of[which][k] = found.of[which];
+  return !beyond(found.of[coefficient::slope], Range<Real>::steep);
+}
+
+// Sums a few rows and then writes them together. Returns the number of rows before the first that
+// needs the second attempt.
+template <class Kind, class... Ops, class Real> Index run_rows(const Backward<Kind, Ops...>& given,
+                                                               const Job<Real>& job,
+                                                               const GroupRange& groups) {
+  using P = Backward<Kind, Ops...>;
+  constexpr Index capacity = Stats<Real>::capacity;
+  const Index width = job.width, count = groups.count;
+  P p = given;
+  FixedParameters fixed{{}, true};
+  p.visit(fixed);
+  const Index most = fixed.holds ? sharing_rows(width) : 1;
+  typename P::Summed input = given;
+  Stats<Real> stats;
+  Marks unknown{};
+  for (Index first = 0; first < count; first += most) {
+    const Index slot = first & (capacity - 1), wanted = lesser(most, count - first);
+    if (slot == 0) {
+      const GroupRange next{groups[first], groups.stride, lesser(capacity, count - first)};
+      unknown = adopt_saved_stats(job, stats, next, Range<Real>::steep);
+    }
+    const unsigned to_measure = unknown.from(slot);
+    Index rows = 0;
+    do {
+      const Index k = slot + rows;
+      if (NORMKIT_UNLIKELY((to_measure >> rows & 1U) != 0) &&
+          !measure_row<MeasureOf<P>>(given.source, job, groups, first + rows, stats, k))
+        break;
+      LineSums<Real> line{};
+      sum_line<SumGradientsOf<P>, Mode::rows>(input, OneGroup<Real>(stats.of[0] + k, capacity),
+                                              width, line);
+      Sums<Real>& sums = line.total;
+      if (NORMKIT_UNLIKELY(estimate_gradient_means<P::centred>(job, sums.products, sums.values) !=
+                           0))
+        break;
+      stats.of[coefficient::minus_projection][k] = sums.products.first_lane();
+      if (P::centred) stats.of[coefficient::gradient_mean][k] = sums.values.first_lane();
+      move_on(input, 1);
+    } while (++rows < wanted);
+    const SharingRows<Real> sharing{stats.of[0] + slot, stats.of[0] + slot + rows};
+    if (rows > 0) write_rows(given, first, sharing, width);
+    if (rows < wanted) return first + rows;
+  }
+  return count;
 }
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"

@@ -76,9 +76,7 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
   using Input = SourceOp;
   static constexpr bool centred = Centred;
   static constexpr Pass pass = Pass::measure;
-  static constexpr Mode row_mode = Mode::plain;
 
-  template <class P> static NORMKIT_INLINE const Input& input_of(const P& p) { return p.source; }
   template <class Group, class A>
   static NORMKIT_INLINE void add(const Input& source, const Group& group, A at,
                                  Block<Real>& squares, Block<Real>& values) {
@@ -87,7 +85,6 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
     if constexpr (Centred) values = values + d;
   }
 
-  template <class... Any> static NORMKIT_INLINE bool begin(const Any&...) { return true; }
   // From a row's first sums to its coefficients. Returns false where it needs the second attempt.
   static NORMKIT_INLINE bool end(const Input& source, const Job<Real>& job,
                                  const GroupRange& groups, Index row, const Sums<Real>& sums,
@@ -127,7 +124,13 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
       Estimate<Lane<Real>> e = estimate<Centred>(job, sums.total.products, sums.total.values);
       if (e.out_of_range != 0) break;
       if (e.off_centre == 0) return accept(job, groups, row, e, stats, !job.backward);
-      if (!move_pivot(stats.of[coefficient::minus_pivot], e.offset.first_lane())) break;
+      Real& minus_pivot = stats.of[coefficient::minus_pivot];
+      const Real square = pinned(sums.total.products.first_lane() * job.inverse_count);
+      const bool is_last = is_last_move(square, e.offset.first_lane(), minus_pivot);
+      const bool moved = move_pivot(minus_pivot, e.offset.first_lane());
+      if (is_last) e.offset = e.shift = Lane<Real>::broadcast(0);
+      if (is_last) return accept(job, groups, row, e, stats, !job.backward);
+      if (!moved) break;
     }
     return false;
   }
@@ -153,7 +156,7 @@ auto run_rows(const P& given, const Job<Real>& job, const GroupRange& groups)
   const Index width = job.width;
   if (NORMKIT_UNLIKELY(
           groups.count > 1 || width % step != 0 ||
-          (width > tuning::long_row_width && (job.beyond_cache || head_of(given) != 0))))
+          (width > tuning::long_row_width && (job.traffic.prefetches || head_of(given) != 0))))
     return run_many_rows<Terms>(given, job, groups);
 
   // One token goes straight down, as its code is as cold as its data.

@@ -130,8 +130,9 @@ NORMKIT_INLINE void sum_line(const typename Terms::Input& input, const Group& gr
       do sum.add_step(input, group, i);
       while ((i += Sum::step) < end);
     } else {
-      for (; is_tuned && i + Sum::step <= end; i += Sum::step) sum.add_step(input, group, i);
-      sum.add_rest(input, group, i, end);
+      const Index steps_end = is_tuned ? end & -Sum::step : i;
+      for (; i < steps_end; i += Sum::step) sum.add_step(input, group, i);
+      sum.add_rest(input, group, steps_end, end);
     }
     sums.add(sum.total(), !continues && end <= Sum::chunk);
     i = end;
@@ -149,24 +150,24 @@ template <class P> NORMKIT_INLINE Index head_of(const P& p) {
 }
 
 // With `ahead`, the operands that many elements further on are requested.
-template <bool MaySplit, class P, class Group>
+template <Mode M, bool MaySplit, class P, class Group>
 NORMKIT_INLINE void write_line(P p, const Group& group, Index width, Index ahead) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
   constexpr bool split = MaySplit && may_split<P> && !P::backward;
   if constexpr (!is_tuned) {
     for (Index i = 0; i < width; i += lanes)
-      write(p, group, At<Real, Mode::any, split, int>{i, lanes_in<Real>(width - i)});
+      write(p, group, At<Real, M, split, int>{i, lanes_in<Real>(width - i)});
   } else {
     Index part = width >= tuning::aligned_store_width ? head_of(p) : 0;
-    require_alignment(p, part, sizeof(Vector<Real>));
+    require_alignment(p, part, sizeof(Vector<Real>), M == Mode::rows);
     for (Index i = 0;;) {
       if (NORMKIT_UNLIKELY(part > 0))
-        write(p, group, At<Real, Mode::any, split, int>{i, static_cast<int>(part)});
+        write(p, group, At<Real, M, split, int>{i, static_cast<int>(part)});
       i += part;
       for (const Index last = width - lanes; i <= last; i += lanes) {
         if (ahead != 0) request(p, opaque(i) + ahead, lanes);
-        write(p, group, At<Real, Mode::any, split, Whole>{i, {}, true});
+        write(p, group, At<Real, M, split, Whole>{i, {}, true});
       }
       part = width - i;
       if (NORMKIT_LIKELY(part == 0)) return;

@@ -1,6 +1,6 @@
-// The order of work on contiguous rows, in either direction. Terms::begin and Terms::end find a
-// row's coefficients before and after its sums, and it is written a little later, so that nothing
-// waits for a square root. Where either refuses, the kernel finishes the rows before and stops.
+// The order of a forward's work on many rows. Terms::end finds a row's coefficients from its sums,
+// and it is written a little later, so that nothing waits for a square root. Where that refuses,
+// the kernel finishes the rows before and stops.
 //
 // The local copies of a pipeline stay in registers, since no store can change them.
 #ifndef NORMKIT_ROWS_ROWS
@@ -17,25 +17,22 @@ NORMKIT_BEGIN_KERNELS
 template <bool Short, class Terms, class P, class Real>
 NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
                                      const GroupRange& groups) {
-  using Sum = ChunkSum<Terms, Terms::row_mode>;
-  constexpr bool split = may_split<P> && !P::backward;
+  using Sum = ChunkSum<Terms, Mode::plain>;
+  constexpr bool split = may_split<P>;
   constexpr Index lanes = Block<Real>::lanes, slots = 2 * tuning::rows_ahead;
-  const auto& input = Terms::input_of(given);
-  auto ahead = input;
+  auto ahead = given.source;
   P behind = given;
   const Index width = job.width;
   const bool is_long = !Short && width > tuning::long_row_width;
-  const bool aligns = is_long || (!Short && job.streams && width >= tuning::aligned_store_width);
-  const bool prefetches = job.beyond_cache;
+  const bool aligns =
+      is_long || (!Short && job.traffic.streams && width >= tuning::aligned_store_width);
+  const bool prefetches = job.traffic.prefetches;
   const Index lag = is_long || (!Short && groups.count == 1) ? 1 : tuning::rows_ahead;
   const Index requested = lag * given.source.x.pitch + tuning::prefetch_elements;
   RowStats<Real> waiting[std::size_t{slots}] = {};
   Index count = groups.count;
   for (Index row = 0; row - lag < count; ++row) {
-    RowStats<Real>& stats = waiting[row & (slots - 1)];
-    if (row < count && NORMKIT_UNLIKELY(!Terms::begin(input, job, groups, row, stats)))
-      count = opaque(row);
-    OneGroup<Real> summed(stats.of), written(waiting[(row - lag) & (slots - 1)].of);
+    OneGroup<Real> written(waiting[(row - lag) & (slots - 1)].of);
     const Index head = aligns ? head_of(behind) : 0;
     const Index steps_end = Short ? width : (width - head) & -Sum::step;
     if constexpr (!Short) {
@@ -45,7 +42,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
         i = opaque(i < head ? head + steps_end : i + lanes);
       }
       move_on(behind, 0, head);
-      if (job.streams) require_alignment(behind, 0, sizeof(Vector<Real>));
+      if (job.traffic.streams) require_alignment(behind, 0, sizeof(Vector<Real>));
     }
     LineSums<Real> line{};
     Index start = 0;
@@ -54,7 +51,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
       Sum sum;
       Index i = start;
       for (; (Short && i == 0) || i < end; i += Sum::step) {
-        if (NORMKIT_LIKELY(row < count)) sum.add_step(ahead, summed, i);
+        if (NORMKIT_LIKELY(row < count)) sum.add_step(ahead, none, i);
         if (NORMKIT_UNLIKELY(row < lag)) continue;
         if (!Short && NORMKIT_UNLIKELY(prefetches))
           request(behind, opaque(i) + requested, Sum::step);
@@ -63,25 +60,26 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
           write(behind, written, At<Real, Mode::rows, split, Whole>{i + k, {}, !Short});
       }
       if constexpr (!Short)
-        sum.add_rest(ahead, summed, i, row < count ? lesser(start + Sum::chunk, width) : 0);
+        sum.add_rest(ahead, none, i, row < count ? lesser(start + Sum::chunk, width) : 0);
       line.add(sum.total(), start == 0);
     } while (!Short && (start += Sum::chunk) < width);
     if (!Short || NORMKIT_LIKELY(row >= lag)) move_on(behind, row >= lag ? 1 : 0, -head);
     if (NORMKIT_UNLIKELY(row >= count)) continue;
     move_on(ahead, 1);
-    if (NORMKIT_UNLIKELY(!Terms::end(input, job, groups, row, line.total, stats)))
+    RowStats<Real>& stats = waiting[row & (slots - 1)];
+    if (NORMKIT_UNLIKELY(!Terms::end(given.source, job, groups, row, line.total, stats)))
       count = opaque(row);
   }
-  if (!Short && job.streams) end_streaming();
   return count;
 }
 
 // Returns the number of rows before the first that needs the second attempt.
 template <class Terms, class P, class Real>
 NORMKIT_INLINE Index run_many_rows(const P& p, const Job<Real>& job, const GroupRange& groups) {
-  using Sum = ChunkSum<Terms, Terms::row_mode>;
-  const bool is_short = job.width % Sum::step == 0 && job.width <= Sum::chunk && !job.streams &&
-                        (job.width < tuning::aligned_store_width || !job.beyond_cache);
+  using Sum = ChunkSum<Terms, Mode::plain>;
+  const bool is_short = job.width % Sum::step == 0 && job.width <= Sum::chunk &&
+                        !job.traffic.streams &&
+                        (job.width < tuning::aligned_store_width || !job.traffic.prefetches);
   return is_short ? sum_and_write<true, Terms>(p, job, groups)
                   : sum_and_write<false, Terms>(p, job, groups);
 }

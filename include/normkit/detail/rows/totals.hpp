@@ -21,15 +21,25 @@ template <class Real> void move_partial(Real* partial, Index count, double* tota
   }
 }
 
+template <class RealType> struct SumValues {
+  using Real = RealType;
+  using Input = const Real*;
+  static constexpr bool centred = false;
+  static constexpr Pass pass = Pass::sum_gradients;
+
+  template <class A>
+  static NORMKIT_INLINE void add(Input terms, None, A at, Block<Real>& sum, Block<Real>&) {
+    sum = sum + Block<Real>::load(terms + at.i, at.count);
+  }
+};
+
 // Adds each run of terms to one total.
 template <class Real>
 void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* totals, Index step) {
-  using Terms = Source<Tensor<const Real, Shape::like_x>>;
-  Terms source{{operand_of(terms, pitch)}, none};
-  for (Index run = 0; run < runs; ++run, totals += step, move_on(source, 1)) {
+  for (Index run = 0; run < runs; ++run, totals += step, terms += pitch) {
     LineSums<Real> sums{};
-    sum_line<Measure<Real, true, Terms>, Mode::plain>(source, none, count, sums);
-    *totals = pinned(*totals + as_double(sums.total.values.first_lane()));
+    sum_line<SumValues<Real>, Mode::plain>(terms, none, count, sums);
+    *totals = pinned(*totals + as_double(sums.total.products.first_lane()));
   }
 }
 

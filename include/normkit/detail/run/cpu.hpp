@@ -1,9 +1,9 @@
-// Which of this unit's backends the CPU can run.
+// Which of this unit's backends the CPU can run, and how large its caches are.
 #pragma once
 
 #include "normkit/detail/simd/block.hpp"
 
-#if NORMKIT_FIRST_TARGET < NORMKIT_LAST_TARGET
+#if NORMKIT_LAST_TARGET > 128
 #include <cpuid.h>
 #endif
 
@@ -49,5 +49,50 @@ inline const char* backend_name() {
   if (current_tier() == Tier::portable) return portable::name;
 #endif
   return current_tier() == Tier::avx512 ? "avx512" : "avx2";
+}
+
+// In KiB. Those of a common CPU stand in where this one reports none.
+struct Caches {
+  int second = 1024, third = 32768;
+};
+
+#if NORMKIT_LAST_TARGET > 128
+// Intel and AMD list their caches in the same format, under two leaves.
+NORMKIT_COLD inline Caches reported_caches() {
+  Caches caches;
+  for (const unsigned leaf : {4U, 0x8000001dU}) {
+    unsigned kind = 0, shape = 0, sets = 0, unused = 0;
+    for (unsigned k = 0;
+         k < 8 && __get_cpuid_count(leaf, k, &kind, &shape, &sets, &unused) != 0 && kind % 32 != 0;
+         ++k) {
+      const Index set_bytes =
+          Index{(shape >> 22) + 1} * ((shape >> 12) % 1024 + 1) * (shape % 4096 + 1);
+      const auto size = static_cast<int>(set_bytes * (Index{sets} + 1) / 1024);
+      if (kind / 32 % 8 == 2) caches.second = size;
+      if (kind / 32 % 8 == 3) caches.third = size;
+    }
+  }
+  return caches;
+}
+
+// Relaxed, as the tier is.
+inline std::uint64_t known_caches = 0;
+
+inline Caches cache_sizes() {
+  std::uint64_t both = __atomic_load_n(&known_caches, __ATOMIC_RELAXED);
+  if (both == 0)
+    __atomic_store_n(&known_caches, both = with_bits<std::uint64_t>(reported_caches()),
+                     __ATOMIC_RELAXED);
+  return with_bits<Caches>(both);
+}
+#else
+inline Caches cache_sizes() { return {}; }
+#endif
+
+// Orders streaming stores before whatever tells another thread that they are done.
+NORMKIT_INLINE void end_streaming() {
+#if NORMKIT_LAST_TARGET > 128
+  _mm_sfence();
+#endif
 }
 NORMKIT_END_DETAIL

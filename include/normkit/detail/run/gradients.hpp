@@ -84,16 +84,29 @@ template <class Real> Index slab_count(const Operands& operands, const Plan& pla
   for (const OperandInfo& operand : operands) {
     if (operand.summed) totals = greater(totals, operand.layout->size);
   }
-  const Index elements = greater(tuning::task_elements, tuning::slab_rows * totals);
-  const Index worthwhile = lesser(operands.of[0].layout->size / elements, tuning::most_slabs);
-  return lesser(power_of_two_up_to(worthwhile), units_of<Real>(plan).count);
+  const Index size = operands.of[0].layout->size;
+  Index worthwhile = size / greater(tuning::task_elements, tuning::slab_rows * totals);
+  if (2 * size >= tuning::parallel_elements)
+    worthwhile = greater(
+        worthwhile, lesser(size / (tuning::fewest_slab_rows * totals), tuning::most_thin_slabs));
+  return lesser(power_of_two_up_to(lesser(worthwhile, tuning::most_slabs)),
+                units_of<Real>(plan, 1).count);
+}
+
+// As in a GroupNorm of one sample, where each group has channels of its own.
+inline bool has_disjoint_totals(const Operands& operands, const Plan& plan) {
+  bool disjoint = plan.traversal != Traversal::rows && plan.outer.iterations(plan.outer.depth) == 1;
+  for (int k = 0; k < operands.count; ++k)
+    disjoint = disjoint && (!operands.of[k].summed || plan.neighbours.stride[k] != 0);
+  return disjoint;
 }
 
 template <class Real>
 NORMKIT_NOINLINE void sum_gradients(const PlannedCall<Real>& call, const Executor& executor) {
   const Operands& operands = call.operands;
   const Index size = operands.of[0].layout->size;
-  const Index slabs = size == 0 ? 0 : slab_count<Real>(operands, call.plan);
+  const bool disjoint = size > 0 && has_disjoint_totals(operands, call.plan);
+  const Index slabs = size == 0 || disjoint ? 0 : slab_count<Real>(operands, call.plan);
   const bool parallel = slabs > 1 && executor.takes(size, true);
   const bool by_rows = size > 0 && call.plan.traversal == Traversal::rows;
   const Index kept = parallel ? slabs : slabs > 1 ? 2 : 1;
@@ -107,6 +120,7 @@ NORMKIT_NOINLINE void sum_gradients(const PlannedCall<Real>& call, const Executo
     for (Index index = 0; index < kept; ++index) scratch.clear(index);
   }
   const Slab<Real> all = scratch.slab(0);
+  if (disjoint) traverse_all(call, all, executor);
   for (Index index = 0; index < slabs; ++index) {
     // One thread reuses the second slab: moving its totals clears them.
     const Slab<Real> slab = scratch.slab(lesser(index, kept - 1));

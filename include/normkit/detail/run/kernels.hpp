@@ -36,6 +36,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   kernels.buffered = P::buffered;
   kernels.surveys = P::surveys;
   kernels.uses_stash = P::uses_stash;
+  if constexpr (is_tuned && P::centred) kernels.spread = &spread<Real>;
   kernels.reset = &reset<Real>;
   kernels.find_stats = &find_stats<Real>;
   kernels.widened = !std::is_same_v<Tiled, P>;

@@ -49,6 +49,6 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
       if (operand.summed) return sum_gradients(call, executor);
     }
   }
-  empty ? finish_empty_groups(operands, job) : traverse_all(call, executor);
+  empty ? finish_empty_groups(operands, job) : traverse_all(call, no_slab<Real>, executor);
 }
 NORMKIT_END_DETAIL

@@ -31,10 +31,16 @@ struct Units {
   Index count;
 };
 
-template <class Real> Units units_of(const Plan& plan) {
-  const Index groups = plan.traversal == Traversal::across ? strip_groups<Real>(plan) : 1;
+// Strips are narrowed while there are fewer than the `wanted` units.
+template <class Real> Units units_of(const Plan& plan, Index wanted) {
+  const Index runs = plan.outer.iterations(plan.outer.depth);
+  Index groups = plan.traversal == Traversal::across ? strip_groups<Real>(plan) : 1;
+  while (runs * divide_up(plan.neighbours.extent, groups) <
+             lesser(wanted, tuning::most_narrow_strips) &&
+         groups > 1 && groups * plan.channels.extent > most_lanes)
+    groups = divide_up(groups, 2);
   const Index per_run = divide_up(plan.neighbours.extent, groups);
-  return {groups, per_run, per_run * plan.outer.iterations(plan.outer.depth)};
+  return {groups, per_run, per_run * runs};
 }
 
 // Not inlined, so that only one traversal's buffers are on the stack.
@@ -43,7 +49,7 @@ template <class Walker, class Real> NORMKIT_NOINLINE void walk(const PlannedCall
                                                                Index shares) {
   const Plan& plan = call.plan;
   Walker walker{call, slab};
-  const Units units = units_of<Real>(plan);
+  const Units units = units_of<Real>(plan, shares);
   const Index end = units.count * (share + 1) / shares;
   for (Index unit = units.count * share / shares; unit < end;) {
     const Index run = unit / units.per_run;
@@ -63,23 +69,24 @@ void traverse(const PlannedCall<Real>& call, const Slab<Real>& slab, Index share
     case Traversal::along: walk<Along<Real>>(call, slab, share, shares); break;
     case Traversal::across: walk<Across<Real>>(call, slab, share, shares); break;
   }
-  if (call.job.streams) end_streaming();
+  if (call.job.traffic.streams) end_streaming();
 }
 
 template <class Real> inline constexpr Slab<Real> no_slab{};
 
-// For a call without summed gradients, whose groups are independent. A power of two of shares
+// For a call whose groups are independent: no two add to the same total. A power of two of shares
 // divides evenly over most machines.
-template <class Real> void traverse_all(const PlannedCall<Real>& call, const Executor& executor) {
+template <class Real>
+void traverse_all(const PlannedCall<Real>& call, const Slab<Real>& slab, const Executor& executor) {
   const Index size = call.operands.of[0].layout->size;
   Index shares = 1;
   if (executor.takes(size, call.job.backward)) {
     const Index worthwhile = greater(lesser(size / tuning::task_elements, tuning::most_small_tasks),
                                      size / tuning::large_task_elements);
-    shares = lesser(power_of_two_up_to(lesser(worthwhile, tuning::most_tasks)),
-                    units_of<Real>(call.plan).count);
+    shares = power_of_two_up_to(lesser(worthwhile, tuning::most_tasks));
+    shares = lesser(shares, units_of<Real>(call.plan, shares).count);
   }
-  if (shares == 1) return traverse(call, no_slab<Real>, 0, 1);
-  run_tasks(executor, shares, [&](Index share) { traverse(call, no_slab<Real>, share, shares); });
+  if (shares == 1) return traverse(call, slab, 0, 1);
+  run_tasks(executor, shares, [&](Index share) { traverse(call, slab, share, shares); });
 }
 NORMKIT_END_DETAIL

@@ -6,15 +6,6 @@
 #include "normkit/detail/simd/avx512.hpp"
 #include "normkit/detail/simd/scalar.hpp"
 #include "normkit/detail/simd/xsimd_memory.hpp"
-
-NORMKIT_BEGIN_DETAIL
-// Orders streaming stores before whatever tells another thread that they are done.
-NORMKIT_INLINE void end_streaming() {
-#if NORMKIT_LAST_TARGET > 128
-  _mm_sfence();
-#endif
-}
-NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/simd/block.hpp"
 #endif
 
@@ -49,9 +40,7 @@ template <class Real, class M = Math<Real>> struct Vector {
   NORMKIT_INLINE Vector operator/(Vector b) const { return {M::pin(M::divide(raw, b.raw))}; }
   NORMKIT_INLINE Vector operator-() const { return {M::pin(-raw)}; }
   // this * b + c, rounded once where the backend has FMA.
-  NORMKIT_INLINE Vector fma(Vector b, Vector c) const {
-    return {M::pin(M::fma(raw, b.raw, c.raw))};
-  }
+  NORMKIT_INLINE Vector fma(Vector b, Vector c) const { return {M::fma(raw, b.raw, c.raw)}; }
   NORMKIT_INLINE Vector root() const { return {M::pin(M::root(raw))}; }
   NORMKIT_INLINE Vector clamped(Vector low, Vector high) const {
     return {M::pin(M::min(M::max(raw, low.raw), high.raw))};

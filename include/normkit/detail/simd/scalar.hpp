@@ -17,10 +17,10 @@ template <class Real> struct Math {
   static Real broadcast(Real value) { return pinned(value); }
   static Real fma(Real a, Real b, Real c) {
 #if defined(FP_FAST_FMA) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
-    if constexpr (sizeof(Real) == 4) return std::fmaf(a, b, c);
-    return static_cast<Real>(std::fma(as_double(a), as_double(b), as_double(c)));
+    if constexpr (sizeof(Real) == 4) return pin(std::fmaf(a, b, c));
+    return pin(static_cast<Real>(std::fma(as_double(a), as_double(b), as_double(c))));
 #else
-    return pinned(a * b) + c;
+    return pin(pin(a * b) + c);
 #endif
   }
   // In double, which no compiler estimates. Rounding that to float gives float's own result.

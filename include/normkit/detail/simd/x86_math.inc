@@ -28,7 +28,10 @@ template <class Real> struct Math {
     return a;
   }
   static NORMKIT_INLINE Register broadcast(Real value) { return pin(splat(value)); }
-  static NORMKIT_INLINE Register fma(Register a, Register b, Register c) { return fused(a, b, c); }
+  // g++ never rearranges its built-in, and a pin would make it copy every accumulator.
+  static NORMKIT_INLINE Register fma(Register a, Register b, Register c) {
+    return NORMKIT_BIT(__clang__) ? pin(fused(a, b, c)) : fused(a, b, c);
+  }
   static NORMKIT_INLINE Register divide(Register a, Register b) {
     return exact_quotient<Real>(a, b);
   }

@@ -44,12 +44,12 @@ template <class Real> struct Math {
   static NORMKIT_INLINE Register fma(Register a, Register b, Register c) {
 #if NORMKIT_NEON
     // xsimd's own is an unfused multiply and add unless the compiler happens to contract it.
-    if constexpr (sizeof(Real) == 4) return vfmaq_f32(c, a, b);
-    if constexpr (sizeof(Real) == 8) return vfmaq_f64(c, a, b);
+    if constexpr (sizeof(Real) == 4) return pin(vfmaq_f32(c, a, b));
+    if constexpr (sizeof(Real) == 8) return pin(vfmaq_f64(c, a, b));
 #elif defined(__FMA__) || defined(__AVX512F__)
-    return xsimd::fma(a, b, c);
+    return pin(xsimd::fma(a, b, c));
 #else
-    return pin(a * b) + c;
+    return pin(pin(a * b) + c);
 #endif
   }
 #if NORMKIT_X86 && NORMKIT_GNU

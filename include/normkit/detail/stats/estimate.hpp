@@ -35,16 +35,6 @@ NORMKIT_INLINE Estimate<V> estimate(const Job<Real>& job, V squares, V values) {
   return {rstd, -offset * rstd, offset, off_centre, out_of_range};
 }
 
-// A saved mean is one float, so it serves only where a pivot of 0 would have. Returns the groups
-// that must be measured after all.
-template <bool Centred, class Real, class V>
-NORMKIT_INLINE unsigned adopt_saved(const Job<Real>& job, V mean, V rstd, V& shift) {
-  shift = -mean * rstd;
-  return rstd.beyond(V::broadcast(Range<Real>::rstd_of_tiny)) |
-         V::broadcast(Range<Real>::rstd_of_huge).beyond(rstd) |
-         (Centred ? (shift * shift * V::broadcast(job.centring - 1)).beyond(V::broadcast(1)) : 0);
-}
-
 // Turns the sums of g * n and g into minus_projection and gradient_mean. Returns the groups whose
 // sums are too large.
 template <bool Centred, class Real, class V>

@@ -23,9 +23,6 @@ template <class Real> struct GroupBatch {
 template <class Real> void save(const Real* lanes, Real* to, const GroupRange& groups) {
   for (Index k = 0; to != nullptr && k < groups.count; ++k) to[groups[k]] = lanes[k];
 }
-template <class Real> void restore(const Real* from, Real* lanes, const GroupRange& groups) {
-  for (Index k = 0; from != nullptr && k < groups.count; ++k) lanes[k] = from[groups[k]];
-}
 
 // One half of a norm whose groups span shards. `exchange` is null in any other call.
 template <class Real> struct Shard {
@@ -39,6 +36,19 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
+// Lanes beyond the groups get 0, as do all where nothing was saved.
+template <class Real>
+NORMKIT_INLINE void restore(const Real* from, Real* lanes, const GroupRange& groups) {
+  using B = Block<Real>;
+  const bool is_dense = from != nullptr && groups.stride == 1;
+  for (Index k = 0; k < groups.count; k += B::lanes) {
+    const auto count = static_cast<int>(lesser<Index>(groups.count - k, B::lanes));
+    (is_dense ? B::load(from + groups[k], count) : B::broadcast(0)).store(lanes + k);
+  }
+  for (Index k = 0; from != nullptr && !is_dense && k < groups.count; ++k)
+    lanes[k] = from[groups[k]];
+}
+
 // Gives groups the coefficients that change nothing, not even the sign of a zero.
 template <class Real> void reset(Stats<Real>& stats, Index count) {
   using B = Block<Real>;
@@ -93,38 +103,55 @@ template <class Real> NORMKIT_NOINLINE void measure_stats(const Job<Real>& job, 
   }
   for (Index k = 0; k < groups.count; ++k) {
     if (!doubts.off_centre[k] && !doubts.out_of_range[k]) continue;
-    set_in_double(job, stats, k, groups[k], as_double(mean_of(job, stats, term::values, k)),
-                  variance_of(job, stats, k));
+    Real& minus_pivot = stats.of[coefficient::minus_pivot][k];
+    const Real offset = mean_of(job, stats, term::values, k);
+    if (doubts.out_of_range[k] ||
+        !is_last_move(mean_of(job, stats, term::products, k), offset, minus_pivot)) {
+      set_in_double(job, stats, k, groups[k], as_double(offset), variance_of(job, stats, k));
+    } else {
+      move_pivot(minus_pivot, offset);
+      stats.of[coefficient::shift][k] = 0;
+    }
   }
+}
+
+// A saved mean is one float, so it serves only where a pivot of 0 would have. Returns the groups
+// that must be measured after all.
+template <class Real>
+NORMKIT_NOINLINE Marks adopt_saved_stats(const Job<Real>& job, Stats<Real>& stats,
+                                         const GroupRange& groups, Real largest_rstd) {
+  using V = Vector<Real>;
+  Marks refused{};
+  restore(job.mean, stats.of[coefficient::shift], groups);
+  restore(job.rstd, stats.of[coefficient::slope], groups);
+  for (Index k = 0; k < groups.count; k += V::lanes) {
+    V rstd = V::load(stats.of[coefficient::slope] + k);
+    V shift = -V::load(stats.of[coefficient::shift] + k) * rstd;
+    const unsigned doubts =
+        rstd.beyond(V::broadcast(largest_rstd)) |
+        V::broadcast(Range<Real>::rstd_of_huge).beyond(rstd) |
+        (shift * shift * V::broadcast(job.centring - 1)).beyond(V::broadcast(1));
+    refused.add(k, doubts & lanes_in_use<Real>(k, groups.count));
+    rstd.store(stats.of[coefficient::factor] + k);
+    shift.store(stats.of[coefficient::shift] + k);
+    (-V::broadcast(0)).store(stats.of[coefficient::minus_pivot] + k);
+  }
+  return refused;
 }
 
 // The groups start with scale 1 and pivot 0. A saved mean that is refused is still the best pivot.
 template <class Real> void find_stats(const Job<Real>& job, Stats<Real>& stats,
                                       const GroupRange& groups, Summation measure) {
-  using V = Vector<Real>;
   if (!job.backward || job.rstd == nullptr) return measure_stats(job, stats, groups, measure);
-  Real means[std::size_t{Stats<Real>::capacity}] = {},
-       rstds[std::size_t{Stats<Real>::capacity}] = {};
-  restore(job.mean, means, groups);
-  restore(job.rstd, rstds, groups);
-  Marks refused{};
-  for (Index k = 0; k < groups.count; k += V::lanes) {
-    V rstd = V::load(rstds + k), shift;
-    refused.add(k, adopt_saved<true>(job, V::load(means + k), rstd, shift) &
-                       lanes_in_use<Real>(k, groups.count));
-    rstd.store(stats.of[coefficient::slope] + k);
-    rstd.store(stats.of[coefficient::factor] + k);
-    shift.store(stats.of[coefficient::shift] + k);
-  }
+  const Marks refused = adopt_saved_stats(job, stats, groups, Range<Real>::rstd_of_tiny);
   if (NORMKIT_LIKELY(!refused.any())) return;
-  for (Index k = 0; k < groups.count; ++k) stats.of[coefficient::minus_pivot][k] = -means[k];
+  const Stats<Real> adopted = stats;
+  for (Index k = 0; job.mean != nullptr && k < groups.count; ++k)
+    stats.of[coefficient::minus_pivot][k] = -job.mean[groups[k]];
   measure_stats(job, stats, groups, measure);
   for (Index k = 0; k < groups.count; ++k) {
-    if (refused[k]) continue;
-    stats.of[coefficient::slope][k] = stats.of[coefficient::factor][k] = rstds[k];
-    stats.of[coefficient::shift][k] = pinned(-means[k] * rstds[k]);
-    stats.of[coefficient::minus_pivot][k] = -pinned(Real{0});
-    stats.of[coefficient::scale][k] = 1;
+    for (int which = 0; !refused[k] && which < coefficient::all; ++which)
+      stats.of[which][k] = adopted.of[which][k];
   }
 }
 

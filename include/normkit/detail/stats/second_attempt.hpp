@@ -15,6 +15,12 @@ inline double scaled_epsilon(double epsilon, double scale) {
   return pinned(pinned(epsilon * scale) * scale);
 }
 
+// Squares that underflow cannot tell a constant group from any other, so they would never end the
+// search for a pivot. It ends with this last small move, which brings a constant group to 0.
+template <class Real> bool is_last_move(Real square, Real offset, Real minus_pivot) {
+  return beyond(smallest_normal<Real>, square) && !beyond(offset * 1024, minus_pivot);
+}
+
 // These three return whether anything changed.
 template <class Real> NORMKIT_INLINE bool move_pivot(Real& minus_pivot, Real offset) {
   const Real before = minus_pivot;
@@ -43,9 +49,12 @@ template <class Real> NORMKIT_NOINLINE bool mend(const Job<Real>& job, Stats<Rea
                                                  Index count, const Doubts& doubts) {
   bool changed = false;
   for (Index k = 0; k < count; ++k) {
-    if (doubts.off_centre[k])
-      changed |=
-          move_pivot(stats.of[coefficient::minus_pivot][k], mean_of(job, stats, term::values, k));
+    Real& minus_pivot = stats.of[coefficient::minus_pivot][k];
+    const Real offset = mean_of(job, stats, term::values, k);
+    if (doubts.off_centre[k] &&
+        (doubts.out_of_range[k] ||
+         !is_last_move(mean_of(job, stats, term::products, k), offset, minus_pivot)))
+      changed |= move_pivot(minus_pivot, offset);
     if (doubts.out_of_range[k]) changed |= rescale(job, stats, k);
   }
   return changed;

@@ -37,6 +37,11 @@ template <class Real> struct Range {
   static constexpr Real gain_down = 0x1p-40;
 };
 
+struct Traffic {
+  bool prefetches;
+  bool streams;  // some output goes past the cache
+};
+
 // What is the same for all groups of a call.
 template <class Real> struct Job {
   double epsilon;
@@ -46,8 +51,7 @@ template <class Real> struct Job {
   Real* mean;     // written by the forward, read by the backward, or null
   Real* rstd;
   bool backward;
-  bool beyond_cache;
-  bool streams;  // some output goes past the cache
+  Traffic traffic;
 };
 
 // The coefficients of one ordinary row.
@@ -71,7 +75,8 @@ template <class Real> struct alignas(tuning::cache_line) Stats {
 struct Marks {
   std::uint32_t words[Stats<float>::capacity / 32];
 
-  NORMKIT_INLINE bool operator[](Index k) const { return ((words[k / 32] >> (k % 32)) & 1U) != 0; }
+  NORMKIT_INLINE unsigned from(Index k) const { return words[k >> 5] >> (k & 31); }
+  NORMKIT_INLINE bool operator[](Index k) const { return (from(k) & 1U) != 0; }
   NORMKIT_INLINE void add(Index k, unsigned bits) { words[k / 32] |= bits << (k % 32); }
   NORMKIT_INLINE bool any() const {
     std::uint32_t all = 0;

@@ -15,7 +15,7 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
   static constexpr Index levels = 6, node = Branch<Real>::node;
   static_assert(sum_lanes<Real>(false, Pass::measure) <= 1 << levels);
 
-  Stats<Real> channel_stats;
+  Stats<Real> channel_stats{};
   alignas(tuning::cache_line) Real tree[std::size_t{levels * node}];
 
   Across(const PlannedCall<Real>& planned, const Slab<Real>& slab)
@@ -38,13 +38,7 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
   // The groups' coefficients, repeated for each of their channels.
   NORMKIT_NOINLINE Stats<Real>& by_lane() {
     if (channels() == 1) return stats;
-    call.kernels.reset(channel_stats, groups.count * channels());
-    for (int which = 0; which < coefficient::all; ++which) {
-      Real* lane = channel_stats.of[which];
-      for (Index group = 0; group < groups.count; ++group) {
-        for (Index channel = 0; channel < channels(); ++channel) *lane++ = stats.of[which][group];
-      }
-    }
+    call.kernels.spread(stats, groups.count, channels(), channel_stats);
     return channel_stats;
   }
 
@@ -96,7 +90,7 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
 
   void write() {
     const Index ahead = channels() > 1 ? tuning::sum_depth * lines().stride[0] : groups.count;
-    const Tile tile = whole_rows(groups, 0, call.job.beyond_cache ? ahead : 0);
+    const Tile tile = whole_rows(groups, 0, call.job.traffic.prefetches ? ahead : 0);
     Stats<Real>& lanes = by_lane();
     for (Index run = 0; run < runs(); ++run)
       stage.write(call.kernels.write_across, window_of(run), tile, lanes);
@@ -117,12 +111,23 @@ template <class Real> struct GroupsInLanes {
   }
 };
 
+// Repeats each group's coefficients. What a block writes beyond them is overwritten or unused.
+template <class Real>
+void spread(const Stats<Real>& stats, Index count, Index channels, Stats<Real>& to) {
+  for (int which = 0; which < coefficient::all; ++which) {
+    for (Index group = 0, lane = 0; group < count; lane = ++group * channels) {
+      for (; lane < (group + 1) * channels; lane += Block<Real>::lanes)
+        Block<Real>::broadcast(stats.of[which][group]).store(to.of[which] + lane);
+    }
+  }
+}
+
 template <class P, class Real>
 void write_across(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
   for (Index line = 0; line < tile.lines; ++line, move_on(p, 1))
-    write_line<false>(p, GroupsInLanes<Real>{stats}, tile.lanes, tile.ahead);
+    write_line<Mode::any, false>(p, GroupsInLanes<Real>{stats}, tile.lanes, tile.ahead);
 }
 
 // Takes a sum up through the finished nodes of the tree. It then waits in their place, or as the

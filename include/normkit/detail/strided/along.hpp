@@ -30,9 +30,9 @@ template <class Real> struct Along : OnTiles<Along<Real>, Real> {
       Window window{origin, &call.plan.neighbours, groups.count, first, lanes};
       stage.fit(window, pass);
       tile.lanes = window.lanes;
-      for (tile.first_stat = 0; tile.first_stat < groups.count; tile.first_stat += tile.lines) {
-        if (tile.first_stat > 0) window.origin.advance(*window.line_loop, tile.lines);
-        tile.lines = window.lines = lesser(window.lines, groups.count - tile.first_stat);
+      for (tile.first_line = 0; tile.first_line < groups.count; tile.first_line += tile.lines) {
+        if (tile.first_line > 0) window.origin.advance(*window.line_loop, tile.lines);
+        tile.lines = window.lines = lesser(window.lines, groups.count - tile.first_line);
         call.kernels.sum_along[static_cast<int>(pass)](stage.place(window, pass), tile, stats);
       }
     }
@@ -42,8 +42,8 @@ template <class Real> struct Along : OnTiles<Along<Real>, Real> {
     const Nest& elements = call.plan.elements;
     const Loop& neighbours = call.plan.neighbours;
     const Index width = call.job.width;
-    Tile tile =
-        whole_rows(groups, width, call.job.beyond_cache ? groups.count * neighbours.stride[0] : 0);
+    Tile tile = whole_rows(groups, width,
+                           call.job.traffic.prefetches ? groups.count * neighbours.stride[0] : 0);
     if (elements.depth > 1 && elements.innermost().extent >= tuning::short_run)
       return write_runs(tile);
     const Index most = call.kernels.buffered ? tuning::stash_elements : width;
@@ -58,14 +58,18 @@ template <class Real> struct Along : OnTiles<Along<Real>, Real> {
     }
   }
 
-  // The runs of one group are the lines of a tile.
+  // The runs of a group are the lines of a tile, and so are the next group's where they follow on.
   void write_runs(Tile tile) {
     const Nest& elements = call.plan.elements;
     const int levels = elements.depth - 2;
-    Window window{
-        {}, &elements.loop[levels], elements.loop[levels].extent, 0, elements.innermost().extent};
-    tile.stat_step = 0;
-    for (Offsets start = origin; tile.first_stat < groups.count; ++tile.first_stat) {
+    const Loop& runs = elements.loop[levels];
+    const Index together =
+        levels == 0 && follows_on(call.plan.neighbours, runs, group_index) ? groups.count : 1;
+    Window window{{}, &runs, together * runs.extent, 0, elements.innermost().extent};
+    tile.lines_per_group = runs.extent;
+    Offsets start = origin;
+    for (Index group = 0; group < groups.count; group += together) {
+      tile.first_line = group * runs.extent;
       for (Index index = 0; index < elements.iterations(levels); ++index) {
         window.origin = elements.at(start, index, levels);
         stage.write(call.kernels.write_along, window, tile, stats);
@@ -86,7 +90,7 @@ void sum_along(const void* pipeline, const Tile& tile, Stats<Real>& stats) {
   using V = Lane<Real>;
   auto input = *static_cast<const typename Terms::Input*>(pipeline);
   for (Index line = 0; line < tile.lines; ++line, move_on(input, 1)) {
-    const Index k = tile.first_stat + line;
+    const Index k = tile.first_line + line;
     OneGroup<Real, coefficient::all> group(stats.of[0] + k, stats.capacity);
     Real* const kept[] = {stats.sum(term::products) + k, stats.sum(term::values) + k,
                           stats.error[term::products] + k, stats.error[term::values] + k};
@@ -109,10 +113,12 @@ NORMKIT_NOINLINE void write_along(const void* pipeline, const Tile& given, Stats
     write_along<Bare<decltype(to_buffer)>>(&to_buffer, tile, stats);
     drain(p.sink, Backend<float>{}, buffer, pitch, tile);
   } else {
-    for (Index line = 0; line < tile.lines; ++line, move_on(p, 1)) {
-      OneGroup<Real, coefficient::all> group(stats.of[0] + tile.first_stat + line * tile.stat_step,
-                                             stats.capacity);
-      write_line<true>(p, group, tile.lanes, tile.ahead);
+    const Real* coefficients = stats.of[0] + tile.first_line / tile.lines_per_group;
+    Index in_group = tile.first_line % tile.lines_per_group;
+    for (Index left = tile.lines; left > 0; ++coefficients, in_group = 0) {
+      OneGroup<Real, coefficient::all> group(coefficients, stats.capacity);
+      for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(p, 1))
+        write_line<Mode::any, true>(p, group, tile.lanes, tile.ahead);
     }
   }
 }

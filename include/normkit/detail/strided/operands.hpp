@@ -38,7 +38,7 @@ struct Operands : SkipsNone {
   const void* pipeline;
   std::size_t pipeline_bytes;
   const Operand* key_operand;  // the one whose order in memory the loops follow
-  bool streams;
+  Traffic traffic{};
   int key = 0;
   int count = 0;
   OperandInfo of[most_operands];
@@ -102,6 +102,7 @@ template <class Real> struct Kernels {
   TileKernel<Real> sum_along[2];  // by Pass
   void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
   TileKernel<Real> write_along, write_across;
+  void (*spread)(const Stats<Real>&, Index count, Index channels, Stats<Real>& to);
   void (*reset)(Stats<Real>&, Index count);
   decltype(GroupBatch<Real>::find_stats) find_stats;
   decltype(GroupBatch<Real>::find_gradient_means) find_gradient_means;

@@ -93,14 +93,18 @@ NORMKIT_NOINLINE inline Loop remove_loop(Nest& nest, int level) {
   return removed;
 }
 
+// Whether the outer loop just continues the inner one, in the first `count` strides.
+inline bool follows_on(const Loop& outer, const Loop& inner, int count) {
+  for (int k = 0; k < count; ++k) {
+    if (outer.stride[k] != inner.stride[k] * inner.extent) return false;
+  }
+  return true;
+}
+
 NORMKIT_NOINLINE inline void merge_loops(Nest& nest) {
   for (int level = nest.depth - 1; level > 0; --level) {
     Loop& inner = nest.loop[level];
-    bool continues = true;
-    for (int k = 0; continues && k <= most_operands; ++k) {
-      continues = nest.loop[level - 1].stride[k] == inner.stride[k] * inner.extent;
-    }
-    if (!continues) continue;
+    if (!follows_on(nest.loop[level - 1], inner, group_index + 1)) continue;
     inner.extent *= nest.loop[level - 1].extent;
     remove_loop(nest, level - 1);
   }

@@ -72,7 +72,7 @@ template <class Real> class Stage {
             : tuning::sum_depth * call_.kernels.sum_lanes[static_cast<int>(pass)];
     window.lanes = lesser(window.lanes, piece);
     const Index room = tuning::staging_bytes / round_up(window.lanes, most_lanes) - bytes[0];
-    window.lines = lesser<Index>(window.lines, tuning::rows_per_flush);
+    if (call_.job.backward) window.lines = lesser<Index>(window.lines, tuning::rows_per_flush);
     if (bytes[1] > 0) window.lines = lesser(window.lines, room / bytes[1]);
     return true;
   }
@@ -126,7 +126,7 @@ template <class Real> class Stage {
         }
       }
       window.origin.advance(*all.line_loop, most_lines);
-      tile.first_stat += most_lines * tile.stat_step;
+      tile.first_line += most_lines;
       tile.groups.first = tile.groups[most_lines];
     }
   }
