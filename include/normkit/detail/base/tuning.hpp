@@ -42,13 +42,15 @@ inline constexpr Index enough_rows = 16;
 inline constexpr Index aligned_store_width = 256;
 inline constexpr Index cache_line = 64;
 
-// A call can count on this share of the L3, and on no more than so many L2s of it. Beyond that its
-// outputs bypass the cache, and its inputs are requested some elements ahead. A call with fewer
-// elements than the last constant fits any CPU, and does not ask.
+// A call can count on this share of the L3, and on no more than so many L2s of it (Zen 4 and 5,
+// Ice Lake). Beyond that its outputs bypass the cache, and its inputs are requested ahead. A call
+// with fewer elements than the last constant fits any CPU, and does not ask.
 inline constexpr Index sharers_of_third_level = 4;
 inline constexpr Index most_second_levels = 16;
 inline constexpr Index cached_elements = Index{1} << 17;
-inline constexpr Index prefetch_elements = 512;
+
+// How far ahead. Zen 4 needs this much to keep memory busy; Ice Lake is level from a quarter of it.
+inline constexpr Index prefetch_elements = 4096;
 
 // A gated or quantized row up to this width is kept on the stack between its passes.
 inline constexpr Index stash_elements = 8192;

@@ -119,11 +119,12 @@ NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& groups, 
   store_sum(p.parameters.dbias, dbias, at);
 }
 
-template <class P, class Real>
-NORMKIT_NOINLINE void write_rows(const P& given, Index first, SharingRows<Real> rows, Index width) {
+template <class P, class Real> NORMKIT_NOINLINE void write_rows(const P& given, Index first,
+                                                                SharingRows<Real> rows, Index width,
+                                                                Index ahead) {
   P p = given;
   move_on(p, first);
-  write_line<Mode::rows, false>(p, rows, width, 0);
+  write_line<Mode::rows, false>(p, rows, width, ahead);
 }
 
 // For a row without saved statistics. A saved mean that was refused is still the best pivot.
@@ -149,7 +150,10 @@ template <class Kind, class... Ops, class Real> Index run_rows(const Backward<Ki
   P p = given;
   FixedParameters fixed{{}, true};
   p.visit(fixed);
-  const Index most = fixed.holds ? sharing_rows(width) : 1;
+  // Wide rows that come from memory gain more by requesting the next than by sharing.
+  const bool prefetches = job.traffic.prefetches && width >= tuning::aligned_store_width;
+  const Index ahead = prefetches ? given.source.x.pitch + tuning::prefetch_elements : 0;
+  const Index most = fixed.holds && !prefetches ? sharing_rows(width) : 1;
   typename P::Summed input = given;
   Stats<Real> stats;
   Marks unknown{};
@@ -178,7 +182,7 @@ template <class Kind, class... Ops, class Real> Index run_rows(const Backward<Ki
       move_on(input, 1);
     } while (++rows < wanted);
     const SharingRows<Real> sharing{stats.of[0] + slot, stats.of[0] + slot + rows};
-    if (rows > 0) write_rows(given, first, sharing, width);
+    if (rows > 0) write_rows(given, first, sharing, width, ahead);
     if (rows < wanted) return first + rows;
   }
   return count;
