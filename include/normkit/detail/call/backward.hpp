@@ -1,7 +1,7 @@
 // From a backward functor's arguments to its pipeline.
 #pragma once
 
-#include "normkit/detail/call/forward.hpp"
+#include "normkit/detail/call/general.hpp"
 
 NORMKIT_BEGIN_DETAIL
 template <class Real, Shape Kind, bool Accumulates, class Held>
@@ -45,6 +45,6 @@ void call_backward(const Settings& settings, const Dy& dy, const X& x, const W& 
         {{x_in, none}, dy_in, {weight_in, settings.one_plus_weight}},
         {addend_in, dx_out, dresidual_out, residual.alpha},
         {dweight_out, dbias_out}};
-  detail::run<Kind>(p, settings, options...);
+  detail::run_general<Kind>(p, settings, true, -1, options...);
 }
 NORMKIT_END_DETAIL

@@ -1,4 +1,4 @@
-// Recognizes the common call: dense tensors of the usual shapes, normalized over their trailing
+// Recognizes the common forward: dense tensors of the usual shapes, normalized over their trailing
 // axes. Whatever it does not accept, every error too, goes through the full checks.
 #pragma once
 
@@ -6,12 +6,8 @@
 #include "normkit/detail/call/overlap.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// In a dense call `with_sums`, gradients of the parameters are summed over the rows.
-enum class Density { not_dense, dense, with_sums };
-
-// A visitor. It also sets the pitches, which make the operands rows. In a forward it folds to a few
-// compares; a backward has many more operands, and takes long enough to afford a call for each.
-template <bool Backward> class DenseCheck : public SkipsNone {
+// A visitor, which folds to a few compares. It also sets the pitches, which make the operands rows.
+class DenseCheck : public SkipsNone {
  public:
   using SkipsNone::operator();
 
@@ -20,18 +16,12 @@ template <bool Backward> class DenseCheck : public SkipsNone {
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) {
     if (Kind == Shape::like_x) tensor.pitch = geometry_.width;
-    if constexpr (Backward) add_out_of_line(tensor, kind_of<T, Kind>);
-    if constexpr (!Backward) add(tensor, kind_of<T, Kind>, tensor.is_present());
+    add(tensor, kind_of<T, Kind>, tensor.is_present());
   }
 
-  NORMKIT_INLINE Density density() const {
-    return !holds_ ? Density::not_dense : sums_gradients_ ? Density::with_sums : Density::dense;
-  }
+  NORMKIT_INLINE bool holds() const { return holds_; }
 
  private:
-  NORMKIT_NOINLINE void add_out_of_line(const Operand& operand, const OperandKind& kind) {
-    add(operand, kind, operand.layout != nullptr);
-  }
   NORMKIT_INLINE void add(const Operand& operand, const OperandKind& kind, bool is_present) {
     const int k = count_++;
     kinds_[k] = &kind;
@@ -42,16 +32,8 @@ template <bool Backward> class DenseCheck : public SkipsNone {
              (k == 0 || has_usual_shape(layout, kind.shape, kind.covered, geometry_));
     spans_[k] = {address_of(operand.data),
                  address_of(operand.data, layout.size * kind.element_bytes)};
-    if (kind.written &&
-        (kind.shape == Shape::scalar || (kind.shape == Shape::parameter && geometry_.groups > 1))) {
-      sums_gradients_ = true;
-    }
-    if constexpr (Backward) {
-      for (int earlier = 0; earlier < k; ++earlier) compare(k, earlier);
-    } else {
-      NORMKIT_UNROLL
-      for (int earlier = 0; earlier < k; ++earlier) compare(k, earlier);
-    }
+    NORMKIT_UNROLL
+    for (int earlier = 0; earlier < k; ++earlier) compare(k, earlier);
   }
   NORMKIT_INLINE void compare(int a, int b) {
     if (!(kinds_[a]->written || kinds_[b]->written) || NORMKIT_LIKELY(!spans_[a].meets(spans_[b])))
@@ -65,24 +47,23 @@ template <bool Backward> class DenseCheck : public SkipsNone {
   Span spans_[most_operands];
   int count_ = 0;
   bool holds_ = true;
-  bool sums_gradients_ = false;
 };
 
 // For a dense call, this also sets its geometry and runs the checks that are left.
 template <Family Kind, bool HasStats, class P, class E>
-NORMKIT_INLINE Density density_of(P& p, E& extras, const Settings& settings, Geometry& geometry) {
+NORMKIT_INLINE bool is_dense(P& p, E& extras, const Settings& settings, Geometry& geometry) {
   const Layout& x = *p.source.x.layout;
   const Index first = settings.first_axis + (settings.first_axis < 0 ? x.rank : 0);
   if (NORMKIT_UNLIKELY(x.size == 0 || first < 0 || first >= x.rank ||
                        (settings.last_axis != -1 && settings.last_axis != x.rank - 1))) {
-    return Density::not_dense;
+    return false;
   }
-  geometry = geometry_of(name_of(Kind, P::backward), x, static_cast<int>(first), x.rank - 1);
+  geometry = geometry_of(name_of(Kind, false), x, static_cast<int>(first), x.rank - 1);
   check_epsilon(geometry.who, settings.epsilon);
   p.check(geometry);
-  DenseCheck<P::backward> check(geometry);
+  DenseCheck check(geometry);
   p.visit(check);
   if constexpr (HasStats) extras.visit(check);
-  return check.density();
+  return check.holds();
 }
 NORMKIT_END_DETAIL

@@ -9,30 +9,28 @@
 #include "normkit/detail/ops/silu_gate.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// A dense call goes straight to run_rows, in rows/forward.hpp or rows/backward.hpp, unless it needs
-// tasks or partial sums.
+// A dense call goes straight to run_rows, in rows/forward.hpp, unless it needs tasks.
 template <Family Kind, class P, class... Options>
 NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... options) {
-  Density density = Density::not_dense;
+  bool dense = false;
   Index stopped = -1;
   if constexpr (Kind != Family::group && P::writes && !has_option<OptionKind::merged, Options...>) {
     auto extras = detail::extras_of<Kind, P>(options...);
     Geometry geometry{};
-    density = detail::density_of<Kind, has_option<OptionKind::stats, Options...>>(
-        p, extras, settings, geometry);
+    dense = detail::is_dense<Kind, has_option<OptionKind::stats, Options...>>(p, extras, settings,
+                                                                              geometry);
     const Index size = p.source.x.layout->size;
-    if (NORMKIT_LIKELY(density == Density::dense && !extras.executor.takes(size, P::backward) &&
+    if (NORMKIT_LIKELY(dense && !extras.executor.takes(size, false) &&
                        (!P::uses_stash || geometry.width <= tuning::stash_elements))) {
       auto job = extras.job(Kind, settings, geometry);
       if (NORMKIT_UNLIKELY(size >= tuning::cached_elements))
-        job.traffic = detail::choose_traffic(p, size);
+        job.traffic = detail::choose_traffic(&walk_operands<P>, &p, size);
       stopped = detail::run_rows_on_this_cpu(p, job, {0, 1, geometry.groups});
       if (NORMKIT_UNLIKELY(job.traffic.streams)) end_streaming();
       if (NORMKIT_LIKELY(stopped == geometry.groups)) return;
     }
   }
-  detail::run_general<Kind>(p, Settings(settings), density == Density::not_dense, stopped,
-                            options...);
+  detail::run_general<Kind>(p, Settings(settings), !dense, stopped, options...);
 }
 
 // A sink that needs more than an op takes over the call, in its overload of run_into.

@@ -1,4 +1,4 @@
-// The way of every call that the row kernel cannot take at once.
+// The way of every call but a dense forward.
 #pragma once
 
 #include "normkit/detail/call/checks.hpp"
@@ -9,6 +9,15 @@
 #include "normkit/detail/run/traffic.hpp"
 
 NORMKIT_BEGIN_DETAIL
+NORMKIT_NOINLINE inline void list_operands(Operands& operands, Walk walk, void* pipeline,
+                                           std::size_t bytes, const Operand& key, Index size) {
+  if (size >= tuning::cached_elements) operands.traffic = choose_traffic(walk, pipeline, size);
+  operands.pipeline = pipeline;
+  operands.pipeline_bytes = bytes;
+  operands.key_operand = &key;
+  walk(pipeline, operands);
+}
+
 // All that the rest needs to know of a pipeline's type, after the ops' own checks.
 template <class P>
 NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(void* pipeline, const Geometry& geometry,
@@ -16,12 +25,7 @@ NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(void* pipeline, const
   static_assert(sizeof(P) <= PipelineCopy::most_bytes);
   P& p = *static_cast<P*>(pipeline);
   p.check(geometry);
-  if (geometry.x->size >= tuning::cached_elements)
-    operands.traffic = choose_traffic(p, geometry.x->size);
-  operands.pipeline = &p;
-  operands.pipeline_bytes = sizeof p;
-  operands.key_operand = &p.key();
-  p.visit(operands);
+  list_operands(operands, &walk_operands<P>, &p, sizeof p, p.key(), geometry.x->size);
   return kernels_for_this_cpu<P>();
 }
 
@@ -31,6 +35,20 @@ template <class Real> struct AnyPipeline {
   const Layout& x;
   const Kernels<Real>& (*describe)(void* pipeline, const Geometry&, Operands&);
 };
+
+// Dense tensors of the usual shapes need no plan, unless a gradient is summed. If they are such,
+// this sets their pitches.
+inline bool make_rows(void* pipeline, const Operands& operands, const Geometry& geometry) {
+  if (geometry.channel_groups > 0 || geometry.last != geometry.x->rank - 1 || geometry.x->size == 0)
+    return false;
+  for (const OperandInfo& info : operands) {
+    if (!info.layout->dense || info.summed ||
+        !has_usual_shape(*info.layout, info.shape, info.covered, geometry))
+      return false;
+    if (info.shape == Shape::like_x) operand_in(pipeline, info).pitch = geometry.width;
+  }
+  return true;
+}
 
 template <class Real, bool Backward>
 NORMKIT_NOINLINE void run_any(const AnyPipeline<Real>& p, Family family, const Settings& settings,
@@ -49,6 +67,12 @@ NORMKIT_NOINLINE void run_any(const AnyPipeline<Real>& p, Family family, const S
   job.traffic = operands.traffic;
   const Shard<Real> shard{extras.exchange, static_cast<Moments*>(extras.moments.data),
                           static_cast<GradientSums*>(extras.sums.data)};
+  if (Backward && kernels.rows != nullptr && shard.exchange == nullptr &&
+      !extras.executor.takes(p.x.size, true) && make_rows(p.pipeline, operands, geometry)) {
+    stopped = kernels.rows(p.pipeline, job, {0, 1, geometry.groups});
+    if (job.traffic.streams) end_streaming();
+    if (stopped == geometry.groups) return;
+  }
   detail::run_planned<Backward>(operands, geometry, job, kernels, shard, extras.executor, stopped);
 }
 

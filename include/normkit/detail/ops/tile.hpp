@@ -50,6 +50,20 @@ template <class T> NORMKIT_INLINE void move_on(T& p, Index lines, Index elements
   }
 }
 
+// The same for the operands of x's shape alone.
+struct AdvanceTensors : Advance {
+  template <class T> NORMKIT_INLINE void operator()(T& tensor, const char* name, Pass pass) const {
+    if constexpr (!is_none<T>) {
+      if constexpr (T::shape == Shape::like_x) Advance::operator()(tensor, name, pass);
+    }
+  }
+};
+
+template <class P> NORMKIT_INLINE void move_tensors_on(P& p, Index lines, Index elements = 0) {
+  AdvanceTensors next{{{}, lines, elements}};
+  p.visit(next);
+}
+
 // Finds whether all lines have the same parameters.
 struct FixedParameters : SkipsNone {
   using SkipsNone::operator();

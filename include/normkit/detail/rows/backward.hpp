@@ -103,7 +103,7 @@ NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& groups, 
   auto row = p;
   Group group = groups;
   A here = at;
-  if constexpr (A::mode == Mode::rows) move_on(row, 0, at.i), here.i = 0;
+  if constexpr (A::mode == Mode::rows) move_tensors_on(row, 0, at.i), here.i = 0;
   do {
     B dy = here.load(row.dy);
     B n = normalized<Kind::centred>(here.load(row.source.x), group, here);
@@ -113,48 +113,74 @@ NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& groups, 
     dbias = dy + dbias;
     store_dx(row.input, fma(n, group(coefficient::minus_projection, here.i), g),
              group(A::mode == Mode::any ? coefficient::factor : coefficient::slope, here.i), here);
-    if constexpr (A::mode == Mode::rows) move_on(row, 1);
+    if constexpr (A::mode == Mode::rows) move_tensors_on(row, 1);
   } while (next_row(group));
   store_sum(p.parameters.dweight, dweight, at);
   store_sum(p.parameters.dbias, dbias, at);
 }
 
-template <class P, class Real> NORMKIT_NOINLINE void write_rows(const P& given, Index first,
-                                                                SharingRows<Real> rows, Index width,
-                                                                Index ahead) {
-  P p = given;
+template <class P, class Real> void write_rows(const void* pipeline, Index first,
+                                               SharingRows<Real> rows, Index width, Index ahead) {
+  P p = *static_cast<const P*>(pipeline);
   move_on(p, first);
   write_line<Mode::rows, false>(p, rows, width, ahead);
 }
 
+// Completes the coefficients of `count` rows. Returns those before the first whose sums are too
+// large.
+template <class Terms, class Real> Index sum_rows(const void* pipeline, const Job<Real>& job,
+                                                  Index first, Index count, Real* coefficients) {
+  constexpr Index capacity = Stats<Real>::capacity;
+  const Index width = job.width;
+  auto input = *static_cast<const typename Terms::Input*>(pipeline);
+  move_on(input, first);
+  Index row = 0;
+  do {
+    LineSums<Real> line{};
+    sum_line<Terms, Mode::rows>(input, OneGroup<Real>(coefficients + row, capacity), width, line);
+    Sums<Real>& sums = line.total;
+    if (NORMKIT_UNLIKELY(estimate_gradient_means<Terms::centred>(job, sums.products, sums.values) !=
+                         0))
+      break;
+    coefficients[coefficient::minus_projection * capacity + row] = sums.products.first_lane();
+    if (Terms::centred)
+      coefficients[coefficient::gradient_mean * capacity + row] = sums.values.first_lane();
+    move_on(input, 1);
+  } while (++row < count);
+  return row;
+}
+
+// The three passes of one pipeline, whose first parts are what the first two read.
+template <class Real> struct RowPasses {
+  const void* pipeline;
+  bool (*measure)(const void*, const Job<Real>&, const GroupRange&, Index row, RowStats<Real>&);
+  Index (*sum)(const void*, const Job<Real>&, Index first, Index count, Real* coefficients);
+  void (*write)(const void*, Index first, SharingRows<Real>, Index width, Index ahead);
+  Index pitch;
+  bool has_fixed_parameters;
+};
+
 // For a row without saved statistics. A saved mean that was refused is still the best pivot.
-template <class Terms, class Real>
-NORMKIT_NOINLINE bool measure_row(const typename Terms::Input& source, const Job<Real>& job,
-                                  const GroupRange& groups, Index row, Stats<Real>& stats,
-                                  Index k) {
+template <class Real>
+NORMKIT_INLINE bool measure_row(const RowPasses<Real>& passes, const Job<Real>& job,
+                                const GroupRange& groups, Index row, Stats<Real>& stats, Index k) {
   RowStats<Real> found{{0, 0, -(job.mean != nullptr ? job.mean[groups[row]] : pinned(Real{0}))}};
-  if (!Terms::around_pivot(source, job, groups, row, found)) return false;
+  if (!passes.measure(passes.pipeline, job, groups, row, found)) return false;
   for (int which = 0; which <= coefficient::minus_pivot; ++which)
     stats.of[which][k] = found.of[which];
   return !beyond(found.of[coefficient::slope], Range<Real>::steep);
 }
 
-// Sums a few rows and then writes them together. Returns the number of rows before the first that
-// needs the second attempt.
-template <class Kind, class... Ops, class Real> Index run_rows(const Backward<Kind, Ops...>& given,
-                                                               const Job<Real>& job,
-                                                               const GroupRange& groups) {
-  using P = Backward<Kind, Ops...>;
+// Sums a few rows and then writes them together.
+template <class Real> NORMKIT_NOINLINE Index run_passes(const RowPasses<Real>& passes,
+                                                        const Job<Real>& job,
+                                                        const GroupRange& groups) {
   constexpr Index capacity = Stats<Real>::capacity;
   const Index width = job.width, count = groups.count;
-  P p = given;
-  FixedParameters fixed{{}, true};
-  p.visit(fixed);
   // Wide rows that come from memory gain more by requesting the next than by sharing.
   const bool prefetches = job.traffic.prefetches && width >= tuning::aligned_store_width;
-  const Index ahead = prefetches ? given.source.x.pitch + tuning::prefetch_elements : 0;
-  const Index most = fixed.holds && !prefetches ? sharing_rows(width) : 1;
-  typename P::Summed input = given;
+  const Index ahead = prefetches ? passes.pitch + tuning::prefetch_elements : 0;
+  const Index most = passes.has_fixed_parameters && !prefetches ? sharing_rows(width) : 1;
   Stats<Real> stats;
   Marks unknown{};
   for (Index first = 0; first < count; first += most) {
@@ -163,29 +189,31 @@ template <class Kind, class... Ops, class Real> Index run_rows(const Backward<Ki
       const GroupRange next{groups[first], groups.stride, lesser(capacity, count - first)};
       unknown = adopt_saved_stats(job, stats, next, Range<Real>::steep);
     }
-    const unsigned to_measure = unknown.from(slot);
-    Index rows = 0;
-    do {
-      const Index k = slot + rows;
-      if (NORMKIT_UNLIKELY((to_measure >> rows & 1U) != 0) &&
-          !measure_row<MeasureOf<P>>(given.source, job, groups, first + rows, stats, k))
-        break;
-      LineSums<Real> line{};
-      sum_line<SumGradientsOf<P>, Mode::rows>(input, OneGroup<Real>(stats.of[0] + k, capacity),
-                                              width, line);
-      Sums<Real>& sums = line.total;
-      if (NORMKIT_UNLIKELY(estimate_gradient_means<P::centred>(job, sums.products, sums.values) !=
-                           0))
-        break;
-      stats.of[coefficient::minus_projection][k] = sums.products.first_lane();
-      if (P::centred) stats.of[coefficient::gradient_mean][k] = sums.values.first_lane();
-      move_on(input, 1);
-    } while (++rows < wanted);
-    const SharingRows<Real> sharing{stats.of[0] + slot, stats.of[0] + slot + rows};
-    if (rows > 0) write_rows(given, first, sharing, width, ahead);
+    Index rows = wanted;
+    for (Index k = 0; unknown.from(slot) != 0 && k < rows; ++k) {
+      if (unknown[slot + k] && !measure_row(passes, job, groups, first + k, stats, slot + k))
+        rows = k;
+    }
+    Real* const coefficients = stats.of[0] + slot;
+    if (rows > 0) rows = passes.sum(passes.pipeline, job, first, rows, coefficients);
+    if (rows > 0)
+      passes.write(passes.pipeline, first, {coefficients, coefficients + rows}, width, ahead);
     if (rows < wanted) return first + rows;
   }
   return count;
+}
+
+// Returns the number of rows before the first that needs the second attempt.
+template <class Kind, class... Ops, class Real> Index run_rows(const Backward<Kind, Ops...>& given,
+                                                               const Job<Real>& job,
+                                                               const GroupRange& groups) {
+  using P = Backward<Kind, Ops...>;
+  P p = given;
+  FixedParameters fixed{{}, true};
+  p.visit(fixed);
+  return run_passes({&given, &MeasureOf<P>::around_pivot, &sum_rows<SumGradientsOf<P>, Real>,
+                     &write_rows<P, Real>, given.source.x.pitch, fixed.holds},
+                    job, groups);
 }
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"

@@ -95,7 +95,7 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
       stats.of[coefficient::minus_pivot] = -pinned(Real{0});
       if (NORMKIT_UNLIKELY(e.off_centre != 0)) {
         RowStats<Real> moved{{0, 0, -e.offset.first_lane()}};  // so that `stats` needs no address
-        const bool is_centred = around_pivot(source, job, groups, row, moved);
+        const bool is_centred = around_pivot(&source, job, groups, row, moved);
         stats = moved;
         return is_centred;
       }
@@ -113,10 +113,10 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
     return true;
   }
   // Measures a row from the pivot in `stats`, and moves that while it helps.
-  NORMKIT_NOINLINE static bool around_pivot(const Input& source, const Job<Real>& job,
+  NORMKIT_NOINLINE static bool around_pivot(const void* source, const Job<Real>& job,
                                             const GroupRange& groups, Index row,
                                             RowStats<Real>& stats) {
-    Input line = source;
+    Input line = *static_cast<const Input*>(source);
     move_on(line, row);
     for (int turn = 0; turn < tuning::most_extra_passes; ++turn) {
       LineSums<Real> sums{};

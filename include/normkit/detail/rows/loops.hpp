@@ -42,6 +42,30 @@ template <class Real> NORMKIT_INLINE int lanes_in(Index left) {
   return static_cast<int>(lesser<Index>(left, Block<Real>::lanes));
 }
 
+template <class B, std::size_t Count> NORMKIT_INLINE void rotate(B (&blocks)[Count]) {
+  const B first = blocks[0];
+  NORMKIT_UNROLL
+  for (std::size_t k = 1; k < Count; ++k) blocks[k - 1] = blocks[k];
+  blocks[Count - 1] = first;
+}
+
+// The upper levels of the tree in reduce.hpp.
+template <bool Both, bool Split, int Blocks, class Real>
+NORMKIT_INLINE Sums<Real> sum_blocks(Block<Real>* products, Block<Real>* values) {
+  if constexpr (Blocks == 1) {
+    Block<Real> a = products->template in_order<Split>(), b = a;
+    if constexpr (Both) b = values->template in_order<Split>();
+    return sum_lanes_of<Both>(a.low + a.high, b.low + b.high);
+  } else {
+    NORMKIT_UNROLL
+    for (int k = 0; k < Blocks / 2; ++k) {
+      products[k] = products[k] + products[k + Blocks / 2];
+      if constexpr (Both) values[k] = values[k] + values[k + Blocks / 2];
+    }
+    return sum_blocks<Both, Split, Blocks / 2>(products, values);
+  }
+}
+
 // The lanes in which one chunk is summed.
 template <class Terms, Mode M> struct ChunkSum {
   using Real = typename Terms::Real;
@@ -56,7 +80,10 @@ template <class Terms, Mode M> struct ChunkSum {
 
   NORMKIT_INLINE ChunkSum() {
     NORMKIT_UNROLL
-    for (int k = 0; k < blocks; ++k) products[k] = values[k] = B::broadcast(0);
+    for (int k = 0; k < blocks; ++k) {
+      products[k] = B::broadcast(0);
+      if constexpr (Terms::centred) values[k] = products[k];
+    }
   }
   template <class Group>
   NORMKIT_INLINE void add_step(const Input& input, const Group& group, Index i) {
@@ -72,25 +99,14 @@ template <class Terms, Mode M> struct ChunkSum {
   NORMKIT_INLINE void add_rest(const Input& input, const Group& group, Index i, Index end) {
     NORMKIT_ROLLED
     for (; NORMKIT_UNLIKELY(i < end); i = opaque(i + B::lanes)) {
-      B product = products[0], value = values[0];
-      Terms::add(input, group, At<Real, M, split, int>{i, lanes_in<Real>(end - i)}, product, value);
-      NORMKIT_UNROLL
-      for (int k = 1; k < blocks; ++k) products[k - 1] = products[k], values[k - 1] = values[k];
-      products[blocks - 1] = product, values[blocks - 1] = value;
+      Terms::add(input, group, At<Real, M, split, int>{i, lanes_in<Real>(end - i)}, products[0],
+                 values[0]);
+      rotate(products);
+      if constexpr (Terms::centred) rotate(values);
     }
   }
   NORMKIT_INLINE Sums<Real> total() {
-    return sum_lanes_of<Terms::centred>(fold_blocks(products), fold_blocks(values));
-  }
-  template <int Half = blocks / 2> static NORMKIT_INLINE Vector<Real> fold_blocks(B* sums) {
-    if constexpr (Half == 0) {
-      B last = sums->template in_order<split>();
-      return last.low + last.high;
-    } else {
-      NORMKIT_UNROLL
-      for (int k = 0; k < Half; ++k) sums[k] = sums[k] + sums[k + Half];
-      return fold_blocks<Half / 2>(sums);
-    }
+    return sum_blocks<Terms::centred, split, blocks>(products, values);
   }
 };
 

@@ -32,9 +32,24 @@ struct OperandInfo : OperandKind {
   bool is_parameter() const { return shape == Shape::parameter || shape == Shape::scalar; }
 };
 
-// A visitor that lists what it visits. x comes first.
-struct Operands : SkipsNone {
+// One walk over a pipeline's operands, compiled once for each pipeline, serves all of these.
+struct AnyVisitor : SkipsNone {
   using SkipsNone::operator();
+  void (*add)(AnyVisitor&, Operand&, const OperandKind&, const char* name, Pass first);
+
+  template <class T, Shape Kind, bool Optional>
+  NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char* name, Pass first) {
+    add(*this, tensor, kind_of<T, Kind>, name, first);
+  }
+};
+
+using Walk = void (*)(void* pipeline, AnyVisitor&);
+template <class P> NORMKIT_NOINLINE void walk_operands(void* pipeline, AnyVisitor& visitor) {
+  static_cast<P*>(pipeline)->visit(visitor);
+}
+
+// A visitor that lists what it visits. x comes first.
+struct Operands : AnyVisitor {
   const void* pipeline;
   std::size_t pipeline_bytes;
   const Operand* key_operand;  // the one whose order in memory the loops follow
@@ -43,11 +58,12 @@ struct Operands : SkipsNone {
   int count = 0;
   OperandInfo of[most_operands];
 
-  template <class T, Shape Kind, bool Optional>
-  NORMKIT_INLINE void operator()(const Tensor<T, Kind, Optional>& tensor, const char* name,
-                                 Pass first) {
-    append(tensor, kind_of<T, Kind>, name, first);
-  }
+  Operands()
+      : AnyVisitor{
+            {},
+            [](AnyVisitor& self, Operand& operand, const OperandKind& kind, const char* name,
+               Pass first) { static_cast<Operands&>(self).append(operand, kind, name, first); }} {}
+
   NORMKIT_NOINLINE void append(const Operand& operand, const OperandKind& kind, const char* name,
                                Pass first) {
     if (operand.layout == nullptr) return;
@@ -65,6 +81,10 @@ struct Operands : SkipsNone {
   const OperandInfo* end() const { return of + count; }
 };
 
+inline Operand& operand_in(void* pipeline, const OperandInfo& info) {
+  return *static_cast<Operand*>(static_cast<void*>(static_cast<char*>(pipeline) + info.place));
+}
+
 // A task's own copy of the pipeline, whose operands it points at the lines that it works on.
 class PipelineCopy {
  public:
@@ -74,9 +94,7 @@ class PipelineCopy {
     std::memcpy(bytes_, operands.pipeline, operands.pipeline_bytes);
   }
   const void* get() const { return bytes_; }
-  Operand& operator[](const OperandInfo& info) {
-    return *static_cast<Operand*>(static_cast<void*>(bytes_ + info.place));
-  }
+  Operand& operator[](const OperandInfo& info) { return operand_in(bytes_, info); }
 
  private:
   alignas(Operand) unsigned char bytes_[most_bytes];
