@@ -163,14 +163,14 @@ inline void rounding() {
 
 template <class Real> void reductions() {
   using V = Vector<Real>;
-  Reducer<Reduction::sum, Real> sums;
+  Reducer<Reduction::sum, Real, tuning::waiting_lanes> sums;
   Reducer<Reduction::peak, Real> peaks;
   std::vector<Real> wanted_sums, wanted_peaks;
   for (int k = 0; k < reduced_together; ++k) {
     const auto lanes = gaussians<Real>(V::lanes, static_cast<unsigned>(k));
     V vector = V::load(lanes.data());
-    sums.vectors[k] = vector;
-    peaks.vectors[k] = vector.larger_magnitude(vector);
+    sums.set(k, vector);
+    peaks.set(k, vector.larger_magnitude(vector));
     wanted_sums.push_back(test::block::tree_sum(lanes));
     wanted_peaks.push_back(0);
     for (const Real lane : lanes)

@@ -44,6 +44,35 @@ TEST(Properties, GroupsDoNotDependOnTheirBatch) {
   });
 }
 
+// Narrow rows share a batch, and each kind of doubt must stay with its own row. The last kind has
+// a mean square just beyond the range, and a variance within it.
+TEST(Properties, DoubtfulRowsKeepTheirBitsInABatch) {
+  const std::pair<double, double> means_and_spreads[] = {{0, 1}, {100, 1},   {0, 1e30},
+                                                         {7, 0}, {0, 1e-30}, {6e14, 1e15}};
+  Random random(1);
+  for (const Norm norm : {Norm::layer, Norm::rms}) {
+    for (const Dtype dtype : {Dtype::f32, Dtype::bf16}) {
+      for (const Index width : {5, 40, 128}) {
+        const Problem batch = rows(norm, dtype, {200, width}, random);
+        for (Index k = 0; k < batch.groups(); ++k) {
+          const auto [mean, spread] = means_and_spreads[random.below(6)];
+          random.fill(batch.x.slice(0, k, 1), mean, spread);
+        }
+        forward(batch);
+        const Problem one = rows(norm, dtype, {1, width}, random);
+        one.weight.fill(batch.weight.values());
+        if (one.bias) one.bias.fill(batch.bias.values());
+        for (Index k = 0; k < batch.groups(); ++k) {
+          one.x.fill(batch.x.slice(0, k, 1).values());
+          forward(one);
+          ASSERT_TRUE(one.y.bits() == batch.y.slice(0, k, 1).bits())
+              << "row " << k << " of " << batch.describe();
+        }
+      }
+    }
+  }
+}
+
 TEST(Properties, InPlaceGivesTheSameBits) {
   for_random_problems([](Problem p, Random& random) {
     if (p.types.x != p.types.out || !p.dx) return testing::AssertionSuccess();

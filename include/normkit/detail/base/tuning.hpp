@@ -30,6 +30,16 @@ inline constexpr int rows_per_flush = 32;
 inline constexpr Index rows_ahead = 2;
 inline constexpr Index long_row_width = 1024;
 
+// Rows below this size find their coefficients in batches, if there are enough to repay one. From
+// memory, all but the narrowest gain more by prefetching and streaming (Ice Lake).
+inline constexpr Index narrow_bytes = 1024;
+inline constexpr Index narrow_bytes_in_memory = 128;
+inline constexpr Index fewest_narrow_rows = 4;
+
+// The lanes of each sum that wait for the end of such a batch. All of them would be a tenth faster,
+// but take a dense call beyond 2 KiB of stack.
+inline constexpr int waiting_lanes = 4;
+
 // In a backward, rows of this many elements together share each load and store of the parameters.
 // More would leave L1 between their two passes.
 inline constexpr Index sharing_elements = 1024;

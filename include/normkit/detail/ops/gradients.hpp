@@ -62,13 +62,28 @@ NORMKIT_INLINE typename A::B sum_so_far(const Gradient& gradient, A at) {
   return A::B::broadcast(0);
 }
 
+template <class T, class Real, class Count>
+NORMKIT_INLINE void store_sum(T* line, bool partial, const Block<Real>& sum, Count count, Index i) {
+  if (is_half<T> && NORMKIT_UNLIKELY(!partial)) return sum.store(line, count, i);
+  sum.store(static_cast<Real*>(static_cast<void*>(line)), count, i);
+}
+
+// Rows share the store of their last block, so it need not be compiled into each of their kernels.
+template <class T, class Real>
+NORMKIT_NOINLINE void store_last_sum(T* line, bool partial, Vector<Real> low, Vector<Real> high,
+                                     int count, Index i) noexcept {
+  store_sum(line, partial, Block<Real>{low, high}, count, i);
+}
+
 template <class Gradient, class A>
 NORMKIT_INLINE void store_sum(const Gradient& gradient, const typename A::B& sum, A at) {
   if constexpr (!is_none<Gradient>) {
     if (!gradient.is_present()) return;
-    if (is_half<typename Gradient::Element> && NORMKIT_UNLIKELY(!gradient.partial))
-      return sum.store(gradient.line(), at.count, at.i);
-    sum.store(static_cast<typename A::Real*>(gradient.data), at.count, at.i);
+    if constexpr (A::mode == Mode::rows && std::is_same_v<decltype(at.count), int>) {
+      store_last_sum(gradient.line(), gradient.partial, sum.low, sum.high, at.count, at.i);
+    } else {
+      store_sum(gradient.line(), gradient.partial, sum, at.count, at.i);
+    }
   }
 }
 NORMKIT_END_KERNELS

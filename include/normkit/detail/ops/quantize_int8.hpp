@@ -45,8 +45,7 @@ template <class Real, class Float> void drain(const QuantizeInt8<Real>& sink, Ba
       const Real so_far =
           whole || (tile.is_survey && tile.first_element == 0) ? 0 : stored[k * tile.groups.stride];
       Vector<Float> earlier = Vector<Float>::broadcast(static_cast<Float>(so_far));
-      scales.lanes.vectors[k] =
-          lane_peaks(values + k * pitch, tile.lanes).larger_magnitude(earlier);
+      scales.lanes.set(k, lane_peaks(values + k * pitch, tile.lanes).larger_magnitude(earlier));
     }
     scales.find_peaks(rows);
     scales.divide();

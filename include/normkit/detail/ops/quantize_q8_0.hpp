@@ -48,7 +48,7 @@ template <class Float> void drain(const QuantizeQ8_0& sink, Backend<Float>, cons
     for (Index left = together * tile.lanes / run; left > 0; left -= reduced_together) {
       const auto runs = lesser<Index>(left, reduced_together);
       Scales<Float> scales;
-      for (Index k = 0; k < runs; ++k) scales.lanes.vectors[k] = lane_peaks(values + k * run, run);
+      for (Index k = 0; k < runs; ++k) scales.lanes.set(k, lane_peaks(values + k * run, run));
       scales.find_peaks(runs);
       scales.divide();
       float16 halves[most_lanes];

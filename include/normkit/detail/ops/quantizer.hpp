@@ -29,7 +29,7 @@ template <class Float> struct Scales {
   Float peak[reduced_together], scale[reduced_together], inverse[reduced_together];
 
   NORMKIT_INLINE void find_peaks(Index runs) {
-    for (Index k = runs; k < reduced_together; ++k) lanes.vectors[k] = V::broadcast(1);
+    for (Index k = runs; k < reduced_together; ++k) lanes.set(k, V::broadcast(1));
     for (int k = 0; k < reduced_together; k += V::lanes) lanes.results(k).store(peak + k);
   }
   // A scale that is zero, NaN or too small to invert gets the inverse 0, and so quantizes to zeros.

@@ -153,7 +153,7 @@ template <class Terms, class Real> Index sum_rows(const void* pipeline, const Jo
 // The three passes of one pipeline, whose first parts are what the first two read.
 template <class Real> struct RowPasses {
   const void* pipeline;
-  bool (*measure)(const void*, const Job<Real>&, const GroupRange&, Index row, RowStats<Real>&);
+  AroundPivot<Real> measure;
   Index (*sum)(const void*, const Job<Real>&, Index first, Index count, Real* coefficients);
   void (*write)(const void*, Index first, SharingRows<Real>, Index width, Index ahead);
   Index pitch;

@@ -50,19 +50,15 @@ template <class B, std::size_t Count> NORMKIT_INLINE void rotate(B (&blocks)[Cou
 }
 
 // The upper levels of the tree in reduce.hpp.
-template <bool Both, bool Split, int Blocks, class Real>
-NORMKIT_INLINE Sums<Real> sum_blocks(Block<Real>* products, Block<Real>* values) {
+template <bool Split, int Blocks, class Real>
+NORMKIT_INLINE Vector<Real> fold_blocks(Block<Real>* sums) {
   if constexpr (Blocks == 1) {
-    Block<Real> a = products->template in_order<Split>(), b = a;
-    if constexpr (Both) b = values->template in_order<Split>();
-    return sum_lanes_of<Both>(a.low + a.high, b.low + b.high);
+    Block<Real> last = sums->template in_order<Split>();
+    return last.low + last.high;
   } else {
     NORMKIT_UNROLL
-    for (int k = 0; k < Blocks / 2; ++k) {
-      products[k] = products[k] + products[k + Blocks / 2];
-      if constexpr (Both) values[k] = values[k] + values[k + Blocks / 2];
-    }
-    return sum_blocks<Both, Split, Blocks / 2>(products, values);
+    for (int k = 0; k < Blocks / 2; ++k) sums[k] = sums[k] + sums[k + Blocks / 2];
+    return fold_blocks<Split, Blocks / 2>(sums);
   }
 }
 
@@ -106,7 +102,9 @@ template <class Terms, Mode M> struct ChunkSum {
     }
   }
   NORMKIT_INLINE Sums<Real> total() {
-    return sum_blocks<Terms::centred, split, blocks>(products, values);
+    Vector<Real> first = fold_blocks<split, blocks>(products), second = first;
+    if constexpr (Terms::centred) second = fold_blocks<split, blocks>(values);
+    return sum_lanes_of<Terms::centred>(first, second);
   }
 };
 

@@ -5,7 +5,7 @@
 // The local copies of a pipeline stay in registers, since no store can change them.
 #ifndef NORMKIT_ROWS_ROWS
 #define NORMKIT_ROWS_ROWS
-#include "normkit/detail/rows/loops.hpp"
+#include "normkit/detail/rows/narrow.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/rows.hpp"
 #endif
 
@@ -13,8 +13,8 @@
 NORMKIT_BEGIN_KERNELS
 // One loop sums a row and writes an earlier one, so that loads overlap stores. The sums run from a
 // row's first element, so that its address cannot change them; only the writing skips a head, to be
-// aligned. Short rows need none of that: they are whole steps of one chunk, in cache.
-template <bool Short, class Terms, class P, class Real>
+// aligned.
+template <class Terms, class P, class Real>
 NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
                                      const GroupRange& groups) {
   using Sum = ChunkSum<Terms, Mode::plain>;
@@ -23,47 +23,42 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
   auto ahead = given.source;
   P behind = given;
   const Index width = job.width;
-  const bool is_long = !Short && width > tuning::long_row_width;
-  const bool aligns =
-      is_long || (!Short && job.traffic.streams && width >= tuning::aligned_store_width);
+  const bool is_long = width > tuning::long_row_width;
+  const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width);
   const bool prefetches = job.traffic.prefetches;
-  const Index lag = is_long || (!Short && groups.count == 1) ? 1 : tuning::rows_ahead;
+  const Index lag = is_long || groups.count == 1 ? 1 : tuning::rows_ahead;
   const Index requested = lag * given.source.x.pitch + tuning::prefetch_elements;
   RowStats<Real> waiting[std::size_t{slots}] = {};
   Index count = groups.count;
   for (Index row = 0; row - lag < count; ++row) {
     OneGroup<Real> written(waiting[(row - lag) & (slots - 1)].of);
     const Index head = aligns ? head_of(behind) : 0;
-    const Index steps_end = Short ? width : (width - head) & -Sum::step;
-    if constexpr (!Short) {
-      for (Index i = head > 0 ? 0 : steps_end; NORMKIT_UNLIKELY(i < width) && row >= lag;) {
-        const int part = lanes_in<Real>((i < head ? head : width) - i);
-        write(behind, written, At<Real, Mode::rows, split, int>{i, part});
-        i = opaque(i < head ? head + steps_end : i + lanes);
-      }
-      move_on(behind, 0, head);
-      if (job.traffic.streams) require_alignment(behind, 0, sizeof(Vector<Real>));
+    const Index steps_end = (width - head) & -Sum::step;
+    for (Index i = head > 0 ? 0 : steps_end; NORMKIT_UNLIKELY(i < width) && row >= lag;) {
+      const int part = lanes_in<Real>((i < head ? head : width) - i);
+      write(behind, written, At<Real, Mode::rows, split, int>{i, part});
+      i = opaque(i < head ? head + steps_end : i + lanes);
     }
+    move_on(behind, 0, head);
+    if (job.traffic.streams) require_alignment(behind, 0, sizeof(Vector<Real>));
     LineSums<Real> line{};
     Index start = 0;
     do {
-      const Index end = Short ? width : lesser(start + Sum::chunk, steps_end);
+      const Index end = lesser(start + Sum::chunk, steps_end);
       Sum sum;
       Index i = start;
-      for (; (Short && i == 0) || i < end; i += Sum::step) {
+      for (; i < end; i += Sum::step) {
         if (NORMKIT_LIKELY(row < count)) sum.add_step(ahead, none, i);
         if (NORMKIT_UNLIKELY(row < lag)) continue;
-        if (!Short && NORMKIT_UNLIKELY(prefetches))
-          request(behind, opaque(i) + requested, Sum::step);
+        if (NORMKIT_UNLIKELY(prefetches)) request(behind, opaque(i) + requested, Sum::step);
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += lanes)
-          write(behind, written, At<Real, Mode::rows, split, Whole>{i + k, {}, !Short});
+          write(behind, written, At<Real, Mode::rows, split, Whole>{i + k, {}, true});
       }
-      if constexpr (!Short)
-        sum.add_rest(ahead, none, i, row < count ? lesser(start + Sum::chunk, width) : 0);
+      sum.add_rest(ahead, none, i, row < count ? lesser(start + Sum::chunk, width) : 0);
       line.add(sum.total(), start == 0);
-    } while (!Short && (start += Sum::chunk) < width);
-    if (!Short || NORMKIT_LIKELY(row >= lag)) move_on(behind, row >= lag ? 1 : 0, -head);
+    } while ((start += Sum::chunk) < width);
+    move_on(behind, row >= lag ? 1 : 0, -head);
     if (NORMKIT_UNLIKELY(row >= count)) continue;
     move_on(ahead, 1);
     RowStats<Real>& stats = waiting[row & (slots - 1)];
@@ -73,15 +68,21 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
   return count;
 }
 
-// Returns the number of rows before the first that needs the second attempt.
+// Returns the number of rows before the first that needs the second attempt. A batch measures rows
+// beyond that one, which a source that keeps its values in place must not.
 template <class Terms, class P, class Real>
 NORMKIT_INLINE Index run_many_rows(const P& p, const Job<Real>& job, const GroupRange& groups) {
-  using Sum = ChunkSum<Terms, Mode::plain>;
-  const bool is_short = job.width % Sum::step == 0 && job.width <= Sum::chunk &&
-                        !job.traffic.streams &&
-                        (job.width < tuning::aligned_store_width || !job.traffic.prefetches);
-  return is_short ? sum_and_write<true, Terms>(p, job, groups)
-                  : sum_and_write<false, Terms>(p, job, groups);
+  if constexpr (is_none<decltype(p.source.kept)> || decltype(p.source)::stashes) {
+    const Index bytes = job.width * Index{sizeof *p.source.x.line()};
+    if (groups.count >= tuning::fewest_narrow_rows &&
+        bytes < (job.traffic.prefetches ? tuning::narrow_bytes_in_memory : tuning::narrow_bytes)) {
+      AroundPivot<Real> around_pivot = nullptr;
+      if constexpr (P::centred) around_pivot = &Terms::around_pivot;
+      return run_narrow_rows<P::centred>(&p, job, groups, &sum_narrow_rows<Terms, Real>,
+                                         around_pivot, &write_narrow_rows<P, Real>);
+    }
+  }
+  return sum_and_write<Terms>(p, job, groups);
 }
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"

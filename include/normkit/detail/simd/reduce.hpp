@@ -57,10 +57,11 @@ NORMKIT_INLINE Vector<Real> fold(Vector<Real> a, Vector<Real> b) {
   if constexpr (Kind == Reduction::peak) return own.larger_magnitude(partner);
 }
 
-// The result is in every lane.
-template <Reduction Kind, class Real, int Distance = Vector<Real>::lanes / 2>
+// The result is in every lane, or else the first `Left` lanes are yet to be reduced.
+template <Reduction Kind, class Real, int Distance = Vector<Real>::lanes / 2, int Left = 1>
 NORMKIT_INLINE Vector<Real> reduce(Vector<Real> a) {
-  if constexpr (Distance > 0) return reduce<Kind, Real, Distance / 2>(fold<Kind, Distance>(a, a));
+  if constexpr (Distance >= Left)
+    return reduce<Kind, Real, Distance / 2, Left>(fold<Kind, Distance>(a, a));
   return a;
 }
 
@@ -80,21 +81,34 @@ NORMKIT_INLINE Sums<Real> sum_lanes_of(Vector<Real> products, Vector<Real> value
           Lane<Real>::broadcast(Both ? values.first_lane() : 0)};
 }
 
-// Reduces each of 16 vectors to one result, in a third of the operations.
-template <Reduction Kind, class Real> struct Reducer {
+// Reduces each of 16 vectors to one result, in a third of the operations. While they wait, they
+// keep at most `Kept` lanes: fewer take less memory and more operations.
+template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
+ public:
   using V = Vector<Real>;
 
-  V vectors[reduced_together];
-
-  template <int Distance> NORMKIT_INLINE V tree(int first) const {
-    if constexpr (Distance == V::lanes) {
-      return vectors[first];
-    } else {
-      return fold<Kind, Distance>(tree<2 * Distance>(first), tree<2 * Distance>(first + Distance));
-    }
+  NORMKIT_INLINE void set(Index k, V vector) {
+    V folded = reduce<Kind, Real, V::lanes / 2, kept>(vector);
+    const Index lane = k & (V::lanes - 1);
+    std::memcpy(waiting_ + (k - lane) * kept + lane % kept * V::lanes + lane / kept * kept,
+                &folded.raw, kept * sizeof(Real));
   }
   // Those of the vectors from `first` on, which is a multiple of the lanes.
-  NORMKIT_INLINE V results(int first) const { return tree<1>(first); }
+  NORMKIT_INLINE V results(int first) const { return tree<1>(waiting_ + Index{first} * kept); }
+
+ private:
+  static constexpr int kept = lesser(V::lanes, Kept);
+
+  template <int Distance> static NORMKIT_INLINE V tree(const Real* from) {
+    if constexpr (Distance == kept) {
+      return V::load(from);
+    } else {
+      return fold<Kind, Distance>(tree<2 * Distance>(from),
+                                  tree<2 * Distance>(from + Index{Distance} * V::lanes));
+    }
+  }
+
+  alignas(V) Real waiting_[std::size_t{reduced_together * kept}];
 };
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"

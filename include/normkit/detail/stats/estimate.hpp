@@ -28,7 +28,7 @@ NORMKIT_INLINE Estimate<V> estimate(const Job<Real>& job, V squares, V values) {
                                       ((1U << V::lanes) - 1)
                                 : 0;
   if (NORMKIT_UNLIKELY(off_centre != 0)) {
-    out_of_range |= square.beyond(huge);
+    out_of_range |= off_centre & square.beyond(huge);
     off_centre &= ~square.beyond(huge) & offset.beyond(V::broadcast(0));
   }
   V rstd = V::broadcast(1) / spread.root();

@@ -1,0 +1,118 @@
+// The forward on narrow rows, whose time would otherwise go into the way from each row's sums to
+// its coefficients. A batch takes that way together, with a row in each lane.
+#ifndef NORMKIT_ROWS_NARROW
+#define NORMKIT_ROWS_NARROW
+#include "normkit/detail/rows/loops.hpp"
+#include "normkit/detail/stats/find.hpp"
+#define NORMKIT_KERNEL_FILE "normkit/detail/rows/narrow.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+template <class Real> struct NarrowBatch {
+  static constexpr int coefficients = coefficient::minus_pivot + 1;
+
+  Reducer<Reduction::sum, Real, tuning::waiting_lanes> squares, values;
+  Real of[coefficients][reduced_together];
+  unsigned off_centre, out_of_range;  // a bit for each row
+};
+
+template <class Terms, class Real> void sum_narrow_rows(const void* source, Index first,
+                                                        Index count, Index width,
+                                                        NarrowBatch<Real>& batch) {
+  using Sum = ChunkSum<Terms, Mode::plain>;
+  const Index steps_end = width & -Sum::step;
+  auto input = *static_cast<const typename Terms::Input*>(source);
+  move_on(input, first);
+  Index k = 0;
+  do {
+    Sum sum;
+    for (Index i = 0; i < steps_end; i += Sum::step) sum.add_step(input, none, i);
+    sum.add_rest(input, none, steps_end, width);
+    batch.squares.set(k, fold_blocks<Sum::split, Sum::blocks>(sum.products));
+    if constexpr (Terms::centred)
+      batch.values.set(k, fold_blocks<Sum::split, Sum::blocks>(sum.values));
+    move_on(input, 1);
+  } while (++k < count);
+}
+
+template <class P, class Real> void write_narrow_rows(const void* pipeline, Index first,
+                                                      Index count, Index width,
+                                                      NarrowBatch<Real>& batch) {
+  constexpr Index lanes = Block<Real>::lanes;
+  const Index blocks_end = width & -lanes;
+  P p = *static_cast<const P*>(pipeline);
+  move_on(p, first);
+  for (Index k = 0; k < count; ++k, move_on(p, 1)) {
+    OneGroup<Real, NarrowBatch<Real>::coefficients> group(batch.of[0] + k, reduced_together);
+    for (Index i = 0; i < blocks_end; i += lanes)
+      write(p, group, At<Real, Mode::rows, may_split<P>, Whole>{i, {}});
+    if (blocks_end < width)
+      write(p, group,
+            At<Real, Mode::rows, may_split<P>, int>{blocks_end,
+                                                    static_cast<int>(width - blocks_end)});
+  }
+}
+
+template <class Real>
+using NarrowPass = void (*)(const void*, Index first, Index count, Index width, NarrowBatch<Real>&);
+
+// The first attempt for a summed batch, which also saves its statistics. A row that is off centre
+// gets its mean as the next pivot.
+template <bool Centred, class Real> NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch,
+                                                                         const Job<Real>& job,
+                                                                         const GroupRange& groups) {
+  using V = Vector<Real>;
+  for (Index k = groups.count; k < reduced_together; ++k) {
+    batch.squares.set(k, V::broadcast(1));
+    if constexpr (Centred) batch.values.set(k, V::broadcast(0));
+  }
+  batch.off_centre = batch.out_of_range = 0;
+  Real means[reduced_together];
+  for (int k = 0; k < groups.count; k += V::lanes) {
+    Estimate<V> e = estimate<Centred>(job, batch.squares.results(k),
+                                      Centred ? batch.values.results(k) : V::broadcast(0));
+    e.slope.store(batch.of[coefficient::slope] + k);
+    batch.out_of_range |= e.out_of_range << k;
+    if constexpr (Centred) {
+      e.shift.store(batch.of[coefficient::shift] + k);
+      (-V::broadcast(0)).store(batch.of[coefficient::minus_pivot] + k);
+      (e.offset + V::broadcast(0)).store(means + k);
+      batch.off_centre |= e.off_centre << k;
+    }
+  }
+  save(batch.of[coefficient::slope], job.rstd, groups);
+  if constexpr (Centred) save(means, job.mean, groups);
+  for (Index k = 0; Centred && batch.off_centre >> k != 0; ++k) {
+    if ((batch.off_centre >> k & 1U) != 0) batch.of[coefficient::minus_pivot][k] = -means[k];
+  }
+}
+
+// Returns the number of rows before the first that needs the second attempt. A pipeline's source is
+// its first part.
+template <bool Centred, class Real>
+NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job,
+                                       const GroupRange& groups, NarrowPass<Real> sum_batch,
+                                       AroundPivot<Real> around_pivot,
+                                       NarrowPass<Real> write_batch) {
+  NarrowBatch<Real> batch;
+  for (Index first = 0; first < groups.count; first += reduced_together) {
+    const auto wanted = lesser<Index>(reduced_together, groups.count - first);
+    sum_batch(pipeline, first, wanted, job.width, batch);
+    estimate_batch<Centred>(batch, job, {groups[first], groups.stride, wanted});
+    Index rows = NORMKIT_LIKELY((batch.off_centre | batch.out_of_range) == 0) ? wanted : 0;
+    for (; rows < wanted && (batch.out_of_range >> rows & 1U) == 0; ++rows) {
+      if (!Centred || (batch.off_centre >> rows & 1U) == 0) continue;
+      RowStats<Real> moved{{0, 0, batch.of[coefficient::minus_pivot][rows]}};
+      if (!around_pivot(pipeline, job, groups, first + rows, moved)) break;
+      for (int which = 0; which < batch.coefficients; ++which)
+        batch.of[which][rows] = moved.of[which];
+    }
+    write_batch(pipeline, first, rows, job.width, batch);
+    if (NORMKIT_UNLIKELY(rows < wanted)) return first + rows;
+  }
+  return groups.count;
+}
+NORMKIT_END_KERNELS
+#include "normkit/detail/simd/next_target.inc"
+#endif
