@@ -41,7 +41,7 @@ inline constexpr Index fewest_narrow_rows = 4;
 inline constexpr int waiting_lanes = 4;
 
 // In a backward, rows of this many elements together share each load and store of the parameters.
-// More would leave L1 between their two passes.
+// More would leave L1 between their two passes (Zen 5, Ice Lake).
 inline constexpr Index sharing_elements = 1024;
 inline constexpr Index most_sharing_rows = 16;
 
@@ -61,6 +61,9 @@ inline constexpr Index cached_elements = Index{1} << 17;
 
 // How far ahead. Zen 4 needs this much to keep memory busy; Ice Lake is level from a quarter of it.
 inline constexpr Index prefetch_elements = 4096;
+
+// The CPU cannot foresee the short lines of a strip, so they are requested from L3 too (Ice Lake).
+inline constexpr Index prefetched_strip_elements = Index{1} << 20;
 
 // A gated or quantized row up to this width is kept on the stack between its passes.
 inline constexpr Index stash_elements = 8192;

@@ -48,9 +48,11 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
       Sum sum;
       Index i = start;
       for (; i < end; i += Sum::step) {
-        if (NORMKIT_LIKELY(row < count)) sum.add_step(ahead, none, i);
+        if (NORMKIT_LIKELY(row < count)) {
+          if (NORMKIT_UNLIKELY(prefetches)) request(behind, opaque(i) + requested, Sum::step);
+          sum.add_step(ahead, none, i);
+        }
         if (NORMKIT_UNLIKELY(row < lag)) continue;
-        if (NORMKIT_UNLIKELY(prefetches)) request(behind, opaque(i) + requested, Sum::step);
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += lanes)
           write(behind, written, At<Real, Mode::rows, split, Whole>{i + k, {}, true});

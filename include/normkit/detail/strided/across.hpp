@@ -90,7 +90,8 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
 
   void write() {
     const Index ahead = channels() > 1 ? tuning::sum_depth * lines().stride[0] : groups.count;
-    const Tile tile = whole_rows(groups, 0, call.job.traffic.prefetches ? ahead : 0);
+    const bool prefetches = call.operands.of[0].layout->size >= tuning::prefetched_strip_elements;
+    const Tile tile = whole_rows(groups, 0, prefetches ? ahead : 0);
     Stats<Real>& lanes = by_lane();
     for (Index run = 0; run < runs(); ++run)
       stage.write(call.kernels.write_across, window_of(run), tile, lanes);
