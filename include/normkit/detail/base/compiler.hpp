@@ -55,6 +55,13 @@
 #define NORMKIT_INLINE inline
 #endif
 
+// For a large piece with a single caller. g++ inlines that anyway, and compiles it faster unforced.
+#ifdef __clang__
+#define NORMKIT_INLINE_ONCE NORMKIT_INLINE
+#else
+#define NORMKIT_INLINE_ONCE inline
+#endif
+
 #if NORMKIT_GNU
 #define NORMKIT_UNROLL NORMKIT_PRAGMA(GCC unroll 16)
 #define NORMKIT_ROLLED NORMKIT_PRAGMA(GCC unroll 1)

@@ -165,7 +165,7 @@ template <class P> NORMKIT_INLINE Index head_of(const P& p) {
 
 // With `ahead`, the operands that many elements further on are requested.
 template <Mode M, bool MaySplit, class P, class Group>
-NORMKIT_INLINE void write_line(P p, const Group& group, Index width, Index ahead) {
+NORMKIT_INLINE_ONCE void write_line(P p, const Group& group, Index width, Index ahead) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
   constexpr bool split = MaySplit && may_split<P> && !P::backward;

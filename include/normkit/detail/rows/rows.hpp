@@ -73,7 +73,8 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
 // Returns the number of rows before the first that needs the second attempt. A batch measures rows
 // beyond that one, which a source that keeps its values in place must not.
 template <class Terms, class P, class Real>
-NORMKIT_INLINE Index run_many_rows(const P& p, const Job<Real>& job, const GroupRange& groups) {
+NORMKIT_INLINE_ONCE Index run_many_rows(const P& p, const Job<Real>& job,
+                                        const GroupRange& groups) {
   if constexpr (is_none<decltype(p.source.kept)> || decltype(p.source)::stashes) {
     const Index bytes = job.width * Index{sizeof *p.source.x.line()};
     if (groups.count >= tuning::fewest_narrow_rows &&

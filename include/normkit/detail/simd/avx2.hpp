@@ -129,7 +129,8 @@ template <> struct Native<float> {
   static NORMKIT_INLINE void store_first(float* to, int count, __m256 low, __m256 high) {
     store_bytes<4>(to, 4 * count, _mm256_castps_si256(low), _mm256_castps_si256(high));
   }
-  static NORMKIT_INLINE void store_first_halves(void* to, int count, __m256i halves) {
+  // Beside the conversions a call costs little, and kernels compile faster without the branches.
+  NORMKIT_NOINLINE static void store_first_halves(void* to, int count, __m256i halves) noexcept {
     store_bytes<2>(to, 2 * count, halves, halves);
   }
 
