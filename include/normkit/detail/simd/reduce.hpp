@@ -108,7 +108,7 @@ template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
     }
   }
 
-  alignas(V) Real waiting_[std::size_t{reduced_together * kept}];
+  alignas(V) Real waiting_[std::size_t{reduced_together} * kept];
 };
 NORMKIT_END_KERNELS
 #include "normkit/detail/simd/next_target.inc"
