@@ -43,7 +43,7 @@ template <class Real> NORMKIT_INLINE int lanes_in(Index left) {
 }
 
 template <class B, std::size_t Count> NORMKIT_INLINE void rotate(B (&blocks)[Count]) {
-  const B first = blocks[0];
+  B first = blocks[0];
   NORMKIT_UNROLL
   for (std::size_t k = 1; k < Count; ++k) blocks[k - 1] = blocks[k];
   blocks[Count - 1] = first;
