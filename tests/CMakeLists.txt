@@ -43,7 +43,7 @@ target_link_libraries(normkit_strict PRIVATE normkit::eigen normkit::openmp)
 target_compile_options(normkit_strict PRIVATE -Wpedantic -Wconversion -Wshadow -Wundef -Wdouble-promotion -Werror)
 target_compile_definitions(normkit_strict PRIVATE ONE_TYPE)
 add_library(normkit_programs OBJECT EXCLUDE_FROM_ALL programs/consumer.cpp programs/fingerprint.cpp
-            programs/mixed_units.cpp programs/wrong_types.cpp)
+            programs/mixed_units.cpp programs/stack.cpp programs/wrong_types.cpp)
 target_link_libraries(normkit_programs PRIVATE normkit::eigen)
 
 add_subdirectory(matrix)

@@ -2,7 +2,10 @@
 // This is the only header that needs Eigen.
 #pragma once
 
-#include "normkit/detail/eigen/pool.hpp"
+#include <atomic>
+#include <memory>
+#include <thread>
+
 #include "normkit/detail/eigen/product.hpp"
 #include "normkit/normkit.hpp"
 
@@ -14,9 +17,21 @@ template <class Pool> class EigenPool {
  public:
   NORMKIT_NO_SYMBOL explicit EigenPool(Pool& pool) : pool_(&pool) {}
 
+  // The caller waits only for tasks that have begun. A call from inside a busy pool therefore
+  // cannot deadlock, and a helper that starts late finds nothing left to do.
   template <class Task, class = detail::Build>
   void operator()(std::size_t count, const Task& task) const {
-    detail::run_on_pool(*pool_, count, task);
+    struct Progress {
+      std::atomic<std::size_t> taken{0}, done{0};
+    };
+    const auto progress = std::make_shared<Progress>();
+    const auto work = [progress, count, body = &task] {
+      for (std::size_t i = 0; (i = progress->taken++) < count; ++progress->done) (*body)(i);
+    };
+    const auto threads = detail::lesser(static_cast<std::size_t>(pool_->NumThreads()), count);
+    for (std::size_t helper = 1; helper < threads; ++helper) pool_->Schedule(work);
+    work();
+    while (progress->done < count) std::this_thread::yield();
   }
 
  private:
@@ -40,14 +55,7 @@ auto view(Object&& object) {
 /// The product is Eigen's: it allocates, and its last bits depend on the number of tokens.
 template <class Matrix, class Bias, class Out>
 detail::ProductSink<Matrix, Bias, Out> linear(Matrix&& matrix, Bias&& bias, Out&& out) {
-  if constexpr (std::is_reference_v<Out>) {
-    return {{},
-            static_cast<Matrix&&>(matrix),
-            static_cast<Bias&&>(bias),
-            {out, 0, 0, out.rows(), out.cols()}};
-  } else {
-    return {{}, static_cast<Matrix&&>(matrix), static_cast<Bias&&>(bias), static_cast<Out&&>(out)};
-  }
+  return {{}, static_cast<Matrix&&>(matrix), static_cast<Bias&&>(bias), {static_cast<Out&&>(out)}};
 }
 
 }  // namespace NORMKIT_BUILD

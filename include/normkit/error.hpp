@@ -17,9 +17,9 @@ class Error : public std::invalid_argument {
   NORMKIT_NO_SYMBOL explicit Error(const char* message) : std::invalid_argument(message) {}
 };
 
-namespace detail {
-inline namespace NORMKIT_BUILD {
+}  // namespace normkit
 
+NORMKIT_BEGIN_DETAIL
 [[noreturn]] NORMKIT_COLD NORMKIT_PRINTF(2, 3) inline void fail(const char* who, const char* format,
                                                                 ...) {
   char message[768];
@@ -36,7 +36,4 @@ inline namespace NORMKIT_BUILD {
   std::abort();
 #endif
 }
-
-}  // namespace NORMKIT_BUILD
-}  // namespace detail
-}  // namespace normkit
+NORMKIT_END_DETAIL

@@ -23,7 +23,7 @@ template <class T, int ChannelAxis = 1> class GroupNorm
   template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
   void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y, const Options&... options) const {
     detail::call_forward<detail::Family::group, T, dynamic, dynamic>(
-        this->settings(), detail::hold(x), detail::hold(weight), detail::hold(bias),
+        settings_of(*this), detail::hold(x), detail::hold(weight), detail::hold(bias),
         detail::hold(y), options...);
   }
 
@@ -42,7 +42,7 @@ template <class T, int ChannelAxis> class GroupNormBackward
   NORMKIT_NO_SYMBOL constexpr GroupNormBackward(double epsilon, Groups groups)
       : Base({epsilon, ChannelAxis, ChannelAxis, groups.count, false, false}) {}
   NORMKIT_NO_SYMBOL constexpr explicit GroupNormBackward(const GroupNorm<T, ChannelAxis>& forward)
-      : Base(detail::FunctorAccess::settings(forward)) {}
+      : Base(settings_of(forward)) {}
 
   /// As LayerNormBackward.
   template <class Dy, class X, class Weight, class Dx, class Dweight, class Dbias, class... Options,
@@ -50,8 +50,8 @@ template <class T, int ChannelAxis> class GroupNormBackward
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight, Dbias&& dbias,
                   const Options&... options) const {
     detail::call_backward<detail::Family::group, T, -1>(
-        this->settings(), detail::hold(dy), detail::hold(x), detail::hold(weight), detail::hold(dx),
-        detail::hold(dweight), detail::hold(dbias), options...);
+        settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(weight),
+        detail::hold(dx), detail::hold(dweight), detail::hold(dbias), options...);
   }
 };
 

@@ -28,7 +28,7 @@ template <class T, int First = -1, int Last = First> class LayerNorm
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y,
                                  const Options&... options) const {
     detail::call_forward<detail::Family::layer, T, First, Last>(
-        this->settings(), detail::hold(x), detail::hold(weight), detail::hold(bias),
+        settings_of(*this), detail::hold(x), detail::hold(weight), detail::hold(bias),
         detail::hold(y), options...);
   }
 
@@ -50,7 +50,7 @@ template <class T, int First, int Last> class LayerNormBackward
   NORMKIT_NO_SYMBOL constexpr LayerNormBackward(double epsilon, const Axes& axes)
       : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
   NORMKIT_NO_SYMBOL constexpr explicit LayerNormBackward(const LayerNorm<T, First, Last>& forward)
-      : Base(detail::FunctorAccess::settings(forward)) {}
+      : Base(settings_of(forward)) {}
 
   /// Any of dx, dweight and dbias may be `none`. Without stats(mean, rstd) the statistics are
   /// recomputed. Other options: accumulate_parameters, add_gradient, residual_gradient, on.
@@ -59,8 +59,8 @@ template <class T, int First, int Last> class LayerNormBackward
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight, Dbias&& dbias,
                   const Options&... options) const {
     detail::call_backward<detail::Family::layer, T, Last>(
-        this->settings(), detail::hold(dy), detail::hold(x), detail::hold(weight), detail::hold(dx),
-        detail::hold(dweight), detail::hold(dbias), options...);
+        settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(weight),
+        detail::hold(dx), detail::hold(dweight), detail::hold(dbias), options...);
   }
 };
 

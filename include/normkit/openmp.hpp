@@ -31,12 +31,8 @@ class OpenMP {
     const auto tasks = static_cast<std::int64_t>(count);
     const auto team = static_cast<int>(
         detail::lesser<std::int64_t>(threads_ > 0 ? threads_ : omp_get_max_threads(), tasks));
-    if (team <= 1) {
-      for (std::size_t i = 0; i < count; ++i) task(i);
-      return;
-    }
     // A static schedule gives a thread the same rows in every call, which are then in its cache.
-#pragma omp parallel for schedule(static) num_threads(team)
+#pragma omp parallel for schedule(static) num_threads(team > 1 ? team : 1)
     for (std::int64_t i = 0; i < tasks; ++i) task(static_cast<std::size_t>(i));
   }
 

@@ -14,23 +14,33 @@ struct Task {
   NORMKIT_NO_SYMBOL void operator()(std::size_t index) const noexcept { run(work, index); }
 };
 
-template <class Mean, class Rstd> struct StatsOption {
+enum class OptionKind { stats, accumulate, add_gradient, residual_gradient, on, merged };
+
+template <OptionKind Kind> struct Option { static constexpr int option_bit = 1 << int(Kind); };
+
+template <class Mean, class Rstd> struct StatsOption : Option<OptionKind::stats> {
   Mean mean;
   Rstd rstd;
 };
 
-struct AccumulateOption {};
+struct AccumulateOption : Option<OptionKind::accumulate> {};
 
-template <class Gradient> struct AddGradientOption { Gradient gradient; };
+template <class Gradient> struct AddGradientOption : Option<OptionKind::add_gradient> {
+  Gradient gradient;
+};
 
-template <class Gradient> struct ResidualGradientOption {
+template <class Gradient> struct ResidualGradientOption : Option<OptionKind::residual_gradient> {
   Gradient gradient;
   double alpha;
 };
 
-// Holds a reference to an lvalue, and an rvalue itself. Calling it may change it.
-template <class Executor> struct OnOption { mutable Executor executor; };
-template <class Executor> struct OnOption<Executor&> { Executor& executor; };
+// Holds a reference to an lvalue, and an rvalue itself. A const option may still change either.
+template <class T> struct Changeable { mutable T value; };
+template <class T> struct Changeable<T&> { T& value; };
+
+template <class Executor> struct OnOption : Option<OptionKind::on> {
+  Changeable<Executor> executor;
+};
 
 }  // namespace detail
 
@@ -43,12 +53,12 @@ inline namespace NORMKIT_BUILD {
 /// Each is dense, with one float for each group (double under double), or is `none`.
 template <class Mean, class Rstd>
 detail::StatsOption<detail::Held<Mean>, detail::Held<Rstd>> stats(Mean&& mean, Rstd&& rstd) {
-  return {detail::hold(mean), detail::hold(rstd)};
+  return {{}, detail::hold(mean), detail::hold(rstd)};
 }
 
 /// The same for RMSNorm and ScaleNorm, which have no mean.
 template <class Rstd> detail::StatsOption<std::nullptr_t, detail::Held<Rstd>> stats(Rstd&& rstd) {
-  return {nullptr, detail::hold(rstd)};
+  return {{}, nullptr, detail::hold(rstd)};
 }
 
 /// Makes a backward write dx = gradient + the norm's gradient. `add_gradient(dx)` is `dx +=`.
@@ -56,7 +66,7 @@ template <class Gradient>
 detail::AddGradientOption<detail::Held<Gradient>> add_gradient(Gradient&& gradient) {
   static_assert(detail::is_always_present<Gradient>,
                 "normkit: add_gradient needs a tensor; leave the option out to add nothing.");
-  return {detail::hold(gradient)};
+  return {{}, detail::hold(gradient)};
 }
 
 /// Makes a backward also write dresidual = alpha * dx: the gradient of the residual in
@@ -66,7 +76,7 @@ detail::ResidualGradientOption<detail::Held<Gradient>> residual_gradient(Gradien
                                                                          double alpha) {
   static_assert(detail::is_always_present<Gradient>,
                 "normkit: residual_gradient needs a tensor; leave the option out to write none.");
-  return {detail::hold(dresidual), alpha};
+  return {{}, detail::hold(dresidual), alpha};
 }
 
 /// Runs a large call in parallel, with the same bits. `executor(count, task)` must call `task(i)`
@@ -78,7 +88,7 @@ detail::ResidualGradientOption<detail::Held<Gradient>> residual_gradient(Gradien
 template <class Executor> detail::OnOption<Executor> on(Executor&& executor) {
   static_assert(std::is_invocable_v<Executor&, std::size_t, detail::Task&>,
                 "normkit: an executor must be callable as executor(count, task).");
-  return {static_cast<Executor&&>(executor)};
+  return {{}, {static_cast<Executor&&>(executor)}};
 }
 
 }  // namespace NORMKIT_BUILD

@@ -22,8 +22,9 @@ template <class T, int First = -1, int Last = First> class RMSNorm
   /// `weight` is shaped as LayerNorm's. Options: stats(rstd), on.
   template <class X, class Weight, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Y&& y, const Options&... options) const {
-    detail::call_forward<detail::Family::rms, T, First, Last>(
-        this->settings(), detail::hold(x), detail::hold(weight), none, detail::hold(y), options...);
+    detail::call_forward<detail::Family::rms, T, First, Last>(settings_of(*this), detail::hold(x),
+                                                              detail::hold(weight), none,
+                                                              detail::hold(y), options...);
   }
 
   /// The backward with the same settings.
@@ -44,7 +45,7 @@ template <class T, int First, int Last> class RMSNormBackward
   NORMKIT_NO_SYMBOL constexpr RMSNormBackward(double epsilon, const Axes& axes)
       : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
   NORMKIT_NO_SYMBOL constexpr explicit RMSNormBackward(const RMSNorm<T, First, Last>& forward)
-      : Base(detail::FunctorAccess::settings(forward)) {}
+      : Base(settings_of(forward)) {}
 
   /// As LayerNormBackward, without dbias and with stats(rstd).
   template <class Dy, class X, class Weight, class Dx, class Dweight, class... Options,
@@ -52,8 +53,8 @@ template <class T, int First, int Last> class RMSNormBackward
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight,
                   const Options&... options) const {
     detail::call_backward<detail::Family::rms, T, Last>(
-        this->settings(), detail::hold(dy), detail::hold(x), detail::hold(weight), detail::hold(dx),
-        detail::hold(dweight), none, options...);
+        settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(weight),
+        detail::hold(dx), detail::hold(dweight), none, options...);
   }
 };
 

@@ -1,30 +1,18 @@
 // ScaleNorm and its backward.
 #pragma once
 
+#include <array>
+
 #include "normkit/detail/call/functor.hpp"
 
-namespace normkit {
-namespace detail {
-inline namespace NORMKIT_BUILD {
-
-// A number as a container of one element.
-template <class Real> struct Number {
-  Real value;
-
-  const Real* data() const { return &value; }
-  static std::size_t size() { return 1; }
-};
-
+NORMKIT_BEGIN_DETAIL
 template <class T, class Gain> decltype(auto) gain_tensor(Gain& gain) {
-  if constexpr (std::is_arithmetic_v<Gain>) {
-    return Number<RealFor<T>>{static_cast<RealFor<T>>(gain)};
-  } else {
-    return gain;
-  }
+  if constexpr (std::is_arithmetic_v<Gain>) return std::array{static_cast<RealFor<T>>(gain)};
+  if constexpr (!std::is_arithmetic_v<Gain>) return gain;
 }
+NORMKIT_END_DETAIL
 
-}  // namespace NORMKIT_BUILD
-}  // namespace detail
+namespace normkit {
 
 template <class T, int First = -1, int Last = First> class ScaleNormBackward;
 
@@ -47,8 +35,9 @@ template <class T, int First = -1, int Last = First> class ScaleNorm
   template <class X, class Gain, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Gain&& gain, Y&& y, const Options&... options) const {
     const auto& tensor = detail::gain_tensor<T>(gain);
-    detail::call_forward<detail::Family::scale, T, First, Last>(
-        this->settings(), detail::hold(x), detail::hold(tensor), none, detail::hold(y), options...);
+    detail::call_forward<detail::Family::scale, T, First, Last>(settings_of(*this), detail::hold(x),
+                                                                detail::hold(tensor), none,
+                                                                detail::hold(y), options...);
   }
 
   /// The backward with the same settings.
@@ -69,7 +58,7 @@ template <class T, int First, int Last> class ScaleNormBackward
   NORMKIT_NO_SYMBOL constexpr ScaleNormBackward(double epsilon, const Axes& axes)
       : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
   NORMKIT_NO_SYMBOL constexpr explicit ScaleNormBackward(const ScaleNorm<T, First, Last>& forward)
-      : Base(detail::FunctorAccess::settings(forward)) {}
+      : Base(settings_of(forward)) {}
 
   /// As RMSNormBackward. `dgain` has one element.
   template <class Dy, class X, class Gain, class Dx, class Dgain, class... Options,
@@ -78,8 +67,8 @@ template <class T, int First, int Last> class ScaleNormBackward
                   const Options&... options) const {
     const auto& tensor = detail::gain_tensor<T>(gain);
     detail::call_backward<detail::Family::scale, T, Last>(
-        this->settings(), detail::hold(dy), detail::hold(x), detail::hold(tensor), detail::hold(dx),
-        detail::hold(dgain), none, options...);
+        settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(tensor),
+        detail::hold(dx), detail::hold(dgain), none, options...);
   }
 };
 

@@ -14,15 +14,13 @@ inline namespace NORMKIT_BUILD {
 template <class T, int First, int Last, class X, class Results, class... Options>
 void partial_moments(const LayerNorm<T, First, Last>& norm, X&& x, Results&& moments,
                      const Options&... options) {
-  detail::measure_shard<detail::Family::layer, T>(detail::FunctorAccess::settings(norm), x, moments,
-                                                  options...);
+  detail::measure_shard<detail::Family::layer, T>(settings_of(norm), x, moments, options...);
 }
 
 template <class T, int First, int Last, class X, class Results, class... Options>
 void partial_moments(const RMSNorm<T, First, Last>& norm, X&& x, Results&& moments,
                      const Options&... options) {
-  detail::measure_shard<detail::Family::rms, T>(detail::FunctorAccess::settings(norm), x, moments,
-                                                options...);
+  detail::measure_shard<detail::Family::rms, T>(settings_of(norm), x, moments, options...);
 }
 
 /// Writes one GradientSums for each group of the shard, given the merged moments. Option: on.
@@ -30,22 +28,22 @@ template <class T, int First, int Last, class Dy, class X, class Weight, class G
           class... Options>
 void partial_sums(const LayerNormBackward<T, First, Last>& grad, Dy&& dy, X&& x, Weight&& weight,
                   Given&& moments, Results&& sums, const Options&... options) {
-  detail::sum_shard<detail::Family::layer, T>(detail::FunctorAccess::settings(grad), dy, x, weight,
-                                              moments, sums, options...);
+  detail::sum_shard<detail::Family::layer, T>(settings_of(grad), dy, x, weight, moments, sums,
+                                              options...);
 }
 
 template <class T, int First, int Last, class Dy, class X, class Weight, class Given, class Results,
           class... Options>
 void partial_sums(const RMSNormBackward<T, First, Last>& grad, Dy&& dy, X&& x, Weight&& weight,
                   Given&& moments, Results&& sums, const Options&... options) {
-  detail::sum_shard<detail::Family::rms, T>(detail::FunctorAccess::settings(grad), dy, x, weight,
-                                            moments, sums, options...);
+  detail::sum_shard<detail::Family::rms, T>(settings_of(grad), dy, x, weight, moments, sums,
+                                            options...);
 }
 
 /// An option of the forward: normalize this shard with the moments of the whole groups.
 template <class Given> detail::MergedOption<detail::Held<Given>, None> merged(Given&& moments) {
   detail::check_holds<Moments, Given>();
-  return {detail::hold(moments), none};
+  return {{}, detail::hold(moments), none};
 }
 
 /// An option of the backward: the same with the sums of the whole groups.
@@ -53,7 +51,7 @@ template <class Given, class Sums>
 detail::MergedOption<detail::Held<Given>, detail::Held<Sums>> merged(Given&& moments, Sums&& sums) {
   detail::check_holds<Moments, Given>();
   detail::check_holds<GradientSums, Sums>();
-  return {detail::hold(moments), detail::hold(sums)};
+  return {{}, detail::hold(moments), detail::hold(sums)};
 }
 
 }  // namespace NORMKIT_BUILD

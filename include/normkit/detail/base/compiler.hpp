@@ -37,37 +37,29 @@
 #define NORMKIT_NOINLINE __attribute__((noinline))
 #define NORMKIT_COLD __attribute__((noinline, cold))
 #define NORMKIT_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#define NORMKIT_UNROLL NORMKIT_PRAGMA(GCC unroll 16)
+#define NORMKIT_ROLLED NORMKIT_PRAGMA(GCC unroll 1)
 #define NORMKIT_EXPECT(condition, value) __builtin_expect(static_cast<bool>(condition), value)
 #else
 #define NORMKIT_NO_SYMBOL inline
 #define NORMKIT_NOINLINE
 #define NORMKIT_COLD
 #define NORMKIT_PRINTF(text, first)
+#define NORMKIT_UNROLL
+#define NORMKIT_ROLLED
 #define NORMKIT_EXPECT(condition, value) (condition)
 #endif
 #define NORMKIT_LIKELY(condition) NORMKIT_EXPECT(condition, true)
 #define NORMKIT_UNLIKELY(condition) NORMKIT_EXPECT(condition, false)
 
-// For the pieces of an inner loop. Debug and scalar builds would only grow from it.
+// For the pieces of a dense call, and as HOT for those of a kernel, which never throw. That spares
+// g++ their cleanup paths. Debug and scalar builds would only grow from either.
 #if NORMKIT_GNU && !defined(__NO_INLINE__) && (NORMKIT_X86 || NORMKIT_NEON)
 #define NORMKIT_INLINE __attribute__((always_inline)) inline
+#define NORMKIT_HOT __attribute__((always_inline, nothrow)) inline
 #else
 #define NORMKIT_INLINE inline
-#endif
-
-// For a large piece with a single caller. g++ inlines that anyway, and compiles it faster unforced.
-#ifdef __clang__
-#define NORMKIT_INLINE_ONCE NORMKIT_INLINE
-#else
-#define NORMKIT_INLINE_ONCE inline
-#endif
-
-#if NORMKIT_GNU
-#define NORMKIT_UNROLL NORMKIT_PRAGMA(GCC unroll 16)
-#define NORMKIT_ROLLED NORMKIT_PRAGMA(GCC unroll 1)
-#else
-#define NORMKIT_UNROLL
-#define NORMKIT_ROLLED
+#define NORMKIT_HOT inline
 #endif
 
 // Functions between BEGIN and END are compiled for the given CPU features. Each must end the macro

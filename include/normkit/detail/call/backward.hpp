@@ -26,8 +26,8 @@ void call_backward(const Settings& settings, const Dy& dy, const X& x, const W& 
                 "normkit: dy and x cannot be absent.");
   constexpr AddGradientOption<None> no_addend{};
   constexpr ResidualGradientOption<None> no_residual{};
-  const auto& addend = detail::option_or<OptionKind::add_gradient>(no_addend, options...);
-  const auto& residual = detail::option_or<OptionKind::residual_gradient>(no_residual, options...);
+  const auto& addend = detail::option<OptionKind::add_gradient>(options..., no_addend);
+  const auto& residual = detail::option<OptionKind::residual_gradient>(options..., no_residual);
 
   auto x_in = detail::input<Real>(x);
   auto dy_in = detail::input<Real>(dy);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "normkit/detail/call/settings.hpp"
-#include "normkit/detail/strided/operands.hpp"
+#include "normkit/detail/strided/plan.hpp"
 
 NORMKIT_BEGIN_DETAIL
 NORMKIT_INLINE Geometry geometry_of(const char* who, const Layout& x, int first, int last) {
@@ -15,10 +15,9 @@ NORMKIT_INLINE Geometry geometry_of(const char* who, const Layout& x, int first,
 }
 
 inline int checked_axis(const char* who, const Layout& x, Index axis) {
-  if (axis < -x.rank || axis >= x.rank) {
+  if (axis < -x.rank || axis >= x.rank)
     fail(who, "axis %" PRId64 " is out of range: x %s needs one from %d to %d", axis,
          shape_text(x).chars, -x.rank, x.rank - 1);
-  }
   return static_cast<int>(axis < 0 ? axis + x.rank : axis);
 }
 
@@ -30,9 +29,8 @@ inline Geometry channel_geometry(const char* who, const Layout& x, int axis, Ind
          groups, x.extent[axis], axis, shape_text(x).chars);
   }
   Geometry geometry{who, &x, axis, axis, groups, 0, x.extent[axis] / groups};
-  if (multiply_overflows(x.extent[0], groups, geometry.groups)) {
+  if (multiply_overflows(x.extent[0], groups, geometry.groups))
     fail(who, "%" PRId64 " groups overflow with x %s", groups, shape_text(x).chars);
-  }
   for (int other = 1; other < x.rank; ++other) {
     if (other != axis) geometry.width *= x.extent[other];
   }
@@ -41,8 +39,7 @@ inline Geometry channel_geometry(const char* who, const Layout& x, int axis, Ind
 
 NORMKIT_INLINE void check_epsilon(const char* who, double epsilon) {
   const auto bits = with_bits<std::uint64_t>(pinned(epsilon));
-  constexpr std::uint64_t infinity = std::uint64_t{0x7ff} << 52,
-                          minus_zero = std::uint64_t{1} << 63;
+  constexpr std::uint64_t one = 1, infinity = 0x7ff * (one << 52), minus_zero = one << 63;
   if (NORMKIT_LIKELY(bits < infinity) || bits == minus_zero) return;
   fail(who, "epsilon is %g, but must be finite and not negative", epsilon);
 }
@@ -63,7 +60,7 @@ NORMKIT_NOINLINE inline Geometry checked_geometry(Family family, bool backward,
   return geometry_of(who, x, first, last);
 }
 
-NORMKIT_INLINE Index elements_per_groups(const Geometry& geometry, Index covered) {
+NORMKIT_INLINE Index per_group_size(const Geometry& geometry, Index covered) {
   return covered == 0 ? geometry.groups : geometry.x->size / covered;
 }
 
@@ -78,16 +75,14 @@ NORMKIT_INLINE bool has_usual_shape(const Layout& given, Shape shape, Index cove
              equal_extents(given.extent, geometry.x->extent + geometry.first, axes);
     case Shape::scalar: return given.size == 1;
     default:
-      return given.size == elements_per_groups(geometry, covered) &&
-             (given.dense || given.size == 0);
+      return given.size == per_group_size(geometry, covered) && (given.dense || given.size == 0);
   }
 }
 
 inline bool repeats_over(const Layout& parameter, const Layout& x) {
   bool fits = parameter.rank == x.rank;
-  for (int axis = 0; fits && axis < x.rank; ++axis) {
+  for (int axis = 0; fits && axis < x.rank; ++axis)
     fits = parameter.extent[axis] == 1 || parameter.extent[axis] == x.extent[axis];
-  }
   return fits;
 }
 
@@ -109,15 +104,14 @@ inline bool repeats_over(const Layout& parameter, const Layout& x) {
   if (operand.shape == Shape::per_group) {
     fail(who, "%s has shape %s and strides %s, but x %s needs %" PRId64 " dense elements",
          operand.name, given.chars, strides_text(*operand.layout).chars, shape_text(x).chars,
-         elements_per_groups(geometry, operand.covered));
+         per_group_size(geometry, operand.covered));
   }
   const Text needed = list_text(x.extent + geometry.first, geometry.last - geometry.first + 1);
   const char* const or_else =
       operand.layout->rank == x.rank && x.rank > 1 ? ", or on every axis x's extent or 1" : "";
-  if (geometry.first == geometry.last) {
+  if (geometry.first == geometry.last)
     fail(who, "%s has shape %s, but axis %d of x %s needs %s%s", operand.name, given.chars,
          geometry.first, shape_text(x).chars, needed.chars, or_else);
-  }
   fail(who, "%s has shape %s, but axes %d to %d of x %s need %s%s", operand.name, given.chars,
        geometry.first, geometry.last, shape_text(x).chars, needed.chars, or_else);
 }
@@ -126,6 +120,15 @@ inline void check_pointer(const char* who, const OperandInfo& operand) {
   if (operand.data != nullptr || operand.layout->size == 0) return;
   fail(who, "%s is a null pointer, but its shape %s needs memory", operand.name,
        shape_text(*operand.layout).chars);
+}
+
+// Moments that cover fewer elements than this shard were never merged, or never filled.
+inline void check_counts(const Moments* moments, const Geometry& geometry) {
+  for (Index group = 0; group < geometry.groups; ++group) {
+    if (moments[group].count >= static_cast<double>(geometry.width)) continue;
+    fail(geometry.who, "moments[%" PRId64 "] counts %g elements, but this shard alone has %" PRId64,
+         group, moments[group].count, geometry.width);
+  }
 }
 
 NORMKIT_NOINLINE inline void check_shapes(const Operands& operands, const Geometry& geometry) {
@@ -137,12 +140,12 @@ NORMKIT_NOINLINE inline void check_shapes(const Operands& operands, const Geomet
       fail_shape(operand, geometry);
     }
     check_pointer(geometry.who, operand);
+    if (!operand.written && operand.is_named("moments"))
+      check_counts(static_cast<const Moments*>(operand.data), geometry);
     if (is_parameter && !operand.written) weight = &operand;
-    if (operand.written && is_parameter && weight != nullptr &&
-        std::strcmp(operand.name, "dweight") == 0 &&
-        !same_shape(*operand.layout, *weight->layout)) {
+    if (weight != nullptr && operand.is_named("dweight") &&
+        !same_shape(*operand.layout, *weight->layout))
       fail_same_shape(geometry.who, operand, weight->name, *weight->layout);
-    }
   }
 }
 NORMKIT_END_DETAIL

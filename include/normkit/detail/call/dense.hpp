@@ -16,22 +16,21 @@ class DenseCheck : public SkipsNone {
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) {
     if (Kind == Shape::like_x) tensor.pitch = geometry_.width;
-    add(tensor, kind_of<T, Kind>, tensor.is_present());
+    add(tensor, kind_of<T, Kind>, Kind != Shape::stash && tensor.is_present());
   }
 
   NORMKIT_INLINE bool holds() const { return holds_; }
 
  private:
-  NORMKIT_INLINE void add(const Operand& operand, const OperandKind& kind, bool is_present) {
+  NORMKIT_INLINE void add(const Operand& op, const OperandKind& kind, bool is_present) {
     const int k = count_++;
     kinds_[k] = &kind;
     spans_[k] = {0, 0};
     if (!is_present) return;
-    const Layout& layout = *operand.layout;
-    holds_ = holds_ && operand.data != nullptr && layout.dense &&
+    const Layout& layout = *op.layout;
+    holds_ = holds_ && op.data != nullptr && layout.dense &&
              (k == 0 || has_usual_shape(layout, kind.shape, kind.covered, geometry_));
-    spans_[k] = {address_of(operand.data),
-                 address_of(operand.data, layout.size * kind.element_bytes)};
+    spans_[k] = {address_of(op.data), address_of(op.data, layout.size * kind.element_bytes)};
     NORMKIT_UNROLL
     for (int earlier = 0; earlier < k; ++earlier) compare(k, earlier);
   }

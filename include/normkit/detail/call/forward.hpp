@@ -17,15 +17,15 @@ NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... option
   if constexpr (Kind != Family::group && P::writes && !has_option<OptionKind::merged, Options...>) {
     auto extras = detail::extras_of<Kind, P>(options...);
     Geometry geometry{};
-    dense = detail::is_dense<Kind, has_option<OptionKind::stats, Options...>>(p, extras, settings,
-                                                                              geometry);
+    constexpr bool saves = has_option<OptionKind::stats, Options...>;
+    dense = detail::is_dense<Kind, saves>(p, extras, settings, geometry);
     const Index size = p.source.x.layout->size;
     if (NORMKIT_LIKELY(dense && !extras.executor.takes(size, false) &&
                        (!P::uses_stash || geometry.width <= tuning::stash_elements))) {
-      auto job = extras.job(Kind, settings, geometry);
+      auto job = extras.job(Kind, settings.epsilon, geometry);
       if (NORMKIT_UNLIKELY(size >= tuning::cached_elements))
-        job.traffic = detail::choose_traffic(&walk_operands<P>, &p, size);
-      stopped = detail::run_rows_on_this_cpu(p, job, {0, 1, geometry.groups});
+        job.traffic = detail::dense_traffic(&describe<P>, &p, geometry);
+      stopped = detail::run_rows_on_this_cpu(p, job);
       if (NORMKIT_UNLIKELY(job.traffic.streams)) end_streaming();
       if (NORMKIT_LIKELY(stopped == geometry.groups)) return;
     }
@@ -57,8 +57,7 @@ NORMKIT_INLINE void call_forward(Settings settings, const X& x, const W& weight,
   static_assert(Kind != Family::group || !is_fused,
                 "normkit: GroupNorm takes no fused source or sink.");
   if constexpr (First != dynamic) settings.first_axis = First, settings.last_axis = Last;
-  auto p =
-      detail::forward_pipeline<Kind, T, Last>(settings, x, weight, bias, sink_of<RealFor<T>>(y));
+  auto p = forward_pipeline<Kind, T, Last>(settings, x, weight, bias, sink_of<RealFor<T>>(y));
   if constexpr (runs_itself<Y>) {
     run_into(std::integral_constant<Family, Kind>{}, y, p, settings, options...);
   } else {

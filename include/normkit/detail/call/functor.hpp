@@ -7,8 +7,6 @@
 
 namespace normkit::detail {
 
-struct FunctorAccess;
-
 template <class Derived, class T> class Functor {
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, double> || is_half<T>,
                 "normkit: a functor's type must be float, double, nk::float16 or nk::bfloat16.");
@@ -34,19 +32,12 @@ template <class Derived, class T> class Functor {
  protected:
   NORMKIT_NO_SYMBOL constexpr explicit Functor(const Settings& settings) : settings_(settings) {}
 
-  NORMKIT_NO_SYMBOL constexpr const Settings& settings() const { return settings_; }
-
  private:
-  friend struct FunctorAccess;
-
-  Settings settings_;
-};
-
-struct FunctorAccess {
-  template <class Derived, class T>
-  static NORMKIT_NO_SYMBOL constexpr const Settings& settings(const Functor<Derived, T>& functor) {
+  friend NORMKIT_NO_SYMBOL constexpr const Settings& settings_of(const Functor& functor) {
     return functor.settings_;
   }
+
+  Settings settings_;
 };
 
 // The settings of a functor over the axes First to Last.

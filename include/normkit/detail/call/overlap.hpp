@@ -10,11 +10,8 @@ class Reach {
  public:
   // Adds a term whose index runs from `low` to `high`.
   NORMKIT_COLD void add(Index stride, Index low, Index high) {
-    if (high == low || stride == 0) {
-      if (low != 0) base_ += stride * low;
-      return;
-    }
     base_ += stride * (stride < 0 ? high : low);
+    if (high == low || stride == 0) return;
     stride = absolute(stride);
     int at = 0;
     while (at < count_ && stride_[at] > stride) ++at;
@@ -89,9 +86,8 @@ constexpr bool may_work_in_place(const OperandKind& a, const OperandKind& b) {
 inline bool is_same_view(const OperandInfo& a, const OperandInfo& b) {
   bool same =
       a.data == b.data && a.element_bytes == b.element_bytes && a.layout->rank == b.layout->rank;
-  for (int axis = 0; same && axis < a.layout->rank; ++axis) {
+  for (int axis = 0; same && axis < a.layout->rank; ++axis)
     same = a.layout->extent[axis] == 1 || a.layout->stride[axis] == b.layout->stride[axis];
-  }
   return same;
 }
 
@@ -109,10 +105,9 @@ NORMKIT_NOINLINE inline void check_pair(const char* who, const OperandInfo& a,
     }
   }
   const auto distance = static_cast<Index>(address_of(b.data) - address_of(a.data));
-  if (reach.lands_in(distance - a.element_bytes + 1, distance + b.element_bytes - 1)) {
+  if (reach.lands_in(distance - a.element_bytes + 1, distance + b.element_bytes - 1))
     fail(who, "%s overlaps %s, but needs memory of its own%s", a.name, b.name,
          may_be_in_place ? " or the very same view" : "");
-  }
 }
 
 NORMKIT_NOINLINE inline void check_overlaps(const char* who, const Operands& operands) {
@@ -131,7 +126,8 @@ NORMKIT_NOINLINE inline void check_overlaps(const char* who, const Operands& ope
     for (int earlier = 0; earlier < k; ++earlier) {
       const OperandInfo& rival = operands.of[earlier];
       if (!(operand.written || rival.written) || !spans[k].meets(spans[earlier])) continue;
-      check_pair(who, operand.written ? operand : rival, operand.written ? rival : operand);
+      const bool leads = operand.written && !rival.is_named("sum");
+      check_pair(who, leads ? operand : rival, leads ? rival : operand);
     }
   }
 }

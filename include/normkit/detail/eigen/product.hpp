@@ -10,83 +10,46 @@ namespace normkit::detail {
 template <class Matrix, class Bias, class Out> struct ProductSink : Fusion {
   Matrix matrix;
   Bias bias;
-  mutable std::conditional_t<std::is_reference_v<Out>, Eigen::Block<std::remove_reference_t<Out>>,
-                             Out>
-      out;
+  Changeable<Out> out;
 };
 
 inline namespace NORMKIT_BUILD {
 
 // Checks the norm's own operands with y, the matrix and its bias beside them.
-inline void check_product(Operands& operands, const Geometry& geometry, Index element_bytes,
+inline void check_product(Operands& operands, const Geometry& geometry, int element_bytes,
                           const Operand& matrix, const Operand& bias, const Operand& y) {
   const char* const who = geometry.who;
   const Layout& x = *geometry.x;
-  if (x.rank > 2 || geometry.first != x.rank - 1) {
+  if (x.rank > 2 || geometry.first != x.rank - 1)
     fail(who,
          "x has shape %s and axes %d to %d, but a product needs [tokens, features] and the last "
          "axis",
          shape_text(x).chars, geometry.first, geometry.last);
-  }
   const Index outputs = matrix.layout->extent[1];
-  if (matrix.layout->extent[0] != geometry.width) {
+  if (matrix.layout->extent[0] != geometry.width)
     fail(who, "the matrix has shape %s, but x %s needs %" PRId64 " rows",
          shape_text(*matrix.layout).chars, shape_text(x).chars, geometry.width);
-  }
   if (y.layout->extent[0] != geometry.groups || y.layout->extent[1] != outputs) {
     fail(who, "y has shape %s, but the product needs [%" PRId64 ", %" PRId64 "]",
          shape_text(*y.layout).chars, geometry.groups, outputs);
   }
-  if (bias.layout != nullptr && bias.layout->size != outputs) {
+  if (bias.layout != nullptr && bias.layout->size != outputs)
     fail(who, "the product's bias has shape %s, but the matrix needs [%" PRId64 "]",
          shape_text(*bias.layout).chars, outputs);
-  }
   check_shapes(operands, geometry);
-  for (const Operand* operand : {&y, &bias, &matrix}) {
-    if (operand->layout == nullptr) continue;
-    const bool is_y = operand == &y;
-    operands.append(
-        *operand, {element_bytes, 0, Storage::wide, is_y ? Shape::like_x : Shape::parameter, is_y},
-        is_y               ? "y"
-        : operand == &bias ? "the product's bias"
-                           : "the matrix",
-        Pass::write);
-    check_pointer(who, operands.of[operands.count - 1]);
-  }
+  const int checked = operands.count;
+  operands.append(y, {element_bytes, 0, Shape::like_x, true}, "y");
+  operands.append(bias, {element_bytes, 0, Shape::parameter, false}, "the product's bias");
+  operands.append(matrix, {element_bytes, 0, Shape::parameter, false}, "the matrix");
+  for (int k = checked; k < operands.count; ++k) check_pointer(who, operands.of[k]);
   check_overlaps(who, operands);
 }
 
-// A visitor that narrows the operands of a call on [tokens, features] to some of the tokens.
-struct RowSlice : SkipsNone {
-  using SkipsNone::operator();
-  Index first;
-  Index count;
-  int used = 0;
-  Layout layouts[most_operands];
-
-  RowSlice(Index first_row, Index rows) : first(first_row), count(rows) {}
-
-  template <class T, Shape Kind, bool Optional>
-  void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) {
-    if (!tensor.is_present()) return;
-    const Layout& layout = *tensor.layout;
-    constexpr bool per_group = Kind == Shape::per_group;
-    if (!per_group && (layout.rank == 1 || layout.extent[0] == 1)) return;
-    layouts[used] = per_group ? line_layout(count)
-                              : strided_layout({2, {count, layout.extent[1]}},
-                                               {2, {layout.stride[0], layout.stride[1]}});
-    tensor.data = static_cast<char*>(tensor.data) +
-                  first * (per_group ? 1 : layout.stride[0]) * Index{sizeof(T)};
-    tensor.layout = &layouts[used++];
-  }
-};
-
 // Panels of equal size, chosen by the shape alone.
 inline Index panel_count(Index tokens, Index row_bytes, Index outputs) {
-  const Index for_packing =
-      lesser(tuning::panel_rows_per_column * outputs, tuning::most_panel_rows);
-  const Index rows = greater(tuning::panel_bytes / greater<Index>(row_bytes, 1), for_packing);
-  return divide_up(tokens, greater<Index>(rows, 1));
+  if (row_bytes == 0) return lesser<Index>(tokens, 1);
+  const Index packed = lesser(tuning::panel_rows_per_column * outputs, tuning::most_panel_rows);
+  return divide_up(tokens, greater<Index>(greater(tuning::panel_bytes / row_bytes, packed), 1));
 }
 
 template <class Real, class Object> auto matrix_view(Object& object) {
@@ -108,29 +71,24 @@ Store<Tensor<Real, Shape::like_x, true>> sink_of(const ProductSink<Matrix, Bias,
   return {};
 }
 
-template <class Sink, class P, class E> void multiply_panel(const Sink& sink, P p, E extras,
-                                                            Family family, const Settings& settings,
-                                                            Index first, Index count) {
+template <Family Kind, class Sink, class P, class E>
+void multiply_panel(const Sink& sink, P p, E extras, const Settings& settings, Index first,
+                    Index count) {
   using Real = typename P::Real;
   using Panel = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-  RowSlice slice(first, count);
-  p.visit(slice);
-  extras.visit(slice);
-  Tensor<const Moments, Shape::per_group, true> moments{extras.moments};
-  slice(moments, "moments", Pass::write);
-  extras.moments = moments;
-  extras.executor.run = nullptr;
-
   const Index width = sink.matrix.rows();
   alignas(tuning::cache_line) Real on_stack[tuning::stash_elements];
   Panel on_heap(count * width > tuning::stash_elements ? count : 0, width);
   Eigen::Map<Panel> panel(on_heap.size() > 0 ? on_heap.data() : on_stack, count, width);
-  const View<Real> normalized = p.source.x.layout->rank == 1 ? view(panel.data(), {width})
-                                                             : view(panel.data(), {count, width});
-  p.sink.y = {operand_of(normalized)};
-  detail::run_any({&p, *p.source.x.layout, &describe<P>}, family, settings, extras, false);
+  // As a y of all the tokens, of which the call touches only its own.
+  const Layout& x = *p.source.x.layout;
+  const Layout all = x.rank == 1 ? line_layout(width) : dense_layout({2, {x.extent[0], width}});
+  const std::uintptr_t y = address_of(panel.data(), -first * width * Index{sizeof(Real)});
+  p.sink.y = {operand_of(with_bits<Real*>(y), 0, &all)};
+  extras.only = {first, 1, count}, extras.executor = {};
+  run_any(&describe<P>, &p, x, Kind, settings, extras, false, -1);
 
-  auto rows = sink.out.middleRows(first, count);
+  auto rows = sink.out.value.middleRows(first, count);
   if constexpr (is_none<Bare<decltype(sink.bias)>>) {
     rows.noalias() = panel * sink.matrix;
   } else {
@@ -144,7 +102,7 @@ void run_into(std::integral_constant<Family, Kind>, const ProductSink<Matrix, Bi
               P& p, const Settings& settings, const Options&... options) {
   using Real = typename P::Real;
   const View<const Real> matrix = matrix_view<Real>(sink.matrix);
-  const View<Real> y = matrix_view<Real>(sink.out);
+  const View<Real> y = matrix_view<Real>(sink.out.value);
   View<const Real> bias;
   if constexpr (!is_none<Bare<Bias>>) bias = matrix_view<Real>(sink.bias);
   auto extras = detail::extras_of<Kind, P>(options...);
@@ -154,14 +112,12 @@ void run_into(std::integral_constant<Family, Kind>, const ProductSink<Matrix, Bi
   extras.list(operands);
   check_product(operands, geometry, sizeof(Real), operand_of(matrix),
                 is_none<Bare<Bias>> ? Operand{} : operand_of(bias), operand_of(y));
-  if (extras.check_merged != nullptr) extras.check_merged(extras.moments, geometry);
 
   const Index tokens = geometry.groups;
   const Index panels = panel_count(tokens, geometry.width * Index{sizeof(Real)}, y.extent(1));
   const auto run_panel = [&](Index index) {
-    const Index first = tokens * index / panels;
-    detail::multiply_panel(sink, p, extras, Kind, settings, first,
-                           tokens * (index + 1) / panels - first);
+    const Index first = tokens * index / panels, end = tokens * (index + 1) / panels;
+    detail::multiply_panel<Kind>(sink, p, extras, settings, first, end - first);
   };
   if (panels > 1 && extras.executor.run != nullptr)
     return run_tasks(extras.executor, panels, run_panel);

@@ -30,10 +30,9 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 template <class X, class Residual, class Sum, class A>
-NORMKIT_INLINE typename A::B form(const Add<X, Residual, Sum>& add, A at) {
+NORMKIT_HOT typename A::B form(const Add<X, Residual, Sum>& add, A at) {
   return fma(A::B::broadcast(static_cast<typename A::Real>(add.alpha)), at.load(add.residual),
              at.load(add.x));
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

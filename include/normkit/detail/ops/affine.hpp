@@ -9,9 +9,7 @@ template <class Values> struct Weight {
   bool one_plus;
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor, Pass first) {
-    if constexpr (!is_none<Values>) {
-      visitor(values, Values::shape == Shape::scalar ? "gain" : "weight", first);
-    }
+    visitor(values, has_shape<Values, Shape::scalar> ? "gain" : "weight", first);
   }
 };
 
@@ -32,7 +30,7 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 template <class Values, class A>
-NORMKIT_INLINE typename A::B weight_at(const Weight<Values>& weight, A at) {
+NORMKIT_HOT typename A::B weight_at(const Weight<Values>& weight, A at) {
   using B = typename A::B;
   using M = Math<typename A::Real>;
   if constexpr (!is_none<Values>) {
@@ -54,7 +52,7 @@ NORMKIT_INLINE typename A::B weight_at(const Weight<Values>& weight, A at) {
 // The last place of 65535 n is that of n in bfloat16, so that product does the rounding, ties to
 // even. (65537 n can reach the next power of two, and then misrounds.) It overflows only far above
 // any n. A subnormal n keeps its 8 leading bits, and -0 becomes 0.
-template <class T, class B> NORMKIT_INLINE B rounded_n(const B& n) {
+template <class T, class B> NORMKIT_HOT B rounded_n(const B& n) {
   if constexpr (std::is_same_v<T, bfloat16>) {
     return fma(n, B::broadcast(65536), n * B::broadcast(-65535));
   } else {
@@ -63,7 +61,7 @@ template <class T, class B> NORMKIT_INLINE B rounded_n(const B& n) {
 }
 
 template <class T, class Values, class Bias, class A>
-NORMKIT_INLINE typename A::B apply(const Affine<T, Values, Bias>& affine, typename A::B n, A at) {
+NORMKIT_HOT typename A::B apply(const Affine<T, Values, Bias>& affine, typename A::B n, A at) {
   if constexpr (is_half<T>) {
     if (affine.rounding != Storage::wide) n = rounded_n<T>(n);
   } else if constexpr (std::is_same_v<T, float> && A::mode == Mode::any) {
@@ -79,6 +77,5 @@ NORMKIT_INLINE typename A::B apply(const Affine<T, Values, Bias>& affine, typena
   if constexpr (!is_none<Values>) return n * weight_at(affine.weight, at);
   return n;
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -25,9 +25,7 @@ template <class Dweight, class Dbias> struct ParameterGradients {
   Dbias dbias;
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
-    if constexpr (!is_none<Dweight>) {
-      visitor(dweight, Dweight::shape == Shape::scalar ? "dgain" : "dweight", Pass::write);
-    }
+    visitor(dweight, has_shape<Dweight, Shape::scalar> ? "dgain" : "dweight", Pass::write);
     visitor(dbias, "dbias", Pass::write);
   }
 };
@@ -39,8 +37,8 @@ NORMKIT_END_DETAIL
 NORMKIT_BEGIN_KERNELS
 // dx = projected * factor, plus the addend.
 template <class Addend, class Dx, class Dresidual, class Real, class A>
-NORMKIT_INLINE void store_dx(const InputGradient<Addend, Dx, Dresidual>& out,
-                             const Block<Real>& projected, const Block<Real>& factor, A at) {
+NORMKIT_HOT void store_dx(const InputGradient<Addend, Dx, Dresidual>& out,
+                          const Block<Real>& projected, const Block<Real>& factor, A at) {
   [[maybe_unused]] Block<Real> dx = projected * factor;
   if constexpr (!is_none<Addend>) dx = fma(projected, factor, at.load(out.addend));
   if constexpr (!is_none<Dx>) {
@@ -54,7 +52,7 @@ NORMKIT_INLINE void store_dx(const InputGradient<Addend, Dx, Dresidual>& out,
 // A gradient's terms are added to its partial sums. One with a single term for each element is
 // written where it lies.
 template <class Gradient, class A>
-NORMKIT_INLINE typename A::B sum_so_far(const Gradient& gradient, A at) {
+NORMKIT_HOT typename A::B sum_so_far(const Gradient& gradient, A at) {
   if constexpr (!is_none<Gradient>) {
     if (NORMKIT_LIKELY(gradient.adds))
       return A::B::load(static_cast<const typename A::Real*>(gradient.data) + at.i, at.count);
@@ -63,7 +61,7 @@ NORMKIT_INLINE typename A::B sum_so_far(const Gradient& gradient, A at) {
 }
 
 template <class T, class Real, class Count>
-NORMKIT_INLINE void store_sum(T* line, bool partial, const Block<Real>& sum, Count count, Index i) {
+NORMKIT_HOT void store_sum(T* line, bool partial, const Block<Real>& sum, Count count, Index i) {
   if (is_half<T> && NORMKIT_UNLIKELY(!partial)) return sum.store(line, count, i);
   sum.store(static_cast<Real*>(static_cast<void*>(line)), count, i);
 }
@@ -76,7 +74,7 @@ NORMKIT_NOINLINE void store_last_sum(T* line, bool partial, Vector<Real> low, Ve
 }
 
 template <class Gradient, class A>
-NORMKIT_INLINE void store_sum(const Gradient& gradient, const typename A::B& sum, A at) {
+NORMKIT_HOT void store_sum(const Gradient& gradient, const typename A::B& sum, A at) {
   if constexpr (!is_none<Gradient>) {
     if (!gradient.is_present()) return;
     if constexpr (A::mode == Mode::rows && std::is_same_v<decltype(at.count), int>) {
@@ -86,6 +84,5 @@ NORMKIT_INLINE void store_sum(const Gradient& gradient, const typename A::B& sum
     }
   }
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

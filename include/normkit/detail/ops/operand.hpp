@@ -5,15 +5,14 @@
 #ifndef NORMKIT_OPS_OPERAND
 #define NORMKIT_OPS_OPERAND
 #include "normkit/detail/simd/block.hpp"
+#include "normkit/detail/stats/stats.hpp"
 #include "normkit/detail/vocabulary/arguments.hpp"
 
 NORMKIT_BEGIN_DETAIL
 inline constexpr int most_operands = 12;
 
-enum class Shape { like_x, parameter, scalar, per_group };
-
-// The passes over a group, in order. Only a backward sums gradients.
-enum class Pass { measure, sum_gradients, write };
+// A stash is like x, but lies on a row kernel's own stack.
+enum class Shape : std::uint8_t { like_x, stash, parameter, scalar, per_group };
 
 // What a kernel may assume. For `rows`, parameters are contiguous and groups ordinary. A `plain`
 // row is being measured for the first time, so its pivot is 0.
@@ -58,8 +57,11 @@ template <class T, Shape Kind, bool Optional = false> struct Tensor : Operand {
 
 template <class T> inline constexpr bool is_none = std::is_same_v<T, None>;
 
+template <class T, Shape Kind> inline constexpr bool has_shape = T::shape == Kind;
+template <Shape Kind> inline constexpr bool has_shape<None, Kind> = false;
+
 // The values of y that one element of a per-group operand stands for; 0 is all of the group's.
-template <class T> inline constexpr Index values_covered = 0;
+template <class T> inline constexpr int values_covered = 0;
 
 // The base of every visitor, which is called with each operand, its name and its first pass.
 struct SkipsNone {
@@ -132,7 +134,7 @@ template <class Op> inline constexpr bool may_split = NORMKIT_TARGET > 128 &&
                                                       !std::is_same_v<Retyped<Op, float>, Op>;
 
 // The place of one block in the current line of every operand.
-template <class RealType, Mode M, bool Split, class Count> struct At {
+template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
   using Real = RealType;
   using B = Block<Real>;
   static constexpr Mode mode = M;
@@ -141,18 +143,17 @@ template <class RealType, Mode M, bool Split, class Count> struct At {
   Count count;
   bool may_stream = false;
 
-  template <class T> NORMKIT_INLINE B load(const T& tensor) const {
+  template <class T> NORMKIT_HOT B load(const T& tensor) const {
     if constexpr (T::shape == Shape::scalar) return B::repeat(tensor.line());
     if constexpr (T::shape == Shape::parameter && M == Mode::any) {
       if (tensor.repeats) return B::repeat(tensor.line());
     }
     return B::template load<Split>(tensor.line() + i, count);
   }
-  template <class T> NORMKIT_INLINE void store(const T& tensor, const B& value) const {
+  template <class T> NORMKIT_HOT void store(const T& tensor, const B& value) const {
     value.template store<Split>(tensor.line(), count, i, may_stream && tensor.streams);
   }
-  NORMKIT_INLINE B in_use(const B& value) const { return value.template first<Split>(count); }
+  NORMKIT_HOT B in_use(const B& value) const { return value.template first<Split>(count); }
 };
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -47,8 +47,7 @@ template <class Real, class Float> void drain(const QuantizeInt8<Real>& sink, Ba
       Vector<Float> earlier = Vector<Float>::broadcast(static_cast<Float>(so_far));
       scales.lanes.set(k, lane_peaks(values + k * pitch, tile.lanes).larger_magnitude(earlier));
     }
-    scales.find_peaks(rows);
-    scales.divide();
+    scales.find(rows);
     const bool last = !tile.is_survey && tile.first_element + tile.lanes == tile.width;
     for (Index k = 0; k < rows; ++k) {
       stored[k * tile.groups.stride] = static_cast<Real>(last ? scales.scale[k] : scales.peak[k]);
@@ -58,6 +57,5 @@ template <class Real, class Float> void drain(const QuantizeInt8<Real>& sink, Ba
     }
   }
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

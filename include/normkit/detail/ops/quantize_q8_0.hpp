@@ -6,7 +6,7 @@
 #include "normkit/fusions.hpp"
 
 NORMKIT_BEGIN_DETAIL
-template <> inline constexpr Index values_covered<BlockQ8_0> = sizeof BlockQ8_0::values;
+template <> inline constexpr int values_covered<BlockQ8_0> = sizeof BlockQ8_0::values;
 
 struct QuantizeQ8_0 {
   static constexpr bool buffered = true;
@@ -49,8 +49,7 @@ template <class Float> void drain(const QuantizeQ8_0& sink, Backend<Float>, cons
       const auto runs = lesser<Index>(left, reduced_together);
       Scales<Float> scales;
       for (Index k = 0; k < runs; ++k) scales.lanes.set(k, lane_peaks(values + k * run, run));
-      scales.find_peaks(runs);
-      scales.divide();
+      scales.find(runs);
       float16 halves[most_lanes];
       for (int k = 0; k < reduced_together; k += Block<Float>::lanes) {
         auto low = Vector<Float>::load(scales.scale + k);
@@ -64,6 +63,5 @@ template <class Float> void drain(const QuantizeQ8_0& sink, Backend<Float>, cons
     }
   }
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -10,7 +10,7 @@
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // `values` is padded to whole blocks.
-template <class Float> NORMKIT_INLINE Vector<Float> lane_peaks(const Float* values, Index count) {
+template <class Float> NORMKIT_HOT Vector<Float> lane_peaks(const Float* values, Index count) {
   using B = Block<Float>;
   B peak = B::broadcast(0);
   for (Index i = 0; i < count; i += B::lanes) {
@@ -28,14 +28,12 @@ template <class Float> struct Scales {
   Reducer<Reduction::peak, Float> lanes;
   Float peak[reduced_together], scale[reduced_together], inverse[reduced_together];
 
-  NORMKIT_INLINE void find_peaks(Index runs) {
-    for (Index k = runs; k < reduced_together; ++k) lanes.set(k, V::broadcast(1));
-    for (int k = 0; k < reduced_together; k += V::lanes) lanes.results(k).store(peak + k);
-  }
   // A scale that is zero, NaN or too small to invert gets the inverse 0, and so quantizes to zeros.
-  NORMKIT_INLINE void divide() {
+  NORMKIT_HOT void find(Index runs) {
+    for (Index k = runs; k < reduced_together; ++k) lanes.set(k, V::broadcast(1));
     unsigned unusable = 0;
     for (int k = 0; k < reduced_together; k += V::lanes) {
+      lanes.results(k).store(peak + k);
       V scales = V::load(peak + k) / V::broadcast(127);
       V inverses = V::broadcast(1) / scales;
       scales.store(scale + k);
@@ -48,8 +46,8 @@ template <class Float> struct Scales {
   }
 };
 
-template <class Float> NORMKIT_INLINE void round_to_int8(const Float* values, Index count,
-                                                         Float inverse, std::int8_t* to) {
+template <class Float>
+NORMKIT_HOT void round_to_int8(const Float* values, Index count, Float inverse, std::int8_t* to) {
   using V = Vector<Float>;
   V factor = V::broadcast(inverse);
   Index i = 0;
@@ -59,6 +57,5 @@ template <class Float> NORMKIT_INLINE void round_to_int8(const Float* values, In
   (Block<Float>::load(values + i, static_cast<int>(count - i)).low * factor).store_int8(last);
   std::memcpy(to + i, last, static_cast<std::size_t>(count - i));
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -6,14 +6,15 @@
 NORMKIT_BEGIN_DETAIL
 // A source's values may be `kept` in a tensor, whose type they are then rounded to. Rows keep them
 // while they are measured, and read them back. Other layouts form them anew in every pass.
-template <class X, class Values = None, class Stashes = std::false_type> struct Source {
-  static constexpr bool stashes = Stashes::value;  // `kept` is then the row kernel's own stack
+template <class X, class Values = None> struct Source {
+  static constexpr bool stashes = has_shape<Values, Shape::stash>;
 
   X x;
   Values kept;
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
     visitor(x, "x", Pass::measure);
+    visitor(kept, "sum", Pass::write);
   }
   NORMKIT_INLINE void check(const Geometry&) const {}
 };
@@ -34,12 +35,12 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class X, class A> NORMKIT_INLINE typename A::B form(const Source<X>& source, A at) {
+template <class X, class A> NORMKIT_HOT typename A::B form(const Source<X>& source, A at) {
   return at.load(source.x);
 }
 
 // The value to normalize.
-template <class S, class A> NORMKIT_INLINE typename A::B read(const S& source, A at) {
+template <class S, class A> NORMKIT_HOT typename A::B read(const S& source, A at) {
   if constexpr (is_none<decltype(source.kept)>) {
     return form(source, at);
   } else {
@@ -60,12 +61,10 @@ template <class S, class A> NORMKIT_INLINE typename A::B read(const S& source, A
 }
 
 // Stores a value that was not kept while it was measured. Its inputs are not read again.
-template <class S, class A>
-NORMKIT_INLINE void keep(const S& source, const typename A::B& value, A at) {
-  if constexpr (!is_none<decltype(source.kept)> && !S::stashes && A::mode == Mode::any) {
-    if (!source.kept.is_kept) at.store(source.kept, value);
+template <class S, class A> NORMKIT_HOT void keep(const S& source, const typename A::B& x, A at) {
+  if constexpr (has_shape<decltype(source.kept), Shape::like_x> && A::mode == Mode::any) {
+    if (!source.kept.is_kept) at.store(source.kept, x);
   }
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -3,7 +3,6 @@
 #define NORMKIT_ROWS_BACKWARD
 #include "normkit/detail/ops/gradients.hpp"
 #include "normkit/detail/rows/forward.hpp"
-#include "normkit/detail/stats/find.hpp"
 
 NORMKIT_BEGIN_DETAIL
 // What the sums of a backward read.
@@ -41,13 +40,9 @@ template <class Kind, class Inputs, class InputOp, class ParameterOp> struct Bac
   const Operand& key() const { return this->source.x; }
 };
 
-// A power of two, so that a batch never wraps round in the statistics.
-constexpr Index sharing_rows(Index width) {
-  Index rows = 2;
-  while (rows < tuning::most_sharing_rows && 2 * rows * width <= tuning::sharing_elements)
-    rows *= 2;
-  return rows;
-}
+// Whether all lines have the same one.
+constexpr bool is_fixed(None) { return true; }
+constexpr bool is_fixed(const Operand& parameter) { return parameter.pitch == 0; }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward.hpp"
 #endif
@@ -55,9 +50,9 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // dy to g.
-template <class Group, class A>
-NORMKIT_INLINE typename A::B gradient_at_n(typename A::B dy, const typename A::B& weight,
-                                           const Group& group, A at) {
+template <class Group, class A> NORMKIT_HOT typename A::B gradient_at_n(typename A::B dy,
+                                                                        const typename A::B& weight,
+                                                                        const Group& group, A at) {
   if constexpr (A::mode == Mode::any) dy = dy * group(coefficient::gain, at.i);
   return dy * weight;
 }
@@ -68,9 +63,9 @@ template <class RealType, bool Centred, class Inputs> struct SumGradients {
   static constexpr bool centred = Centred;
   static constexpr Pass pass = Pass::sum_gradients;
 
-  template <class Group, class A>
-  static NORMKIT_INLINE void add(const Inputs& in, const Group& group, A at, Block<Real>& products,
-                                 Block<Real>& values) {
+  template <class Group, class A> static NORMKIT_HOT void add(const Inputs& in, const Group& group,
+                                                              A at, Block<Real>& products,
+                                                              Block<Real>& values) {
     Block<Real> g = gradient_at_n(at.load(in.dy), weight_at(in.weight, at), group, at);
     products = fma(g, normalized<Centred>(at.load(in.source.x), group, at), products);
     if constexpr (Centred) values = values + g;
@@ -84,26 +79,26 @@ template <class P> using SumGradientsOf =
 template <class Real> struct SharingRows {
   const Real *first, *end;
 
-  NORMKIT_INLINE Block<Real> operator()(int which, Index) const {
+  NORMKIT_HOT Block<Real> operator()(int which, Index) const {
     return Block<Real>::broadcast(first[which * Stats<Real>::capacity]);
   }
 };
 
-template <class Real> NORMKIT_INLINE bool next_row(SharingRows<Real>& rows) {
+template <class Real> NORMKIT_HOT bool next_row(SharingRows<Real>& rows) {
   return ++rows.first != rows.end;
 }
-template <class Group> NORMKIT_INLINE bool next_row(Group&) { return false; }
+template <class Group> NORMKIT_HOT bool next_row(Group&) { return false; }
 
 // One block of a line, or of all the sharing rows, which then load and store the parameters once.
 template <class Kind, class... Ops, class Group, class A>
-NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& groups, A at) {
+NORMKIT_HOT void write(const Backward<Kind, Ops...>& p, const Group& groups, A at) {
   using B = typename A::B;
   B weight = weight_at(p.weight, at);
   B dweight = sum_so_far(p.parameters.dweight, at), dbias = sum_so_far(p.parameters.dbias, at);
   auto row = p;
   Group group = groups;
   A here = at;
-  if constexpr (A::mode == Mode::rows) move_tensors_on(row, 0, at.i), here.i = 0;
+  if constexpr (A::mode == Mode::rows) move_on<false>(row, 0, at.i), here.i = 0;
   do {
     B dy = here.load(row.dy);
     B n = normalized<Kind::centred>(here.load(row.source.x), group, here);
@@ -113,7 +108,7 @@ NORMKIT_INLINE void write(const Backward<Kind, Ops...>& p, const Group& groups, 
     dbias = dy + dbias;
     store_dx(row.input, fma(n, group(coefficient::minus_projection, here.i), g),
              group(A::mode == Mode::any ? coefficient::factor : coefficient::slope, here.i), here);
-    if constexpr (A::mode == Mode::rows) move_tensors_on(row, 1);
+    if constexpr (A::mode == Mode::rows) move_on<false>(row, 1);
   } while (next_row(group));
   store_sum(p.parameters.dweight, dweight, at);
   store_sum(p.parameters.dbias, dbias, at);
@@ -139,9 +134,7 @@ template <class Terms, class Real> Index sum_rows(const void* pipeline, const Jo
     LineSums<Real> line{};
     sum_line<Terms, Mode::rows>(input, OneGroup<Real>(coefficients + row, capacity), width, line);
     Sums<Real>& sums = line.total;
-    if (NORMKIT_UNLIKELY(estimate_gradient_means<Terms::centred>(job, sums.products, sums.values) !=
-                         0))
-      break;
+    if (NORMKIT_UNLIKELY(to_means<Terms::centred>(job, sums.products, sums.values) != 0)) break;
     coefficients[coefficient::minus_projection * capacity + row] = sums.products.first_lane();
     if (Terms::centred)
       coefficients[coefficient::gradient_mean * capacity + row] = sums.values.first_lane();
@@ -160,41 +153,32 @@ template <class Real> struct RowPasses {
   bool has_fixed_parameters;
 };
 
-// For a row without saved statistics. A saved mean that was refused is still the best pivot.
-template <class Real>
-NORMKIT_INLINE bool measure_row(const RowPasses<Real>& passes, const Job<Real>& job,
-                                const GroupRange& groups, Index row, Stats<Real>& stats, Index k) {
-  RowStats<Real> found{{0, 0, -(job.mean != nullptr ? job.mean[groups[row]] : pinned(Real{0}))}};
-  if (!passes.measure(passes.pipeline, job, groups, row, found)) return false;
-  for (int which = 0; which <= coefficient::minus_pivot; ++which)
-    stats.of[which][k] = found.of[which];
-  return !beyond(found.of[coefficient::slope], Range<Real>::steep);
-}
-
 // Sums a few rows and then writes them together.
-template <class Real> NORMKIT_NOINLINE Index run_passes(const RowPasses<Real>& passes,
-                                                        const Job<Real>& job,
-                                                        const GroupRange& groups) {
+template <class Real>
+NORMKIT_NOINLINE Index run_passes(const RowPasses<Real>& passes, const Job<Real>& job) {
   constexpr Index capacity = Stats<Real>::capacity;
-  const Index width = job.width, count = groups.count;
+  const Index width = job.width, count = job.groups.count;
   // Wide rows that come from memory gain more by requesting the next than by sharing.
   const bool prefetches = job.traffic.prefetches && width >= tuning::aligned_store_width;
   const Index ahead = prefetches ? passes.pitch + tuning::prefetch_elements : 0;
-  const Index most = passes.has_fixed_parameters && !prefetches ? sharing_rows(width) : 1;
+  Index most = passes.has_fixed_parameters && !prefetches ? 2 : 1;
+  // A power of two, so that a batch never wraps round in the statistics.
+  while (most > 1 && most < tuning::most_sharing_rows &&
+         2 * most * width <= tuning::sharing_elements)
+    most *= 2;
   Stats<Real> stats;
   Marks unknown{};
   for (Index first = 0; first < count; first += most) {
     const Index slot = first & (capacity - 1), wanted = lesser(most, count - first);
-    if (slot == 0) {
-      const GroupRange next{groups[first], groups.stride, lesser(capacity, count - first)};
-      unknown = adopt_saved_stats(job, stats, next, Range<Real>::steep);
-    }
+    if (slot == 0)
+      unknown = adopt_saved_stats(job.part(first, capacity), stats, Range<Real>::steep);
+    Real* const coefficients = stats.of[0] + slot;
     Index rows = wanted;
     for (Index k = 0; unknown.from(slot) != 0 && k < rows; ++k) {
-      if (unknown[slot + k] && !measure_row(passes, job, groups, first + k, stats, slot + k))
+      if (unknown[slot + k] &&
+          !passes.measure(passes.pipeline, job, first + k, coefficients + k, capacity))
         rows = k;
     }
-    Real* const coefficients = stats.of[0] + slot;
     if (rows > 0) rows = passes.sum(passes.pipeline, job, first, rows, coefficients);
     if (rows > 0)
       passes.write(passes.pipeline, first, {coefficients, coefficients + rows}, width, ahead);
@@ -204,17 +188,13 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const RowPasses<Real>& p
 }
 
 // Returns the number of rows before the first that needs the second attempt.
-template <class Kind, class... Ops, class Real> Index run_rows(const Backward<Kind, Ops...>& given,
-                                                               const Job<Real>& job,
-                                                               const GroupRange& groups) {
-  using P = Backward<Kind, Ops...>;
-  P p = given;
-  FixedParameters fixed{{}, true};
-  p.visit(fixed);
-  return run_passes({&given, &MeasureOf<P>::around_pivot, &sum_rows<SumGradientsOf<P>, Real>,
-                     &write_rows<P, Real>, given.source.x.pitch, fixed.holds},
-                    job, groups);
+template <class P, class Real>
+std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) {
+  const bool fixed =
+      is_fixed(p.weight.values) && is_fixed(p.parameters.dweight) && is_fixed(p.parameters.dbias);
+  return run_passes({&p, &MeasureOf<P>::around_pivot, &sum_rows<SumGradientsOf<P>, Real>,
+                     &write_rows<P, Real>, p.source.x.pitch, fixed},
+                    job);
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -4,7 +4,6 @@
 #include "normkit/detail/ops/affine.hpp"
 #include "normkit/detail/ops/source.hpp"
 #include "normkit/detail/rows/rows.hpp"
-#include "normkit/detail/stats/estimate.hpp"
 #include "normkit/detail/stats/second_attempt.hpp"
 
 NORMKIT_BEGIN_DETAIL
@@ -22,7 +21,6 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
     source.visit(visitor);
     sink.visit(visitor);
-    if constexpr (!SourceOp::stashes) visitor(source.kept, "sum", Pass::write);
     affine.visit(visitor);
   }
   NORMKIT_INLINE void check(const Geometry& geometry) const {
@@ -32,7 +30,7 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
   NORMKIT_INLINE const auto& main_output() const { return sink.y; }
   // The tensor whose order in memory the sums follow, so that y is that of a plain call on it.
   const Operand& key() const {
-    if constexpr (!is_none<decltype(source.kept)> && !SourceOp::stashes) return source.kept;
+    if constexpr (has_shape<decltype(source.kept), Shape::like_x>) return source.kept;
     return source.x;
   }
   NORMKIT_INLINE auto writing_to(float* buffer, Index pitch) const {
@@ -49,7 +47,7 @@ NORMKIT_END_DETAIL
 NORMKIT_BEGIN_KERNELS
 // x to d. A scale of 1 and a pivot of 0 would change no bit, and are left out where they are known.
 template <bool Centred, class Group, class A>
-NORMKIT_INLINE typename A::B deviation(const typename A::B& x, const Group& group, A at) {
+NORMKIT_HOT typename A::B deviation(const typename A::B& x, const Group& group, A at) {
   if constexpr (A::mode == Mode::any && Centred) {
     return at.in_use(
         fma(x, group(coefficient::scale, at.i), group(coefficient::minus_pivot, at.i)));
@@ -64,7 +62,7 @@ NORMKIT_INLINE typename A::B deviation(const typename A::B& x, const Group& grou
 
 // x to n.
 template <bool Centred, class Group, class A>
-NORMKIT_INLINE typename A::B normalized(const typename A::B& x, const Group& group, A at) {
+NORMKIT_HOT typename A::B normalized(const typename A::B& x, const Group& group, A at) {
   typename A::B d = deviation<Centred>(x, group, at);
   if constexpr (Centred)
     return fma(d, group(coefficient::slope, at.i), group(coefficient::shift, at.i));
@@ -78,59 +76,64 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
   static constexpr Pass pass = Pass::measure;
 
   template <class Group, class A>
-  static NORMKIT_INLINE void add(const Input& source, const Group& group, A at,
-                                 Block<Real>& squares, Block<Real>& values) {
+  static NORMKIT_HOT void add(const Input& source, const Group& group, A at, Block<Real>& squares,
+                              Block<Real>& values) {
     Block<Real> d = deviation<Centred>(read(source, at), group, at);
     squares = fma(d, d, squares);
     if constexpr (Centred) values = values + d;
   }
 
   // From a row's first sums to its coefficients. Returns false where it needs the second attempt.
-  static NORMKIT_INLINE bool end(const Input& source, const Job<Real>& job,
-                                 const GroupRange& groups, Index row, const Sums<Real>& sums,
-                                 RowStats<Real>& stats) {
+  static NORMKIT_HOT bool end(const Input& source, const Job<Real>& job, Index row,
+                              const Sums<Real>& sums, RowStats<Real>& stats) {
     Estimate<Lane<Real>> e = estimate<Centred>(job, sums.products, sums.values);
     if (NORMKIT_UNLIKELY(e.out_of_range != 0)) return false;
     if constexpr (Centred) {
       stats.of[coefficient::minus_pivot] = -pinned(Real{0});
       if (NORMKIT_UNLIKELY(e.off_centre != 0)) {
         RowStats<Real> moved{{0, 0, -e.offset.first_lane()}};  // so that `stats` needs no address
-        const bool is_centred = around_pivot(&source, job, groups, row, moved);
+        const bool is_centred = around_pivot(&source, job, row, moved.of, 1);
         stats = moved;
         return is_centred;
       }
     }
-    return accept(job, groups, row, e, stats, true);
-  }
-  static NORMKIT_INLINE bool accept(const Job<Real>& job, const GroupRange& groups, Index row,
-                                    const Estimate<Lane<Real>>& e, RowStats<Real>& stats,
-                                    bool saves) {
-    const Real rstd = stats.of[coefficient::slope] = e.slope.first_lane();
-    if (Centred) stats.of[coefficient::shift] = e.shift.first_lane();
-    if (saves && NORMKIT_UNLIKELY(job.rstd != nullptr)) job.rstd[groups[row]] = rstd;
-    if (saves && Centred && NORMKIT_UNLIKELY(job.mean != nullptr))
-      job.mean[groups[row]] = pinned(e.offset.first_lane() - stats.of[coefficient::minus_pivot]);
+    accept(job, row, e, stats, true);
     return true;
   }
-  // Measures a row from the pivot in `stats`, and moves that while it helps.
-  NORMKIT_NOINLINE static bool around_pivot(const void* source, const Job<Real>& job,
-                                            const GroupRange& groups, Index row,
-                                            RowStats<Real>& stats) {
+  static NORMKIT_HOT void accept(const Job<Real>& job, Index row, const Estimate<Lane<Real>>& e,
+                                 RowStats<Real>& stats, bool saves) {
+    const Real rstd = stats.of[coefficient::slope] = e.slope.first_lane();
+    if (Centred) stats.of[coefficient::shift] = e.shift.first_lane();
+    if (saves && NORMKIT_UNLIKELY(job.rstd != nullptr)) job.rstd[job.groups[row]] = rstd;
+    if (saves && Centred && NORMKIT_UNLIKELY(job.mean != nullptr))
+      job.mean[job.groups[row]] =
+          pinned(e.offset.first_lane() - stats.of[coefficient::minus_pivot]);
+  }
+  // An AroundPivot, which moves the pivot while that helps. In a backward, a saved mean that was
+  // refused is still the best one.
+  NORMKIT_NOINLINE static bool around_pivot(const void* source, const Job<Real>& job, Index row,
+                                            Real* of, Index step) {
     Input line = *static_cast<const Input*>(source);
     move_on(line, row);
+    RowStats<Real> stats{{0, 0, of[coefficient::minus_pivot * step]}};
+    Real& minus_pivot = stats.of[coefficient::minus_pivot];
+    if (Centred && job.backward && job.mean != nullptr) minus_pivot = -job.mean[job.groups[row]];
     for (int turn = 0; turn < tuning::most_extra_passes; ++turn) {
       LineSums<Real> sums{};
       sum_line<Measure, Mode::rows>(line, OneGroup<Real>(stats.of), job.width, sums);
       Estimate<Lane<Real>> e = estimate<Centred>(job, sums.total.products, sums.total.values);
       if (e.out_of_range != 0) break;
-      if (e.off_centre == 0) return accept(job, groups, row, e, stats, !job.backward);
-      Real& minus_pivot = stats.of[coefficient::minus_pivot];
-      const Real square = pinned(sums.total.products.first_lane() * job.inverse_count);
-      const bool is_last = is_last_move(square, e.offset.first_lane(), minus_pivot);
-      const bool moved = move_pivot(minus_pivot, e.offset.first_lane());
-      if (is_last) e.offset = e.shift = Lane<Real>::broadcast(0);
-      if (is_last) return accept(job, groups, row, e, stats, !job.backward);
-      if (!moved) break;
+      if (e.off_centre != 0) {
+        const Real square = pinned(sums.total.products.first_lane() * job.inverse_count);
+        const bool is_last = is_last_move(square, e.offset.first_lane(), minus_pivot);
+        if (!move_pivot(minus_pivot, e.offset.first_lane()) && !is_last) break;
+        if (!is_last) continue;
+        e.offset = e.shift = Lane<Real>::broadcast(0);
+      }
+      accept(job, row, e, stats, !job.backward);
+      for (int which = 0; which <= coefficient::minus_pivot; ++which)
+        of[which * step] = stats.of[which];
+      return !job.backward || !beyond(stats.of[coefficient::slope], Range<Real>::steep);
     }
     return false;
   }
@@ -139,7 +142,7 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
 template <class P> using MeasureOf = Measure<typename P::Real, P::centred, decltype(P::source)>;
 
 template <class Kind, class... Ops, class Group, class A>
-NORMKIT_INLINE void write(const Forward<Kind, Ops...>& p, const Group& group, A at) {
+NORMKIT_HOT void write(const Forward<Kind, Ops...>& p, const Group& group, A at) {
   typename A::B x = read(p.source, at);
   typename A::B y = apply(p.affine, normalized<Kind::centred>(x, group, at), at);
   keep(p.source, x, at);
@@ -149,57 +152,54 @@ NORMKIT_INLINE void write(const Forward<Kind, Ops...>& p, const Group& group, A 
 // The kernel of a dense call. Returns the number of rows before the first that needs the second
 // attempt, whose source has by then been kept.
 template <bool IsBatch = false, class P, class Real>
-auto run_rows(const P& given, const Job<Real>& job, const GroupRange& groups)
+auto run_rows(const P& given, const Job<Real>& job)
     -> std::enable_if_t<!P::backward && (IsBatch || !P::uses_stash), Index> {
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
   const Index width = job.width;
   if (NORMKIT_UNLIKELY(
-          groups.count > 1 || width % step != 0 ||
+          job.groups.count > 1 || width % step != 0 ||
           (width > tuning::long_row_width && (job.traffic.prefetches || head_of(given) != 0))))
-    return run_many_rows<Terms>(given, job, groups);
+    return run_many_rows<Terms>(given, job);
 
   // One token goes straight down, as its code is as cold as its data.
   P p = given;
   LineSums<Real> sums{};
   RowStats<Real> stats{};
   sum_line<Terms, Mode::plain, true>(p.source, none, width, sums);
-  if (!Terms::end(given.source, job, groups, 0, sums.total, stats)) return 0;
+  if (!Terms::end(given.source, job, 0, sums.total, stats)) return 0;
   OneGroup<Real> group(stats.of);
   constexpr Index turn = lesser(step, 2 * lanes);
   Index i = 0;
   do {
     NORMKIT_UNROLL
-    for (Index k = 0; k < turn; k += lanes)
-      write(p, group, At<Real, Mode::rows, may_split<P>, Whole>{i + k, {}});
+    for (Index k = 0; k < turn; k += lanes) write(p, group, InRow<P>{i + k, {}});
   } while ((i += turn) < width);
   return 1;
 }
 
 // Rows whose source has a stash, or whose sink a buffer, go in batches that fill half of them.
 template <class P, class Real>
-std::enable_if_t<P::uses_stash, Index> run_rows(P p, const Job<Real>& job,
-                                                const GroupRange& groups) {
+std::enable_if_t<P::uses_stash, Index> run_rows(P p, const Job<Real>& job) {
   using Stash = std::conditional_t<decltype(p.source)::stashes, Real[tuning::stash_elements], None>;
   using Buffer = std::conditional_t<P::buffered, float[tuning::stash_elements], None>;
   [[maybe_unused]] alignas(tuning::cache_line) Stash stash;
   [[maybe_unused]] alignas(tuning::cache_line) Buffer buffer;
   const Index pitch = round_up(job.width, most_lanes);
   const auto most = greater<Index>(tuning::stash_elements / 2 / pitch, 1);
-  for (Index row = 0; row < groups.count; row += most, move_on(p, most)) {
-    GroupRange batch{groups[row], groups.stride, lesser(most, groups.count - row)};
-    const Index wanted = batch.count;
+  for (Index row = 0; row < job.groups.count; row += most, move_on(p, most)) {
+    Job<Real> batch = job.part(row, most);
+    Index& done = batch.groups.count;
     if constexpr (!is_none<Stash>) p.source.kept = {operand_of(+stash, pitch)};
     if constexpr (P::buffered) {
-      batch.count = run_rows<true>(p.writing_to(buffer, pitch), job, batch);
-      drain(p.sink, Backend<float>{}, buffer, pitch, whole_rows(batch, job.width, 0));
+      done = run_rows<true>(p.writing_to(buffer, pitch), batch);
+      drain(p.sink, Backend<float>{}, buffer, pitch, whole_rows(batch.groups, job.width, 0));
     } else {
-      batch.count = run_rows<true>(p, job, batch);
+      done = run_rows<true>(p, batch);
     }
-    if (batch.count < wanted) return row + batch.count;
+    if (done < most) return row + done;
   }
-  return groups.count;
+  return job.groups.count;
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

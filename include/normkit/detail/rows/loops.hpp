@@ -6,7 +6,6 @@
 #define NORMKIT_ROWS_LOOPS
 #include "normkit/detail/ops/sink.hpp"
 #include "normkit/detail/simd/reduce.hpp"
-#include "normkit/detail/stats/stats.hpp"
 
 NORMKIT_BEGIN_DETAIL
 // What a pipeline computes. One that is Strided expects the tile kernels to be its usual ones.
@@ -30,19 +29,22 @@ NORMKIT_BEGIN_KERNELS
 template <class Real, int Count = coefficient::ordinary> struct OneGroup {
   Vector<Real> of[std::size_t{Count}];
 
-  NORMKIT_INLINE explicit OneGroup(const Real* coefficients, Index step = 1) {
+  NORMKIT_HOT explicit OneGroup(const Real* coefficients, Index step = 1) {
     NORMKIT_UNROLL
     for (int k = 0; k < Count; ++k) of[k] = Vector<Real>::broadcast(coefficients[k * step]);
   }
-  NORMKIT_INLINE Block<Real> operator()(int which, Index) const { return {of[which], of[which]}; }
+  NORMKIT_HOT Block<Real> operator()(int which, Index) const { return {of[which], of[which]}; }
 };
 
+template <class P, class Count = Whole> using InRow =
+    At<typename P::Real, Mode::rows, may_split<P>, Count>;
+
 // The elements of a block that starts `left` before the end.
-template <class Real> NORMKIT_INLINE int lanes_in(Index left) {
+template <class Real> NORMKIT_HOT int lanes_in(Index left) {
   return static_cast<int>(lesser<Index>(left, Block<Real>::lanes));
 }
 
-template <class B, std::size_t Count> NORMKIT_INLINE void rotate(B (&blocks)[Count]) {
+template <class B, std::size_t Count> NORMKIT_HOT void rotate(B (&blocks)[Count]) {
   B first = blocks[0];
   NORMKIT_UNROLL
   for (std::size_t k = 1; k < Count; ++k) blocks[k - 1] = blocks[k];
@@ -51,7 +53,7 @@ template <class B, std::size_t Count> NORMKIT_INLINE void rotate(B (&blocks)[Cou
 
 // The upper levels of the tree in reduce.hpp.
 template <bool Split, int Blocks, class Real>
-NORMKIT_INLINE Vector<Real> fold_blocks(Block<Real>* sums) {
+NORMKIT_HOT Vector<Real> fold_blocks(Block<Real>* sums) {
   if constexpr (Blocks == 1) {
     Block<Real> last = sums->template in_order<Split>();
     return last.low + last.high;
@@ -74,7 +76,7 @@ template <class Terms, Mode M> struct ChunkSum {
 
   B products[std::size_t{blocks}], values[std::size_t{blocks}];
 
-  NORMKIT_INLINE ChunkSum() {
+  NORMKIT_HOT ChunkSum() {
     NORMKIT_UNROLL
     for (int k = 0; k < blocks; ++k) {
       products[k] = B::broadcast(0);
@@ -82,17 +84,17 @@ template <class Terms, Mode M> struct ChunkSum {
     }
   }
   template <class Group>
-  NORMKIT_INLINE void add_step(const Input& input, const Group& group, Index i) {
+  NORMKIT_HOT void add_step(const Input& input, const Group& group, Index i) {
     NORMKIT_UNROLL
     for (int k = 0; k < blocks; ++k) {
-      Terms::add(input, group, At<Real, M, split, Whole>{i + Index{k} * B::lanes, {}}, products[k],
+      Terms::add(input, group, At<Real, M, split>{i + Index{k} * B::lanes, {}}, products[k],
                  values[k]);
     }
   }
   // What is left after the steps. The tree is the same for any rotation of the lanes, so these
   // blocks can all take the first place in turn.
   template <class Group>
-  NORMKIT_INLINE void add_rest(const Input& input, const Group& group, Index i, Index end) {
+  NORMKIT_HOT void add_rest(const Input& input, const Group& group, Index i, Index end) {
     NORMKIT_ROLLED
     for (; NORMKIT_UNLIKELY(i < end); i = opaque(i + B::lanes)) {
       Terms::add(input, group, At<Real, M, split, int>{i, lanes_in<Real>(end - i)}, products[0],
@@ -101,7 +103,7 @@ template <class Terms, Mode M> struct ChunkSum {
       if constexpr (Terms::centred) rotate(values);
     }
   }
-  NORMKIT_INLINE Sums<Real> total() {
+  NORMKIT_HOT Sums<Real> total() {
     Vector<Real> first = fold_blocks<split, blocks>(products), second = first;
     if constexpr (Terms::centred) second = fold_blocks<split, blocks>(values);
     return sum_lanes_of<Terms::centred>(first, second);
@@ -109,7 +111,7 @@ template <class Terms, Mode M> struct ChunkSum {
 };
 
 // Kahan's method.
-template <class V> NORMKIT_INLINE void carry(const V& sum, V& total, V& error) {
+template <class V> NORMKIT_HOT void carry(const V& sum, V& total, V& error) {
   V corrected = sum - error;
   V after = total + corrected;
   error = (after - total) - corrected;
@@ -120,7 +122,7 @@ template <class V> NORMKIT_INLINE void carry(const V& sum, V& total, V& error) {
 template <class Real> struct LineSums {
   Sums<Real> total, error;
 
-  NORMKIT_INLINE void add(const Sums<Real>& chunk, bool is_first) {
+  NORMKIT_HOT void add(const Sums<Real>& chunk, bool is_first) {
     if (is_first) {
       total.products = chunk.products, total.values = chunk.values;
       error.products = error.values = Lane<Real>::broadcast(0);
@@ -133,8 +135,8 @@ template <class Real> struct LineSums {
 
 // Sets `sums`, or with `continues` adds to them.
 template <class Terms, Mode M, bool WholeSteps = false, class Group, class Real>
-NORMKIT_INLINE void sum_line(const typename Terms::Input& input, const Group& group, Index width,
-                             LineSums<Real>& sums, bool continues = false) {
+NORMKIT_HOT void sum_line(const typename Terms::Input& input, const Group& group, Index width,
+                          LineSums<Real>& sums, bool continues = false) {
   using Sum = ChunkSum<Terms, M>;
   Index i = 0;
   do {
@@ -154,7 +156,7 @@ NORMKIT_INLINE void sum_line(const typename Terms::Input& input, const Group& gr
 }
 
 // The elements before the main output reaches the start of a register.
-template <class P> NORMKIT_INLINE Index head_of(const P& p) {
+template <class P> NORMKIT_HOT Index head_of(const P& p) {
   if constexpr (!is_none<Bare<decltype(p.main_output())>>) {
     const auto* const start = p.main_output().line();
     return static_cast<Index>((0 - address_of(start)) % sizeof(Vector<typename P::Real>) /
@@ -165,7 +167,7 @@ template <class P> NORMKIT_INLINE Index head_of(const P& p) {
 
 // With `ahead`, the operands that many elements further on are requested.
 template <Mode M, bool MaySplit, class P, class Group>
-NORMKIT_INLINE_ONCE void write_line(P p, const Group& group, Index width, Index ahead) {
+NORMKIT_HOT void write_line(P p, const Group& group, Index width, Index ahead) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
   constexpr bool split = MaySplit && may_split<P> && !P::backward;
@@ -174,20 +176,18 @@ NORMKIT_INLINE_ONCE void write_line(P p, const Group& group, Index width, Index 
       write(p, group, At<Real, M, split, int>{i, lanes_in<Real>(width - i)});
   } else {
     Index part = width >= tuning::aligned_store_width ? head_of(p) : 0;
-    require_alignment(p, part, sizeof(Vector<Real>), M == Mode::rows);
     for (Index i = 0;;) {
       if (NORMKIT_UNLIKELY(part > 0))
         write(p, group, At<Real, M, split, int>{i, static_cast<int>(part)});
       i += part;
       for (const Index last = width - lanes; i <= last; i += lanes) {
         if (ahead != 0) request(p, opaque(i) + ahead, lanes);
-        write(p, group, At<Real, M, split, Whole>{i, {}, true});
+        write(p, group, At<Real, M, split>{i, {}, true});
       }
       part = width - i;
       if (NORMKIT_LIKELY(part == 0)) return;
     }
   }
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

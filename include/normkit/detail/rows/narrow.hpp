@@ -3,7 +3,7 @@
 #ifndef NORMKIT_ROWS_NARROW
 #define NORMKIT_ROWS_NARROW
 #include "normkit/detail/rows/loops.hpp"
-#include "normkit/detail/stats/find.hpp"
+#include "normkit/detail/stats/estimate.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/narrow.hpp"
 #endif
 
@@ -15,15 +15,15 @@ template <class Real> struct NarrowBatch {
   Reducer<Reduction::sum, Real, tuning::waiting_lanes> squares, values;
   Real of[coefficients][reduced_together];
   unsigned off_centre, out_of_range;  // a bit for each row
+  const void* pipeline;               // whose source is its first part
+  Index first, count, width;
 };
 
-template <class Terms, class Real> void sum_narrow_rows(const void* source, Index first,
-                                                        Index count, Index width,
-                                                        NarrowBatch<Real>& batch) {
+template <class Terms, class Real> void sum_narrow_rows(NarrowBatch<Real>& batch) {
   using Sum = ChunkSum<Terms, Mode::plain>;
-  const Index steps_end = width & -Sum::step;
-  auto input = *static_cast<const typename Terms::Input*>(source);
-  move_on(input, first);
+  const Index width = batch.width, steps_end = width & -Sum::step;
+  auto input = *static_cast<const typename Terms::Input*>(batch.pipeline);
+  move_on(input, batch.first);
   Index k = 0;
   do {
     Sum sum;
@@ -33,43 +33,37 @@ template <class Terms, class Real> void sum_narrow_rows(const void* source, Inde
     if constexpr (Terms::centred)
       batch.values.set(k, fold_blocks<Sum::split, Sum::blocks>(sum.values));
     move_on(input, 1);
-  } while (++k < count);
+  } while (++k < batch.count);
 }
 
-template <class P, class Real> void write_narrow_rows(const void* pipeline, Index first,
-                                                      Index count, Index width,
-                                                      NarrowBatch<Real>& batch) {
+template <class P, class Real> void write_narrow_rows(NarrowBatch<Real>& batch) {
   constexpr Index lanes = Block<Real>::lanes;
-  const Index blocks_end = width & -lanes;
-  P p = *static_cast<const P*>(pipeline);
-  move_on(p, first);
-  for (Index k = 0; k < count; ++k, move_on(p, 1)) {
+  const Index blocks_end = batch.width & -lanes;
+  const auto rest = static_cast<int>(batch.width - blocks_end);
+  P p = *static_cast<const P*>(batch.pipeline);
+  move_on(p, batch.first);
+  for (Index k = 0, count = batch.count; k < count; ++k, move_on(p, 1)) {
     OneGroup<Real, NarrowBatch<Real>::coefficients> group(batch.of[0] + k, reduced_together);
-    for (Index i = 0; i < blocks_end; i += lanes)
-      write(p, group, At<Real, Mode::rows, may_split<P>, Whole>{i, {}});
-    if (blocks_end < width)
-      write(p, group,
-            At<Real, Mode::rows, may_split<P>, int>{blocks_end,
-                                                    static_cast<int>(width - blocks_end)});
+    for (Index i = 0; i < blocks_end; i += lanes) write(p, group, InRow<P>{i, {}});
+    if (rest > 0) write(p, group, InRow<P, int>{blocks_end, rest});
   }
 }
 
-template <class Real>
-using NarrowPass = void (*)(const void*, Index first, Index count, Index width, NarrowBatch<Real>&);
+template <class Real> using NarrowPass = void (*)(NarrowBatch<Real>&);
 
 // The first attempt for a summed batch, which also saves its statistics. A row that is off centre
 // gets its mean as the next pivot.
-template <bool Centred, class Real> NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch,
-                                                                         const Job<Real>& job,
-                                                                         const GroupRange& groups) {
+template <bool Centred, class Real>
+NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job) {
   using V = Vector<Real>;
-  for (Index k = groups.count; k < reduced_together; ++k) {
+  const GroupRange rows{job.groups[batch.first], job.groups.stride, batch.count};
+  for (Index k = rows.count; k < reduced_together; ++k) {
     batch.squares.set(k, V::broadcast(1));
     if constexpr (Centred) batch.values.set(k, V::broadcast(0));
   }
   batch.off_centre = batch.out_of_range = 0;
   Real means[reduced_together];
-  for (int k = 0; k < groups.count; k += V::lanes) {
+  for (int k = 0; k < rows.count; k += V::lanes) {
     Estimate<V> e = estimate<Centred>(job, batch.squares.results(k),
                                       Centred ? batch.values.results(k) : V::broadcast(0));
     e.slope.store(batch.of[coefficient::slope] + k);
@@ -81,38 +75,35 @@ template <bool Centred, class Real> NORMKIT_NOINLINE void estimate_batch(NarrowB
       batch.off_centre |= e.off_centre << k;
     }
   }
-  save(batch.of[coefficient::slope], job.rstd, groups);
-  if constexpr (Centred) save(means, job.mean, groups);
+  save(batch.of[coefficient::slope], job.rstd, rows);
+  if constexpr (Centred) save(means, job.mean, rows);
   for (Index k = 0; Centred && batch.off_centre >> k != 0; ++k) {
     if ((batch.off_centre >> k & 1U) != 0) batch.of[coefficient::minus_pivot][k] = -means[k];
   }
 }
 
-// Returns the number of rows before the first that needs the second attempt. A pipeline's source is
-// its first part.
+// Returns the number of rows before the first that needs the second attempt.
 template <bool Centred, class Real>
 NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job,
-                                       const GroupRange& groups, NarrowPass<Real> sum_batch,
-                                       AroundPivot<Real> around_pivot,
-                                       NarrowPass<Real> write_batch) {
+                                       NarrowPass<Real> sum, AroundPivot<Real> pivot,
+                                       NarrowPass<Real> write) {
   NarrowBatch<Real> batch;
-  for (Index first = 0; first < groups.count; first += reduced_together) {
-    const auto wanted = lesser<Index>(reduced_together, groups.count - first);
-    sum_batch(pipeline, first, wanted, job.width, batch);
-    estimate_batch<Centred>(batch, job, {groups[first], groups.stride, wanted});
+  batch.pipeline = pipeline, batch.width = job.width;
+  for (Index first = 0; first < job.groups.count; first += reduced_together) {
+    const auto wanted = lesser<Index>(reduced_together, job.groups.count - first);
+    batch.first = first, batch.count = wanted;
+    sum(batch);
+    estimate_batch<Centred>(batch, job);
     Index rows = NORMKIT_LIKELY((batch.off_centre | batch.out_of_range) == 0) ? wanted : 0;
     for (; rows < wanted && (batch.out_of_range >> rows & 1U) == 0; ++rows) {
       if (!Centred || (batch.off_centre >> rows & 1U) == 0) continue;
-      RowStats<Real> moved{{0, 0, batch.of[coefficient::minus_pivot][rows]}};
-      if (!around_pivot(pipeline, job, groups, first + rows, moved)) break;
-      for (int which = 0; which < batch.coefficients; ++which)
-        batch.of[which][rows] = moved.of[which];
+      if (!pivot(pipeline, job, first + rows, batch.of[0] + rows, reduced_together)) break;
     }
-    write_batch(pipeline, first, rows, job.width, batch);
+    batch.count = rows;
+    write(batch);
     if (NORMKIT_UNLIKELY(rows < wanted)) return first + rows;
   }
-  return groups.count;
+  return job.groups.count;
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

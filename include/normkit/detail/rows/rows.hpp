@@ -15,10 +15,8 @@ NORMKIT_BEGIN_KERNELS
 // row's first element, so that its address cannot change them; only the writing skips a head, to be
 // aligned.
 template <class Terms, class P, class Real>
-NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
-                                     const GroupRange& groups) {
+NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   using Sum = ChunkSum<Terms, Mode::plain>;
-  constexpr bool split = may_split<P>;
   constexpr Index lanes = Block<Real>::lanes, slots = 2 * tuning::rows_ahead;
   auto ahead = given.source;
   P behind = given;
@@ -26,21 +24,20 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
   const bool is_long = width > tuning::long_row_width;
   const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width);
   const bool prefetches = job.traffic.prefetches;
-  const Index lag = is_long || groups.count == 1 ? 1 : tuning::rows_ahead;
+  const Index lag = is_long || job.groups.count == 1 ? 1 : tuning::rows_ahead;
   const Index requested = lag * given.source.x.pitch + tuning::prefetch_elements;
   RowStats<Real> waiting[std::size_t{slots}] = {};
-  Index count = groups.count;
+  Index count = job.groups.count;
   for (Index row = 0; row - lag < count; ++row) {
     OneGroup<Real> written(waiting[(row - lag) & (slots - 1)].of);
     const Index head = aligns ? head_of(behind) : 0;
     const Index steps_end = (width - head) & -Sum::step;
     for (Index i = head > 0 ? 0 : steps_end; NORMKIT_UNLIKELY(i < width) && row >= lag;) {
       const int part = lanes_in<Real>((i < head ? head : width) - i);
-      write(behind, written, At<Real, Mode::rows, split, int>{i, part});
+      write(behind, written, InRow<P, int>{i, part});
       i = opaque(i < head ? head + steps_end : i + lanes);
     }
     move_on(behind, 0, head);
-    if (job.traffic.streams) require_alignment(behind, 0, sizeof(Vector<Real>));
     LineSums<Real> line{};
     Index start = 0;
     do {
@@ -55,7 +52,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
         if (NORMKIT_UNLIKELY(row < lag)) continue;
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += lanes)
-          write(behind, written, At<Real, Mode::rows, split, Whole>{i + k, {}, true});
+          write(behind, written, InRow<P>{i + k, {}, true});
       }
       sum.add_rest(ahead, none, i, row < count ? lesser(start + Sum::chunk, width) : 0);
       line.add(sum.total(), start == 0);
@@ -64,7 +61,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
     if (NORMKIT_UNLIKELY(row >= count)) continue;
     move_on(ahead, 1);
     RowStats<Real>& stats = waiting[row & (slots - 1)];
-    if (NORMKIT_UNLIKELY(!Terms::end(given.source, job, groups, row, line.total, stats)))
+    if (NORMKIT_UNLIKELY(!Terms::end(given.source, job, row, line.total, stats)))
       count = opaque(row);
   }
   return count;
@@ -73,20 +70,18 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job,
 // Returns the number of rows before the first that needs the second attempt. A batch measures rows
 // beyond that one, which a source that keeps its values in place must not.
 template <class Terms, class P, class Real>
-NORMKIT_INLINE_ONCE Index run_many_rows(const P& p, const Job<Real>& job,
-                                        const GroupRange& groups) {
-  if constexpr (is_none<decltype(p.source.kept)> || decltype(p.source)::stashes) {
+NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
+  if constexpr (!has_shape<decltype(p.source.kept), Shape::like_x>) {
     const Index bytes = job.width * Index{sizeof *p.source.x.line()};
-    if (groups.count >= tuning::fewest_narrow_rows &&
+    if (job.groups.count >= tuning::fewest_narrow_rows &&
         bytes < (job.traffic.prefetches ? tuning::narrow_bytes_in_memory : tuning::narrow_bytes)) {
       AroundPivot<Real> around_pivot = nullptr;
       if constexpr (P::centred) around_pivot = &Terms::around_pivot;
-      return run_narrow_rows<P::centred>(&p, job, groups, &sum_narrow_rows<Terms, Real>,
-                                         around_pivot, &write_narrow_rows<P, Real>);
+      return run_narrow_rows<P::centred>(&p, job, &sum_narrow_rows<Terms, Real>, around_pivot,
+                                         &write_narrow_rows<P, Real>);
     }
   }
-  return sum_and_write<Terms>(p, job, groups);
+  return sum_and_write<Terms>(p, job);
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -28,7 +28,7 @@ template <class RealType> struct SumValues {
   static constexpr Pass pass = Pass::sum_gradients;
 
   template <class A>
-  static NORMKIT_INLINE void add(Input terms, None, A at, Block<Real>& sum, Block<Real>&) {
+  static NORMKIT_HOT void add(Input terms, None, A at, Block<Real>& sum, Block<Real>&) {
     sum = sum + Block<Real>::load(terms + at.i, at.count);
   }
 };
@@ -47,12 +47,10 @@ void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* t
 template <class Real> void round_totals(const double* totals, Index count, Real* to, bool adds) {
   using D = Vector<double>;
   Index i = 0;
-  for (; i + D::lanes <= count; i += D::lanes) {
+  for (; i + D::lanes <= count; i += D::lanes)
     (adds ? D::load(totals + i) + D::load(to + i) : D::load(totals + i)).store(to + i);
-  }
   for (; i < count; ++i)
     to[i] = static_cast<Real>(adds ? pinned(totals[i] + as_double(to[i])) : totals[i]);
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

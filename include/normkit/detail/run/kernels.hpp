@@ -1,8 +1,7 @@
-// A pipeline's kernels for each backend, and the one choice among them in a call.
+// A pipeline's kernels for each backend.
 #ifndef NORMKIT_RUN_KERNELS
 #define NORMKIT_RUN_KERNELS
 #include "normkit/detail/rows/backward.hpp"
-#include "normkit/detail/run/cpu.hpp"
 #include "normkit/detail/strided/across.hpp"
 #include "normkit/detail/strided/along.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
@@ -10,9 +9,8 @@
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class P>
-Index run_erased_rows(const void* p, const Job<typename P::Real>& job, const GroupRange& groups) {
-  return run_rows(*static_cast<const P*>(p), job, groups);
+template <class P> Index run_erased_rows(const void* p, const Job<typename P::Real>& job) {
+  return run_rows(*static_cast<const P*>(p), job);
 }
 
 template <class Terms, class Real> constexpr void add_sums(Kernels<Real>& kernels) {
@@ -38,7 +36,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   kernels.uses_stash = P::uses_stash;
   if constexpr (is_tuned && P::centred) kernels.spread = &spread<Real>;
   kernels.reset = &reset<Real>;
-  kernels.find_stats = &find_stats<Real>;
+  kernels.estimate_stats = &estimate_stats<Real>;
   kernels.widened = !std::is_same_v<Tiled, P>;
   if constexpr (!std::is_same_v<Retyped<P, float>, P>) {
     add_conversions<float16>(kernels);
@@ -50,7 +48,8 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     if constexpr (is_tuned && !P::buffered) kernels.write_across = &write_across<Tiled, Real>;
   }
   if constexpr (P::backward) {
-    kernels.find_gradient_means = &find_gradient_means<Real>;
+    kernels.adopt_saved_stats = &adopt_saved_stats<Real>;
+    kernels.estimate_gradients = &estimate_gradients<Real>;
     add_sums<SumGradientsOf<Tiled>>(kernels);
     kernels.move_partial = &move_partial<Real>;
     kernels.move_totals = &move_partial<double>;
@@ -74,43 +73,5 @@ template <class P> constexpr Kernels<typename P::Real> make_kernels() {
 }
 
 template <class P> inline constexpr Kernels<typename P::Real> kernels_of = make_kernels<P>();
-NORMKIT_END_KERNELS
-
-#if NORMKIT_TARGET == NORMKIT_LAST_TARGET
-NORMKIT_BEGIN_DETAIL
-// Returns the rows that are done, or -1 where this backend has no row kernel.
-template <class P, class Real> NORMKIT_INLINE Index run_rows_on_this_cpu(const P& p,
-                                                                         const Job<Real>& job,
-                                                                         const GroupRange& groups) {
-  [[maybe_unused]] const Tier tier = current_tier();
-#if NORMKIT_AVX512
-  if (tier == Tier::avx512) return avx512::run_rows(p, job, groups);
-#endif
-#if NORMKIT_AVX2
-  if (tier == Tier::avx2) return avx2::run_rows(p, job, groups);
-#endif
-#if NORMKIT_PORTABLE
-  if constexpr (portable::is_tuned) return portable::run_rows(p, job, groups);
-#endif
-  return -1;
-}
-
-template <class P> const Kernels<typename P::Real>& kernels_for_this_cpu() {
-#if NORMKIT_AVX512 && NORMKIT_FIRST_TARGET < 512
-  if (current_tier() == Tier::avx512) return avx512::kernels_of<P>;
-#endif
-#if NORMKIT_AVX2 && NORMKIT_PORTABLE
-  if (current_tier() == Tier::avx2) return avx2::kernels_of<P>;
-#endif
-#if NORMKIT_PORTABLE
-  return portable::kernels_of<P>;
-#elif NORMKIT_AVX2
-  return avx2::kernels_of<P>;
-#else
-  return avx512::kernels_of<P>;
-#endif
-}
-NORMKIT_END_DETAIL
-#endif
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

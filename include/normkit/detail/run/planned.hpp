@@ -7,25 +7,12 @@ NORMKIT_BEGIN_DETAIL
 // Groups without elements have no statistics. Their other per-group outputs are all zeros.
 template <class Real>
 NORMKIT_COLD void finish_empty_groups(const Operands& operands, const Job<Real>& job) {
-  for (const OperandInfo& operand : operands) {
-    if (!operand.written || operand.has_lines() || operand.layout->size == 0) continue;
-    std::memset(operand.data, 0,
-                static_cast<std::size_t>(operand.layout->size * operand.element_bytes));
-    for (Real* const statistic : {job.mean, job.rstd}) {
-      if (static_cast<void*>(statistic) != operand.data) continue;
-      for (Index i = 0; i < operand.layout->size; ++i) statistic[i] = not_a_number<Real>();
-    }
+  for (const OperandInfo& info : operands) {
+    const Index size = info.written && !info.has_lines() ? info.layout->size : 0;
+    if (size > 0) std::memset(info.data, 0, static_cast<std::size_t>(size * info.element_bytes));
+    for (Index i = 0; i < size && (info.data == job.mean || info.data == job.rstd); ++i)
+      static_cast<Real*>(info.data)[i] = not_a_number<Real>();
   }
-}
-
-template <class Real>
-NORMKIT_NOINLINE void resume_rows(const PlannedCall<Real>& call, Index stopped) {
-  const Rows<Real> rows{call, no_slab<Real>};
-  Offsets origin{};
-  origin.advance(call.plan.neighbours, stopped);
-  rows.second_attempt(origin);
-  rows.run(origin, call.plan.neighbours.extent - stopped - 1);
-  end_streaming();
 }
 
 // `stopped` is the row at which the kernel of a dense call stopped, or -1.
@@ -42,13 +29,16 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
                               (!kernels.uses_stash || geometry.width <= tuning::stash_elements);
     const bool has_across = kernels.sum_across[0] != nullptr && !kernels.buffered;
     plan_loops(operands, geometry, may_use_rows, has_across ? Stats<Real>::capacity : 0, plan);
+    if (job.groups.count < geometry.groups) plan.keep_only(job.groups.first, job.groups.count);
   }
-  if (stopped >= 0) return resume_rows(call, stopped);
+  if (stopped >= 0) {
+    plan.keep_only(stopped, geometry.groups - stopped - 1);
+    Rows<Real>{call, nullptr}.second_attempt(plan.origin);
+    return traverse(call, nullptr, 0, 1);
+  }
   if constexpr (Backward) {
-    for (const OperandInfo& operand : operands) {
-      if (operand.summed) return sum_gradients(call, executor);
-    }
+    if (operands.totals > 0) return sum_gradients(call, executor);
   }
-  empty ? finish_empty_groups(operands, job) : traverse_all(call, no_slab<Real>, executor);
+  empty ? finish_empty_groups(operands, job) : traverse_all(call, nullptr, executor);
 }
 NORMKIT_END_DETAIL

@@ -44,9 +44,8 @@ template <class Real> Units units_of(const Plan& plan, Index wanted) {
 }
 
 // Not inlined, so that only one traversal's buffers are on the stack.
-template <class Walker, class Real> NORMKIT_NOINLINE void walk(const PlannedCall<Real>& call,
-                                                               const Slab<Real>& slab, Index share,
-                                                               Index shares) {
+template <class Walker, class Real>
+NORMKIT_NOINLINE void walk(const PlannedCall<Real>& call, double* slab, Index share, Index shares) {
   const Plan& plan = call.plan;
   Walker walker{call, slab};
   const Units units = units_of<Real>(plan, shares);
@@ -55,7 +54,7 @@ template <class Walker, class Real> NORMKIT_NOINLINE void walk(const PlannedCall
     const Index run = unit / units.per_run;
     const Index stop = lesser(end, (run + 1) * units.per_run);
     const Index first = (unit - run * units.per_run) * units.groups;
-    Offsets origin = plan.outer.at({}, run, plan.outer.depth);
+    Offsets origin = plan.outer.at(plan.origin, run, plan.outer.depth);
     origin.advance(plan.neighbours, first);
     walker.run(origin, lesser((stop - unit) * units.groups, plan.neighbours.extent - first));
     unit = stop;
@@ -63,7 +62,7 @@ template <class Walker, class Real> NORMKIT_NOINLINE void walk(const PlannedCall
 }
 
 template <class Real>
-void traverse(const PlannedCall<Real>& call, const Slab<Real>& slab, Index share, Index shares) {
+void traverse(const PlannedCall<Real>& call, double* slab, Index share, Index shares) {
   switch (call.plan.traversal) {
     case Traversal::rows: walk<Rows<Real>>(call, slab, share, shares); break;
     case Traversal::along: walk<Along<Real>>(call, slab, share, shares); break;
@@ -72,12 +71,10 @@ void traverse(const PlannedCall<Real>& call, const Slab<Real>& slab, Index share
   if (call.job.traffic.streams) end_streaming();
 }
 
-template <class Real> inline constexpr Slab<Real> no_slab{};
-
 // For a call whose groups are independent: no two add to the same total. A power of two of shares
 // divides evenly over most machines.
 template <class Real>
-void traverse_all(const PlannedCall<Real>& call, const Slab<Real>& slab, const Executor& executor) {
+void traverse_all(const PlannedCall<Real>& call, double* slab, const Executor& executor) {
   const Index size = call.operands.of[0].layout->size;
   Index shares = 1;
   if (executor.takes(size, call.job.backward)) {

@@ -5,37 +5,25 @@
 #include "normkit/detail/strided/operands.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// Streaming pays only for an output that cannot stay in cache, and whose lines were not just read.
-// A pipeline visits its inputs first.
-struct ChooseStreams : AnyVisitor {
-  bool is_large, streams;
-  Index element_bytes;
-  int inputs;
-  const void* input[most_operands];
-
-  static void choose(AnyVisitor& visitor, Operand& operand, const OperandKind& kind, const char*,
-                     Pass) {
-    if (kind.shape != Shape::like_x || operand.layout == nullptr) return;
-    auto& self = static_cast<ChooseStreams&>(visitor);
-    self.element_bytes += kind.element_bytes;
-    if (!kind.written) self.input[self.inputs++] = operand.data;
-    operand.streams = self.is_large;
-    for (int k = 0; k < self.inputs; ++k) operand.streams &= self.input[k] != operand.data;
-    self.streams |= operand.streams;
-  }
-};
-
-// Marks the outputs that stream. x has `size` elements.
-NORMKIT_NOINLINE inline Traffic choose_traffic(Walk walk, void* pipeline, Index size) {
+// Marks the outputs that stream. That pays only for one that cannot stay in cache, whose lines were
+// not just read, and whose rows the kernels align or find aligned.
+NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometry& geometry) {
+  if (geometry.x->size < tuning::cached_elements) return {};
   const Caches caches = cache_sizes();
-  const Index usable = lesser(Index{caches.third} / tuning::sharers_of_third_level,
-                              Index{caches.second} * tuning::most_second_levels);
-  ChooseStreams choice{};
-  choice.add = &ChooseStreams::choose;
-  for (int pass = 0; pass < 2; ++pass, choice.inputs = 0) {
-    choice.is_large = size * choice.element_bytes > usable * 1024;
-    walk(pipeline, choice);
+  Index room = 1024 * lesser(Index{caches.third} / tuning::sharers_of_third_level,
+                             Index{caches.second} * tuning::most_second_levels);
+  for (const OperandInfo& info : operands)
+    room -= info.shape == Shape::like_x ? info.layout->size * info.element_bytes : 0;
+  Traffic traffic{room < 0, false};
+  for (int k = 0; room < 0 && k < operands.count; ++k) {
+    OperandInfo& info = operands.of[k];
+    if (!info.written || info.shape != Shape::like_x) continue;
+    const auto rows = address_of(info.data) | std::uintptr_t(geometry.width * info.element_bytes);
+    info.streams =
+        geometry.width >= tuning::aligned_store_width || rows % (tuning::cache_line / 2) == 0;
+    for (const OperandInfo& in : operands) info.streams &= in.written || in.data != info.data;
+    traffic.streams |= info.in(operands.pipeline).streams = info.streams;
   }
-  return {choice.is_large, choice.streams};
+  return traffic;
 }
 NORMKIT_END_DETAIL

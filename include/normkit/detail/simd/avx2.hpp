@@ -10,33 +10,33 @@ NORMKIT_BEGIN_256
 inline constexpr int register_bytes = 32;
 using Integers = __m256i;
 
-NORMKIT_INLINE __m256 splat(float value) { return _mm256_set1_ps(value); }
-NORMKIT_INLINE __m256d splat(double value) { return _mm256_set1_pd(value); }
-NORMKIT_INLINE __m256 fused(__m256 a, __m256 b, __m256 c) { return _mm256_fmadd_ps(a, b, c); }
-NORMKIT_INLINE __m256d fused(__m256d a, __m256d b, __m256d c) { return _mm256_fmadd_pd(a, b, c); }
-NORMKIT_INLINE __m128i half_of(__m256i value, bool high) {
+NORMKIT_HOT __m256 splat(float value) { return _mm256_set1_ps(value); }
+NORMKIT_HOT __m256d splat(double value) { return _mm256_set1_pd(value); }
+NORMKIT_HOT __m256 fused(__m256 a, __m256 b, __m256 c) { return _mm256_fmadd_ps(a, b, c); }
+NORMKIT_HOT __m256d fused(__m256d a, __m256d b, __m256d c) { return _mm256_fmadd_pd(a, b, c); }
+NORMKIT_HOT __m128i half_of(__m256i value, bool high) {
   return high ? _mm256_extracti128_si256(value, 1) : _mm256_castsi256_si128(value);
 }
-NORMKIT_INLINE __m128i to_int8(__m256 value) {
+NORMKIT_HOT __m128i to_int8(__m256 value) {
   const __m256i fours =
       _mm256_shuffle_epi8(_mm256_cvttps_epi32(value), _mm256_set1_epi32(0x0c080400));
   return _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(fours, _mm256_set1_epi64x(4LL << 32)));
 }
-NORMKIT_INLINE void stream_register(void* to, __m256i value) {
+NORMKIT_HOT void stream_register(void* to, __m256i value) {
   _mm256_stream_si256(static_cast<__m256i*>(to), value);
 }
 
 #include "normkit/detail/simd/x86_math.inc"
 
 // All ones in the first `count` 32-bit words. Any count from -8 to 16 will do.
-NORMKIT_INLINE __m256i first_words(int count) {
+NORMKIT_HOT __m256i first_words(int count) {
   static constexpr int words[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
   return _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(words + 16 - count));
 }
 
 // Stores up to 64 bytes, in pieces: masked stores are microcoded on AMD.
 template <int Smallest>
-NORMKIT_INLINE void store_bytes(void* to, int bytes, __m256i low, __m256i high) {
+NORMKIT_HOT void store_bytes(void* to, int bytes, __m256i low, __m256i high) {
   auto* next = static_cast<char*>(to);
   if (bytes >= 32) {
     std::memcpy(next, &low, 32);
@@ -64,11 +64,11 @@ NORMKIT_INLINE void store_bytes(void* to, int bytes, __m256i low, __m256i high) 
   if (Smallest <= 2 && (bytes & 2) != 0) std::memcpy(next, &rest, 2);
 }
 
-template <> struct Native<float> {
-  static NORMKIT_INLINE __m256 widen(__m128i halves, As<float16>) {
-    return _mm256_cvtph_ps(halves);
-  }
-  static NORMKIT_INLINE __m256 widen(__m128i halves, As<bfloat16>) {
+template <class Real> struct Native {
+  using Register = typename Math<Real>::Register;
+
+  static NORMKIT_HOT __m256 widen(__m128i halves, As<float16>) { return _mm256_cvtph_ps(halves); }
+  static NORMKIT_HOT __m256 widen(__m128i halves, As<bfloat16>) {
     // The broadcast folds into the load, which leaves one shuffle.
     const __m256i to_upper_half = _mm256_setr_epi32(0x0100ffff, 0x0302ffff, 0x0504ffff, 0x0706ffff,
                                                     0x0908ffff, 0x0b0affff, 0x0d0cffff, 0x0f0effff);
@@ -76,19 +76,19 @@ template <> struct Native<float> {
         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(halves), to_upper_half));
   }
 
-  static NORMKIT_INLINE __m256i narrow(__m256 low, __m256 high, As<float16>) {
+  static NORMKIT_HOT __m256i narrow(__m256 low, __m256 high, As<float16>) {
     return _mm256_set_m128i(_mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT),
                             _mm256_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT));
   }
   // Rounds floats, given as their upper and lower halves, to nearest even.
-  static NORMKIT_INLINE __m256i round_halves(__m256i upper, __m256i lower) {
+  static NORMKIT_HOT __m256i round_halves(__m256i upper, __m256i lower) {
     const __m256i even = _mm256_andnot_si256(upper, constant(0x00010001));
     const __m256i carry = _mm256_srli_epi16(_mm256_subs_epu16(lower, even), 15);
     return _mm256_adds_epi16(upper, carry);
   }
   // Arithmetic gives only quiet NaNs. The saturation and the maximum keep the two largest from
   // carrying into the sign.
-  static NORMKIT_INLINE __m256i narrow(__m256 low, __m256 high, As<bfloat16>) {
+  static NORMKIT_HOT __m256i narrow(__m256 low, __m256 high, As<bfloat16>) {
     const __m256i apart = _mm256_setr_epi64x(0x0f0e0b0a07060302, 0x0d0c090805040100,
                                              0x0f0e0b0a07060302, 0x0d0c090805040100);
     const __m256i a = _mm256_shuffle_epi8(_mm256_castps_si256(low), apart);
@@ -98,26 +98,26 @@ template <> struct Native<float> {
         _mm256_max_epu16(round_halves(upper, _mm256_unpackhi_epi64(a, b)), upper), 0xd8);
   }
 
-  static NORMKIT_INLINE __m256i narrow_split(__m256 evens, __m256 odds) {
+  static NORMKIT_HOT __m256i narrow_split(__m256 evens, __m256 odds) {
     const __m256i a = _mm256_castps_si256(evens);
     const __m256i b = _mm256_castps_si256(odds);
     return round_halves(_mm256_blend_epi16(_mm256_srli_epi32(a, 16), b, 0xaa),
                         _mm256_blend_epi16(a, _mm256_slli_epi32(b, 16), 0xaa));
   }
-  static NORMKIT_INLINE void interleave(__m256& low, __m256& high) {
+  static NORMKIT_HOT void interleave(__m256& low, __m256& high) {
     const __m256 a = _mm256_unpacklo_ps(low, high);
     const __m256 b = _mm256_unpackhi_ps(low, high);
     low = _mm256_permute2f128_ps(a, b, 0x20);
     high = _mm256_permute2f128_ps(a, b, 0x31);
   }
 
-  static NORMKIT_INLINE void load_first(const float* from, int count, __m256& low, __m256& high) {
-    low = _mm256_maskload_ps(from, first_words(count));
-    high = _mm256_maskload_ps(from + 8, first_words(count - 8));
+  static NORMKIT_HOT void load_first(const Real* from, int count, Register& low, Register& high) {
+    const auto* const words = static_cast<const float*>(static_cast<const void*>(from));
+    low = Register(_mm256_maskload_ps(words, first_words(count * words_in<Real>)));
+    high = Register(_mm256_maskload_ps(words + 8, first_words(count * words_in<Real> - 8)));
   }
   // Masks cover pairs, so the last element is fetched alone.
-  template <class Half>
-  static NORMKIT_INLINE __m256i load_first_halves(const Half* from, int count) {
+  template <class Half> static NORMKIT_HOT __m256i load_first_halves(const Half* from, int count) {
     const __m256i pairs = _mm256_maskload_epi32(
         static_cast<const int*>(static_cast<const void*>(from)), first_words(count >> 1));
     const __m256i last = _mm256_cmpeq_epi16(
@@ -126,38 +126,21 @@ template <> struct Native<float> {
     return pairs | (last & _mm256_set1_epi16(with_bits<short>(from[count - 1])));
   }
 
-  static NORMKIT_INLINE void store_first(float* to, int count, __m256 low, __m256 high) {
-    store_bytes<4>(to, 4 * count, _mm256_castps_si256(low), _mm256_castps_si256(high));
+  static NORMKIT_HOT void store_first(Real* to, int count, Register low, Register high) {
+    store_bytes<sizeof(Real)>(to, count * int{sizeof(Real)}, __m256i(low), __m256i(high));
   }
   // Beside the conversions a call costs little, and kernels compile faster without the branches.
   NORMKIT_NOINLINE static void store_first_halves(void* to, int count, __m256i halves) noexcept {
     store_bytes<2>(to, 2 * count, halves, halves);
   }
 
-  static NORMKIT_INLINE __m256 first(__m256 value, int count) {
-    return _mm256_and_ps(value, _mm256_castsi256_ps(first_words(count)));
+  static NORMKIT_HOT Register first(Register value, int count) {
+    return Register(_mm256_and_ps(__m256(value), __m256(first_words(count * words_in<Real>))));
   }
-  static NORMKIT_INLINE unsigned greater_bits(__m256i a, __m256i b) {
-    return static_cast<unsigned>(_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(a, b))));
-  }
-};
-
-template <> struct Native<double> {
-  static NORMKIT_INLINE void load_first(const double* from, int count, __m256d& low,
-                                        __m256d& high) {
-    low = _mm256_maskload_pd(from, first_words(2 * count));
-    high = _mm256_maskload_pd(from + 4, first_words(2 * count - 8));
-  }
-
-  static NORMKIT_INLINE void store_first(double* to, int count, __m256d low, __m256d high) {
-    store_bytes<8>(to, 8 * count, _mm256_castpd_si256(low), _mm256_castpd_si256(high));
-  }
-
-  static NORMKIT_INLINE __m256d first(__m256d value, int count) {
-    return _mm256_and_pd(value, _mm256_castsi256_pd(first_words(2 * count)));
-  }
-  static NORMKIT_INLINE unsigned greater_bits(__m256i a, __m256i b) {
-    return static_cast<unsigned>(_mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpgt_epi64(a, b))));
+  static NORMKIT_HOT unsigned greater_bits(__m256i a, __m256i b) {
+    return static_cast<unsigned>(sizeof(Real) == 4
+                                     ? _mm256_movemask_ps(__m256(_mm256_cmpgt_epi32(a, b)))
+                                     : _mm256_movemask_pd(__m256d(_mm256_cmpgt_epi64(a, b))));
   }
 };
 NORMKIT_END_256

@@ -10,45 +10,45 @@ NORMKIT_BEGIN_512
 inline constexpr int register_bytes = 64;
 using Integers = __m512i;
 
-NORMKIT_INLINE __m512 splat(float value) { return _mm512_set1_ps(value); }
-NORMKIT_INLINE __m512d splat(double value) { return _mm512_set1_pd(value); }
-NORMKIT_INLINE __m512 fused(__m512 a, __m512 b, __m512 c) { return _mm512_fmadd_ps(a, b, c); }
-NORMKIT_INLINE __m512d fused(__m512d a, __m512d b, __m512d c) { return _mm512_fmadd_pd(a, b, c); }
-NORMKIT_INLINE __m256i half_of(__m512i value, bool high) {
+NORMKIT_HOT __m512 splat(float value) { return _mm512_set1_ps(value); }
+NORMKIT_HOT __m512d splat(double value) { return _mm512_set1_pd(value); }
+NORMKIT_HOT __m512 fused(__m512 a, __m512 b, __m512 c) { return _mm512_fmadd_ps(a, b, c); }
+NORMKIT_HOT __m512d fused(__m512d a, __m512d b, __m512d c) { return _mm512_fmadd_pd(a, b, c); }
+NORMKIT_HOT __m256i half_of(__m512i value, bool high) {
   return high ? _mm512_extracti64x4_epi64(value, 1) : _mm512_castsi512_si256(value);
 }
-NORMKIT_INLINE __m128i to_int8(__m512 value) {
+NORMKIT_HOT __m128i to_int8(__m512 value) {
   return _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(value));
 }
-NORMKIT_INLINE void stream_register(void* to, __m512i value) {
+NORMKIT_HOT void stream_register(void* to, __m512i value) {
   _mm512_stream_si512(static_cast<__m512i*>(to), value);
 }
 
 #include "normkit/detail/simd/x86_math.inc"
 
-NORMKIT_INLINE __mmask32 first_lanes(int count) {
+NORMKIT_HOT __mmask32 first_lanes(int count) {
   return static_cast<__mmask32>((std::uint64_t{1} << count) - 1);
 }
 
-template <> struct Native<float> {
-  static NORMKIT_INLINE __m512 widen(__m256i halves, As<float16>) {
-    return _mm512_cvtph_ps(halves);
-  }
-  static NORMKIT_INLINE __m512 widen(__m256i halves, As<bfloat16>) {
+template <class Real> struct Native {
+  using Register = typename Math<Real>::Register;
+
+  static NORMKIT_HOT __m512 widen(__m256i halves, As<float16>) { return _mm512_cvtph_ps(halves); }
+  static NORMKIT_HOT __m512 widen(__m256i halves, As<bfloat16>) {
     const __m512i to_upper_half = _mm512_slli_epi32(
         _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15), 16);
     return _mm512_castsi512_ps(
         _mm512_maskz_permutexvar_epi16(0xaaaaaaaaU, to_upper_half, _mm512_castsi256_si512(halves)));
   }
 
-  static NORMKIT_INLINE __m256i narrow(__m512 value) {
+  static NORMKIT_HOT __m256i narrow(__m512 value) {
     return _mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT);
   }
-  static NORMKIT_INLINE __m512i narrow(__m512 low, __m512 high, As<float16>) {
+  static NORMKIT_HOT __m512i narrow(__m512 low, __m512 high, As<float16>) {
     return _mm512_inserti64x4(_mm512_castsi256_si512(narrow(low)), narrow(high), 1);
   }
   // Rounds floats, given as their upper and lower halves, to nearest even.
-  static NORMKIT_INLINE __m512i round_halves(__m512i upper, __m512i lower) {
+  static NORMKIT_HOT __m512i round_halves(__m512i upper, __m512i lower) {
     constexpr int a_or_b_and_c = 0xf8;
     const __m512i one = constant(0x00010001);
     const __mmask32 up = _mm512_cmpgt_epu16_mask(
@@ -57,7 +57,7 @@ template <> struct Native<float> {
   }
   // Arithmetic gives only quiet NaNs. The saturation and the maximum keep the two largest from
   // carrying into the sign.
-  static NORMKIT_INLINE __m512i narrow(__m512 low, __m512 high, As<bfloat16>) {
+  static NORMKIT_HOT __m512i narrow(__m512 low, __m512 high, As<bfloat16>) {
     const __m512i evens =
         _mm512_setr_epi64(0x06000400020000, 0x0e000c000a0008, 0x16001400120010, 0x1e001c001a0018,
                           0x26002400220020, 0x2e002c002a0028, 0x36003400320030, 0x3e003c003a0038);
@@ -67,7 +67,7 @@ template <> struct Native<float> {
     return _mm512_max_epu16(round_halves(upper, _mm512_permutex2var_epi16(a, evens, b)), upper);
   }
 
-  static NORMKIT_INLINE __m512i narrow_split(__m512 evens, __m512 odds) {
+  static NORMKIT_HOT __m512i narrow_split(__m512 evens, __m512 odds) {
     const __m512i a = _mm512_castps_si512(evens);
     const __m512i b = _mm512_castps_si512(odds);
     constexpr int a_if_b_else_c = 0xe2;
@@ -76,58 +76,38 @@ template <> struct Native<float> {
         _mm512_ternarylogic_epi32(b, upper, _mm512_srli_epi32(a, 16), a_if_b_else_c),
         _mm512_ternarylogic_epi32(_mm512_slli_epi32(b, 16), upper, a, a_if_b_else_c));
   }
-  static NORMKIT_INLINE void interleave(__m512& low, __m512& high) {
+  static NORMKIT_HOT void interleave(__m512& low, __m512& high) {
     const __m512i order = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
     const __m512 first = _mm512_permutex2var_ps(low, order, high);
     high = _mm512_permutex2var_ps(low, order | _mm512_set1_epi32(8), high);
     low = first;
   }
 
-  static NORMKIT_INLINE void load_first(const float* from, int count, __m512& low, __m512& high) {
-    const __mmask32 mask = first_lanes(count);
-    low = _mm512_maskz_loadu_ps(static_cast<__mmask16>(mask), from);
-    high = _mm512_maskz_loadu_ps(static_cast<__mmask16>(mask >> 16), from + 16);
+  static NORMKIT_HOT void load_first(const Real* from, int count, Register& low, Register& high) {
+    const __mmask32 mask = first_lanes(count * words_in<Real>);
+    low = Register(_mm512_maskz_loadu_ps(static_cast<__mmask16>(mask), from));
+    high = Register(
+        _mm512_maskz_loadu_ps(static_cast<__mmask16>(mask >> 16), from + Math<Real>::lanes));
   }
-  static NORMKIT_INLINE __m512i load_first_halves(const void* from, int count) {
+  static NORMKIT_HOT __m512i load_first_halves(const void* from, int count) {
     return _mm512_maskz_loadu_epi16(first_lanes(count), from);
   }
 
-  static NORMKIT_INLINE void store_first(float* to, int count, __m512 low, __m512 high) {
-    const __mmask32 mask = first_lanes(count);
-    _mm512_mask_storeu_ps(to, static_cast<__mmask16>(mask), low);
-    _mm512_mask_storeu_ps(to + 16, static_cast<__mmask16>(mask >> 16), high);
+  static NORMKIT_HOT void store_first(Real* to, int count, Register low, Register high) {
+    const __mmask32 mask = first_lanes(count * words_in<Real>);
+    _mm512_mask_storeu_ps(to, static_cast<__mmask16>(mask), __m512(low));
+    _mm512_mask_storeu_ps(to + Math<Real>::lanes, static_cast<__mmask16>(mask >> 16), __m512(high));
   }
-  static NORMKIT_INLINE void store_first_halves(void* to, int count, __m512i halves) {
+  static NORMKIT_HOT void store_first_halves(void* to, int count, __m512i halves) {
     _mm512_mask_storeu_epi16(to, first_lanes(count), halves);
   }
 
-  static NORMKIT_INLINE __m512 first(__m512 value, int count) {
-    return _mm512_maskz_mov_ps(static_cast<__mmask16>(first_lanes(count)), value);
+  static NORMKIT_HOT Register first(Register value, int count) {
+    const auto mask = static_cast<__mmask16>(first_lanes(count * words_in<Real>));
+    return Register(_mm512_maskz_mov_ps(mask, __m512(value)));
   }
-  static NORMKIT_INLINE unsigned greater_bits(__m512i a, __m512i b) {
-    return _mm512_cmpgt_epi32_mask(a, b);
-  }
-};
-
-template <> struct Native<double> {
-  static NORMKIT_INLINE void load_first(const double* from, int count, __m512d& low,
-                                        __m512d& high) {
-    const __mmask32 mask = first_lanes(count);
-    low = _mm512_maskz_loadu_pd(static_cast<__mmask8>(mask), from);
-    high = _mm512_maskz_loadu_pd(static_cast<__mmask8>(mask >> 8), from + 8);
-  }
-
-  static NORMKIT_INLINE void store_first(double* to, int count, __m512d low, __m512d high) {
-    const __mmask32 mask = first_lanes(count);
-    _mm512_mask_storeu_pd(to, static_cast<__mmask8>(mask), low);
-    _mm512_mask_storeu_pd(to + 8, static_cast<__mmask8>(mask >> 8), high);
-  }
-
-  static NORMKIT_INLINE __m512d first(__m512d value, int count) {
-    return _mm512_maskz_mov_pd(static_cast<__mmask8>(first_lanes(count)), value);
-  }
-  static NORMKIT_INLINE unsigned greater_bits(__m512i a, __m512i b) {
-    return _mm512_cmpgt_epi64_mask(a, b);
+  static NORMKIT_HOT unsigned greater_bits(__m512i a, __m512i b) {
+    return sizeof(Real) == 4 ? _mm512_cmpgt_epi32_mask(a, b) : _mm512_cmpgt_epi64_mask(a, b);
   }
 };
 NORMKIT_END_512

@@ -1,6 +1,5 @@
 // A Vector is one register, and a Block is two: what one register of 16-bit elements widens to.
-// Every result is pinned, so all backends with FMA round alike under any flags. Their members
-// are noexcept to spare g++ the cleanup paths of every kernel that calls them.
+// Every result is pinned, so all backends with FMA round alike under any flags.
 #ifndef NORMKIT_SIMD_BLOCK
 #define NORMKIT_SIMD_BLOCK
 #include "normkit/detail/simd/avx2.hpp"
@@ -22,49 +21,37 @@ template <class Real, class M = Math<Real>> struct Vector {
 
   typename M::Register raw;
 
-  static NORMKIT_INLINE Vector broadcast(Real value) noexcept { return {M::broadcast(value)}; }
-  template <class T> static NORMKIT_INLINE Vector load(const T* from) noexcept {
+  static NORMKIT_HOT Vector broadcast(Real value) { return {M::broadcast(value)}; }
+  template <class T> static NORMKIT_HOT Vector load(const T* from) {
     return {Memory<Real>::load(from)};
   }
-  template <class T> NORMKIT_INLINE void store(T* to) const noexcept {
-    Memory<Real>::store(to, raw);
-  }
+  template <class T> NORMKIT_HOT void store(T* to) const { Memory<Real>::store(to, raw); }
   // Rounds halves away from zero. The values lie within 127.5 of zero, or are NaN, which gives 0.
-  NORMKIT_INLINE void store_int8(std::int8_t* to) const noexcept {
-    Memory<Real>::store_int8(to, raw);
-  }
-  NORMKIT_INLINE Real first_lane() const noexcept {
+  NORMKIT_HOT void store_int8(std::int8_t* to) const { Memory<Real>::store_int8(to, raw); }
+  NORMKIT_HOT Real first_lane() const {
     Real value;
     std::memcpy(&value, &raw, sizeof value);
     return value;
   }
 
-  NORMKIT_INLINE Vector operator+(Vector b) const noexcept { return {M::pin(raw + b.raw)}; }
-  NORMKIT_INLINE Vector operator-(Vector b) const noexcept { return {M::pin(raw - b.raw)}; }
-  NORMKIT_INLINE Vector operator*(Vector b) const noexcept { return {M::pin(raw * b.raw)}; }
-  NORMKIT_INLINE Vector operator/(Vector b) const noexcept {
-    return {M::pin(M::divide(raw, b.raw))};
-  }
-  NORMKIT_INLINE Vector operator-() const noexcept { return {M::pin(-raw)}; }
+  NORMKIT_HOT Vector operator+(Vector b) const { return {M::pin(raw + b.raw)}; }
+  NORMKIT_HOT Vector operator-(Vector b) const { return {M::pin(raw - b.raw)}; }
+  NORMKIT_HOT Vector operator*(Vector b) const { return {M::pin(raw * b.raw)}; }
+  NORMKIT_HOT Vector operator/(Vector b) const { return {M::pin(M::divide(raw, b.raw))}; }
+  NORMKIT_HOT Vector operator-() const { return {M::pin(-raw)}; }
   // this * b + c, rounded once where the backend has FMA.
-  NORMKIT_INLINE Vector fma(Vector b, Vector c) const noexcept {
-    return {M::fma(raw, b.raw, c.raw)};
-  }
-  NORMKIT_INLINE Vector root() const noexcept { return {M::pin(M::root(raw))}; }
-  NORMKIT_INLINE Vector clamped(Vector low, Vector high) const noexcept {
+  NORMKIT_HOT Vector fma(Vector b, Vector c) const { return {M::fma(raw, b.raw, c.raw)}; }
+  NORMKIT_HOT Vector root() const { return {M::pin(M::root(raw))}; }
+  NORMKIT_HOT Vector clamped(Vector low, Vector high) const {
     return {M::pin(M::min(M::max(raw, low.raw), high.raw))};
   }
   // 2^(k - bias), where k is the integer in the lowest bits of the mantissa.
-  NORMKIT_INLINE Vector low_bits_as_exponent() const noexcept {
-    return {M::low_bits_as_exponent(raw)};
-  }
+  NORMKIT_HOT Vector low_bits_as_exponent() const { return {M::low_bits_as_exponent(raw)}; }
 
   // In these two, a NaN is larger than every number.
-  NORMKIT_INLINE Vector larger_magnitude(Vector b) const noexcept {
-    return {M::larger_magnitude(raw, b.raw)};
-  }
+  NORMKIT_HOT Vector larger_magnitude(Vector b) const { return {M::larger_magnitude(raw, b.raw)}; }
   // One bit for each lane where |this| > |b|.
-  NORMKIT_INLINE unsigned beyond(Vector b) const noexcept { return M::beyond(raw, b.raw); }
+  NORMKIT_HOT unsigned beyond(Vector b) const { return M::beyond(raw, b.raw); }
 };
 
 // One number, as the cheapest kind of vector.
@@ -95,24 +82,23 @@ template <class Real> struct Block {
     std::memcpy(padded, from, sizeof(T) * static_cast<unsigned>(count));
     return padded;
   }
-  template <class T>
-  NORMKIT_NOINLINE static void store_through_copy(T* to, int count, Block block) {
+  template <class T> NORMKIT_NOINLINE static void store_by_copy(T* to, int count, Block block) {
     T padded[std::size_t{lanes}];
     block.store(padded);
     std::memcpy(to, padded, sizeof(T) * static_cast<unsigned>(count));
   }
 
-  static NORMKIT_INLINE Block broadcast(Real value) noexcept {
+  static NORMKIT_HOT Block broadcast(Real value) {
     V all = V::broadcast(value);
     return {all, all};
   }
-  template <class T> static NORMKIT_INLINE Block repeat(const T* from) noexcept {
+  template <class T> static NORMKIT_HOT Block repeat(const T* from) {
     if constexpr (is_half<T> && has_masks<T>) return {{Io::repeat(from)}, {Io::repeat(from)}};
     return broadcast(with_bits<T>(*from));
   }
 
   template <bool Split = false, class T, class Count = Whole>
-  static NORMKIT_INLINE Block load(const T* from, Count count = {}) noexcept {
+  static NORMKIT_HOT Block load(const T* from, Count count = {}) {
     constexpr bool whole = std::is_same_v<Count, Whole>;
     if constexpr (whole && !Split) {
       return {{Io::load(from)}, {Io::load(from + V::lanes)}};
@@ -133,10 +119,9 @@ template <class Real> struct Block {
     }
   }
 
-  // Stores at line + i. With `streams`, a whole block, which must be aligned, goes past the cache.
+  // Stores at line + i. With `streams`, a whole block that is aligned goes past the cache.
   template <bool Split = false, class T, class Count = Whole>
-  NORMKIT_INLINE void store(T* line, Count count = {}, Index i = 0,
-                            bool streams = false) const noexcept {
+  NORMKIT_HOT void store(T* line, Count count = {}, Index i = 0, bool streams = false) const {
     T* const to = line + i;
     constexpr bool whole = std::is_same_v<Count, Whole>;
     if constexpr (has_masks<T> && is_half<T>) {
@@ -149,16 +134,16 @@ template <class Real> struct Block {
       Io::store(to, low.raw);
       Io::store(to + V::lanes, high.raw);
     } else {
-      count == lanes ? store(to) : store_through_copy(to, count, {low, high});
+      count == lanes ? store(to) : store_by_copy(to, count, {low, high});
     }
   }
-  template <bool Split, class T> NORMKIT_INLINE auto narrowed() const noexcept {
+  template <bool Split, class T> NORMKIT_HOT auto narrowed() const {
     if constexpr (Split) return Io::narrow_split(low.raw, high.raw);
     if constexpr (!Split) return Io::narrow(low.raw, high.raw, As<T>{});
   }
 
   // The value that a store to T and a load would give.
-  template <class T> NORMKIT_INLINE Block rounded() const noexcept {
+  template <class T> NORMKIT_HOT Block rounded() const {
     Block block{low, high};
     if constexpr (has_masks<T> && is_half<T>) {
       Io::template widen_both<false, T>(narrowed<false, T>(), block.low.raw, block.high.raw);
@@ -172,32 +157,25 @@ template <class Real> struct Block {
   template <class T> NORMKIT_NOINLINE static V round_out_of_line(V value) {
     return {Io::round(value.raw, As<T>{})};
   }
-  template <bool Split> NORMKIT_INLINE Block in_order() const noexcept {
+  template <bool Split> NORMKIT_HOT Block in_order() const {
     Block block{low, high};
     if constexpr (Split) Io::interleave(block.low.raw, block.high.raw);
     return block;
   }
-  template <bool Split = false> NORMKIT_INLINE Block first(Whole) const noexcept { return *this; }
-  template <bool Split = false> NORMKIT_INLINE Block first(int count) const noexcept {
+  template <bool Split = false> NORMKIT_HOT Block first(Whole) const { return *this; }
+  template <bool Split = false> NORMKIT_HOT Block first(int count) const {
     return {{Io::first(low.raw, Split ? (count + 1) / 2 : count)},
             {Io::first(high.raw, Split ? count / 2 : greater(count - V::lanes, 0))}};
   }
 
-  NORMKIT_INLINE Block operator+(const Block& b) const noexcept {
-    return {low + b.low, high + b.high};
-  }
-  NORMKIT_INLINE Block operator-(const Block& b) const noexcept {
-    return {low - b.low, high - b.high};
-  }
-  NORMKIT_INLINE Block operator*(const Block& b) const noexcept {
-    return {low * b.low, high * b.high};
-  }
+  NORMKIT_HOT Block operator+(const Block& b) const { return {low + b.low, high + b.high}; }
+  NORMKIT_HOT Block operator-(const Block& b) const { return {low - b.low, high - b.high}; }
+  NORMKIT_HOT Block operator*(const Block& b) const { return {low * b.low, high * b.high}; }
 };
 
-template <class Real> NORMKIT_INLINE Block<Real> fma(const Block<Real>& a, const Block<Real>& b,
-                                                     const Block<Real>& c) noexcept {
+template <class Real>
+NORMKIT_HOT Block<Real> fma(const Block<Real>& a, const Block<Real>& b, const Block<Real>& c) {
   return {a.low.fma(b.low, c.low), a.high.fma(b.high, c.high)};
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -22,8 +22,8 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 template <int Distance, bool Crossed, class Real, int... Place>
-NORMKIT_INLINE Vector<Real> shuffled(Vector<Real> a, Vector<Real> b,
-                                     std::integer_sequence<int, Place...>) {
+NORMKIT_HOT Vector<Real> shuffled(Vector<Real> a, Vector<Real> b,
+                                  std::integer_sequence<int, Place...>) {
   constexpr int lanes = Vector<Real>::lanes;
 #if NORMKIT_GNU && (NORMKIT_TARGET > 128 || NORMKIT_XSIMD)
 #if NORMKIT_TARGET > 128
@@ -49,7 +49,7 @@ NORMKIT_INLINE Vector<Real> shuffled(Vector<Real> a, Vector<Real> b,
 
 // One level of the tree for both vectors, whose results then share one.
 template <Reduction Kind, int Distance, class Real>
-NORMKIT_INLINE Vector<Real> fold(Vector<Real> a, Vector<Real> b) {
+NORMKIT_HOT Vector<Real> fold(Vector<Real> a, Vector<Real> b) {
   using Lanes = std::make_integer_sequence<int, Vector<Real>::lanes>;
   Vector<Real> own = shuffled<Distance, false>(a, b, Lanes{});
   Vector<Real> partner = shuffled<Distance, true>(a, b, Lanes{});
@@ -59,7 +59,7 @@ NORMKIT_INLINE Vector<Real> fold(Vector<Real> a, Vector<Real> b) {
 
 // The result is in every lane, or else the first `Left` lanes are yet to be reduced.
 template <Reduction Kind, class Real, int Distance = Vector<Real>::lanes / 2, int Left = 1>
-NORMKIT_INLINE Vector<Real> reduce(Vector<Real> a) {
+NORMKIT_HOT Vector<Real> reduce(Vector<Real> a) {
   if constexpr (Distance >= Left)
     return reduce<Kind, Real, Distance / 2, Left>(fold<Kind, Distance>(a, a));
   return a;
@@ -69,7 +69,7 @@ template <class Real> struct Sums { Lane<Real> products, values; };
 
 // Reduces `products`, and with Both also `values`.
 template <bool Both, class Real>
-NORMKIT_INLINE Sums<Real> sum_lanes_of(Vector<Real> products, Vector<Real> values) {
+NORMKIT_HOT Sums<Real> sum_lanes_of(Vector<Real> products, Vector<Real> values) {
   constexpr int half = Vector<Real>::lanes / 2;
   if constexpr (Both && half > 0) {
     products = reduce<Reduction::sum, Real, half / 2>(fold<Reduction::sum, half>(products, values));
@@ -87,19 +87,19 @@ template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
  public:
   using V = Vector<Real>;
 
-  NORMKIT_INLINE void set(Index k, V vector) {
+  NORMKIT_HOT void set(Index k, V vector) {
     V folded = reduce<Kind, Real, V::lanes / 2, kept>(vector);
     const Index lane = k & (V::lanes - 1);
     std::memcpy(waiting_ + (k - lane) * kept + lane % kept * V::lanes + lane / kept * kept,
                 &folded.raw, kept * sizeof(Real));
   }
   // Those of the vectors from `first` on, which is a multiple of the lanes.
-  NORMKIT_INLINE V results(int first) const { return tree<1>(waiting_ + Index{first} * kept); }
+  NORMKIT_HOT V results(int first) const { return tree<1>(waiting_ + Index{first} * kept); }
 
  private:
   static constexpr int kept = lesser(V::lanes, Kept);
 
-  template <int Distance> static NORMKIT_INLINE V tree(const Real* from) {
+  template <int Distance> static NORMKIT_HOT V tree(const Real* from) {
     if constexpr (Distance == kept) {
       return V::load(from);
     } else {
@@ -110,6 +110,5 @@ template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
 
   alignas(V) Real waiting_[std::size_t{reduced_together} * kept];
 };
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

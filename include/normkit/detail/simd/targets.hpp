@@ -54,16 +54,13 @@
 #define NORMKIT_END_256 NORMKIT_END_128 NORMKIT_END_TARGET
 #define NORMKIT_END_512 NORMKIT_END_256
 
-// Code between these is compiled for NORMKIT_TARGET. next_target.inc moves that on.
+// Code from here to end_kernels.inc is compiled for NORMKIT_TARGET, which that file moves on.
 #define NORMKIT_TARGET NORMKIT_FIRST_TARGET
 #define NORMKIT_BEGIN_KERNELS NORMKIT_FOR_TARGET(NORMKIT_BEGIN_, NORMKIT_TARGET)
-#define NORMKIT_END_KERNELS NORMKIT_FOR_TARGET(NORMKIT_END_, NORMKIT_TARGET)
 #define NORMKIT_FOR_TARGET(macro, bits) NORMKIT_FOR_BITS(macro, bits)
 #define NORMKIT_FOR_BITS(macro, bits) macro##bits
 
-namespace normkit::detail {
-inline namespace NORMKIT_BUILD {
-
+NORMKIT_BEGIN_DETAIL
 // Stands in a count's place for "all lanes", so that whole blocks carry no mask.
 struct Whole {};
 
@@ -72,6 +69,4 @@ template <class T> struct As {};
 
 // The lanes of the widest block. Buffers are padded to them.
 inline constexpr int most_lanes = 32;
-
-}  // namespace NORMKIT_BUILD
-}  // namespace normkit::detail
+NORMKIT_END_DETAIL

@@ -2,8 +2,7 @@
 // intrinsics into estimates. Included inside a backend's namespace, with NORMKIT_VEX set to 1 where
 // the backend has AVX.
 
-template <class Real, class Register>
-NORMKIT_INLINE Register exact_quotient(Register a, Register b) {
+template <class Real, class Register> NORMKIT_HOT Register exact_quotient(Register a, Register b) {
 #if NORMKIT_VEX
   if constexpr (sizeof(Real) == 4) __asm__("vdivps {%1, %0, %0|%0, %0, %1}" : "+v"(a) : "v"(b));
   if constexpr (sizeof(Real) == 8) __asm__("vdivpd {%1, %0, %0|%0, %0, %1}" : "+v"(a) : "v"(b));
@@ -14,7 +13,7 @@ NORMKIT_INLINE Register exact_quotient(Register a, Register b) {
   return a;
 }
 
-template <class Real, class Register> NORMKIT_INLINE Register exact_root(Register a) {
+template <class Real, class Register> NORMKIT_HOT Register exact_root(Register a) {
 #if NORMKIT_VEX
   if constexpr (sizeof(Real) == 4) __asm__("vsqrtps %0, %0" : "+v"(a));
   if constexpr (sizeof(Real) == 8) __asm__("vsqrtpd %0, %0" : "+v"(a));

@@ -36,12 +36,12 @@ template <class Real> struct Math {
   using Bits = Batch<BitsOf<Real>>;
   static constexpr int lanes = Register::size;
 
-  static NORMKIT_INLINE Register pin(Register a) {
+  static NORMKIT_HOT Register pin(Register a) {
     NORMKIT_PIN(a.data);
     return a;
   }
-  static NORMKIT_INLINE Register broadcast(Real value) { return pin(Register(value)); }
-  static NORMKIT_INLINE Register fma(Register a, Register b, Register c) {
+  static NORMKIT_HOT Register broadcast(Real value) { return pin(Register(value)); }
+  static NORMKIT_HOT Register fma(Register a, Register b, Register c) {
 #if NORMKIT_NEON
     // xsimd's own is an unfused multiply and add unless the compiler happens to contract it.
     if constexpr (sizeof(Real) == 4) return pin(vfmaq_f32(c, a, b));
@@ -53,38 +53,38 @@ template <class Real> struct Math {
 #endif
   }
 #if NORMKIT_X86 && NORMKIT_GNU
-  static NORMKIT_INLINE Register divide(Register a, Register b) {
+  static NORMKIT_HOT Register divide(Register a, Register b) {
     return exact_quotient<Real>(a.data, b.data);
   }
-  static NORMKIT_INLINE Register root(Register a) { return exact_root<Real>(a.data); }
+  static NORMKIT_HOT Register root(Register a) { return exact_root<Real>(a.data); }
 #elif NORMKIT_NEON
   // In float, xsimd's own are refined estimates, which can miss the last bit.
-  static NORMKIT_INLINE Register divide(Register a, Register b) {
+  static NORMKIT_HOT Register divide(Register a, Register b) {
     NORMKIT_PIN_BOTH(a.data, b.data);
     if constexpr (sizeof(Real) == 4) return vdivq_f32(a, b);
     if constexpr (sizeof(Real) == 8) return vdivq_f64(a, b);
   }
-  static NORMKIT_INLINE Register root(Register a) {
+  static NORMKIT_HOT Register root(Register a) {
     if constexpr (sizeof(Real) == 4) return vsqrtq_f32(a);
     if constexpr (sizeof(Real) == 8) return vsqrtq_f64(a);
   }
 #else
-  static NORMKIT_INLINE Register divide(Register a, Register b) {
+  static NORMKIT_HOT Register divide(Register a, Register b) {
     NORMKIT_PIN_BOTH(a.data, b.data);
     return a / b;
   }
-  static NORMKIT_INLINE Register root(Register a) { return xsimd::sqrt(a); }
+  static NORMKIT_HOT Register root(Register a) { return xsimd::sqrt(a); }
 #endif
-  static NORMKIT_INLINE Register min(Register a, Register b) { return xsimd::min(a, b); }
-  static NORMKIT_INLINE Register max(Register a, Register b) { return xsimd::max(a, b); }
+  static NORMKIT_HOT Register min(Register a, Register b) { return xsimd::min(a, b); }
+  static NORMKIT_HOT Register max(Register a, Register b) { return xsimd::max(a, b); }
 
-  static NORMKIT_INLINE Bits magnitude(Register a) {
+  static NORMKIT_HOT Bits magnitude(Register a) {
     return with_bits<Bits>(a) & Bits(magnitude_mask<Real>);
   }
-  static NORMKIT_INLINE Register larger_magnitude(Register a, Register b) {
+  static NORMKIT_HOT Register larger_magnitude(Register a, Register b) {
     return with_bits<Register>(xsimd::max(magnitude(a), magnitude(b)));
   }
-  static NORMKIT_INLINE unsigned beyond(Register a, Register b) {
+  static NORMKIT_HOT unsigned beyond(Register a, Register b) {
     const Bits room = magnitude(b) - magnitude(a);
 #if NORMKIT_X86 && !defined(__AVX__)
     if constexpr (lanes == 4) return static_cast<unsigned>(_mm_movemask_ps(_mm_castsi128_ps(room)));
@@ -100,7 +100,7 @@ template <class Real> struct Math {
     for (int lane = 0; lane < lanes; ++lane) found |= (values[lane] < 0 ? 1U : 0U) << lane;
     return found;
   }
-  static NORMKIT_INLINE Register low_bits_as_exponent(Register a) {
+  static NORMKIT_HOT Register low_bits_as_exponent(Register a) {
     return with_bits<Register>(with_bits<Bits>(a) << mantissa_bits<Real>);
   }
 };

@@ -16,7 +16,7 @@ template <class V> struct Estimate {
 
 // From the sums of d * d and d.
 template <bool Centred, class Real, class V>
-NORMKIT_INLINE Estimate<V> estimate(const Job<Real>& job, V squares, V values) {
+NORMKIT_HOT Estimate<V> estimate(const Job<Real>& job, V squares, V values) {
   V huge = V::broadcast(Range<Real>::huge);
   V square = squares * V::broadcast(job.inverse_count);
   V offset = values * V::broadcast(job.inverse_count);
@@ -38,12 +38,100 @@ NORMKIT_INLINE Estimate<V> estimate(const Job<Real>& job, V squares, V values) {
 // Turns the sums of g * n and g into minus_projection and gradient_mean. Returns the groups whose
 // sums are too large.
 template <bool Centred, class Real, class V>
-NORMKIT_INLINE unsigned estimate_gradient_means(const Job<Real>& job, V& products, V& values) {
+NORMKIT_HOT unsigned to_means(const Job<Real>& job, V& products, V& values) {
   V huge = V::broadcast(Range<Real>::huge);
   products = -products * V::broadcast(job.inverse_count);
   values = values * V::broadcast(job.inverse_count);
   return products.beyond(huge) | (Centred ? values.beyond(huge) : 0);
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+
+// Lanes beyond the groups get 0, as do all where nothing was saved.
+template <class Real>
+NORMKIT_HOT void restore(const Real* from, Real* lanes, const GroupRange& groups) {
+  using B = Block<Real>;
+  const bool is_dense = from != nullptr && groups.stride == 1;
+  for (Index k = 0; k < groups.count; k += B::lanes) {
+    const auto count = static_cast<int>(lesser<Index>(groups.count - k, B::lanes));
+    (is_dense ? B::load(from + groups[k], count) : B::broadcast(0)).store(lanes + k);
+  }
+  for (Index k = 0; from != nullptr && !is_dense && k < groups.count; ++k)
+    lanes[k] = from[groups[k]];
+}
+
+// Gives groups the coefficients that change nothing, not even the sign of a zero.
+template <class Real> void reset(Stats<Real>& stats, Index count) {
+  using B = Block<Real>;
+  for (Index k = 0; k < count; k += B::lanes) {
+    for (auto& lanes : stats.of) B::broadcast(0).store(lanes + k);
+    B::broadcast(1).store(stats.of[coefficient::scale] + k);
+    B::broadcast(1).store(stats.of[coefficient::gain] + k);
+    B::broadcast(-pinned(Real{0})).store(stats.of[coefficient::minus_pivot] + k);
+  }
+}
+
+// A bit for each lane from k on that is one of the groups.
+template <class Real> NORMKIT_HOT unsigned lanes_in_use(const Job<Real>& job, Index k) {
+  return (1U << lesser<Index>(job.groups.count - k, Vector<Real>::lanes)) - 1;
+}
+
+// From the sums of d. A forward also saves the statistics. Groups that are not centred have left
+// their sums of d at 0, so all norms share this and what follows.
+template <class Real> Doubts estimate_stats(const Job<Real>& job, Stats<Real>& stats) {
+  using V = Vector<Real>;
+  Doubts doubts{};
+  Real means[std::size_t{Stats<Real>::capacity}];
+  for (Index k = 0; k < job.groups.count; k += V::lanes) {
+    Estimate<V> e = estimate<true>(job, V::load(stats.sum(term::products) + k),
+                                   V::load(stats.sum(term::values) + k));
+    e.slope.store(stats.of[coefficient::slope] + k);
+    e.slope.store(stats.of[coefficient::factor] + k);
+    e.shift.store(stats.of[coefficient::shift] + k);
+    (e.offset - V::load(stats.of[coefficient::minus_pivot] + k)).store(means + k);
+    V scale = V::load(stats.of[coefficient::scale] + k);
+    e.out_of_range |= (scale - V::broadcast(1)).beyond(V::broadcast(0));
+    doubts.off_centre.add(k, e.off_centre & lanes_in_use(job, k));
+    doubts.out_of_range.add(k, e.out_of_range & lanes_in_use(job, k));
+  }
+  if (!job.backward) save(stats.of[coefficient::slope], job.rstd, job.groups);
+  if (!job.backward) save(means, job.mean, job.groups);
+  return doubts;
+}
+
+// A saved mean is one float, so it serves only where a pivot of 0 would have. Returns the groups
+// that must be measured after all.
+template <class Real> NORMKIT_NOINLINE Marks adopt_saved_stats(const Job<Real>& job,
+                                                               Stats<Real>& stats,
+                                                               Real largest_rstd) {
+  using V = Vector<Real>;
+  Marks refused{};
+  restore(job.mean, stats.of[coefficient::shift], job.groups);
+  restore(job.rstd, stats.of[coefficient::slope], job.groups);
+  for (Index k = 0; k < job.groups.count; k += V::lanes) {
+    V rstd = V::load(stats.of[coefficient::slope] + k);
+    V shift = -V::load(stats.of[coefficient::shift] + k) * rstd;
+    const unsigned doubts =
+        rstd.beyond(V::broadcast(largest_rstd)) |
+        V::broadcast(Range<Real>::rstd_of_huge).beyond(rstd) |
+        (shift * shift * V::broadcast(job.centring - 1)).beyond(V::broadcast(1));
+    refused.add(k, doubts & lanes_in_use(job, k));
+    rstd.store(stats.of[coefficient::factor] + k);
+    shift.store(stats.of[coefficient::shift] + k);
+    (-V::broadcast(0)).store(stats.of[coefficient::minus_pivot] + k);
+  }
+  return refused;
+}
+
+// From the sums of g. Returns the groups whose sums are too large.
+template <class Real> Marks estimate_gradients(const Job<Real>& job, Stats<Real>& stats) {
+  Marks too_large{};
+  for (Index k = 0; k < job.groups.count; k += Vector<Real>::lanes) {
+    auto products = Vector<Real>::load(stats.sum(term::products) + k);
+    auto values = Vector<Real>::load(stats.sum(term::values) + k);
+    too_large.add(k, to_means<true>(job, products, values) & lanes_in_use(job, k));
+    products.store(stats.of[coefficient::minus_projection] + k);
+    values.store(stats.of[coefficient::gradient_mean] + k);
+  }
+  return too_large;
+}
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

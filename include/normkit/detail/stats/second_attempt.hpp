@@ -7,10 +7,6 @@
 #include "normkit/detail/stats/stats.hpp"
 
 NORMKIT_BEGIN_DETAIL
-template <class Real> Real mean_of(const Job<Real>& job, Stats<Real>& stats, int which, Index k) {
-  return pinned(stats.sum(which)[k] * job.inverse_count);
-}
-
 inline double scaled_epsilon(double epsilon, double scale) {
   return pinned(pinned(epsilon * scale) * scale);
 }
@@ -21,80 +17,73 @@ template <class Real> bool is_last_move(Real square, Real offset, Real minus_piv
   return beyond(smallest_normal<Real>, square) && !beyond(offset * 1024, minus_pivot);
 }
 
-// These three return whether anything changed.
-template <class Real> NORMKIT_INLINE bool move_pivot(Real& minus_pivot, Real offset) {
+// Returns whether it changed.
+template <class Real> NORMKIT_HOT bool move_pivot(Real& minus_pivot, Real offset) {
   const Real before = minus_pivot;
   minus_pivot = pinned(minus_pivot - offset);
   return minus_pivot != before;
 }
 
-template <class Real> bool rescale(const Job<Real>& job, Stats<Real>& stats, Index k) {
-  using R = Range<Real>;
-  Real& scale = stats.of[coefficient::scale][k];
-  Real& minus_pivot = stats.of[coefficient::minus_pivot][k];
-  const Real square = mean_of(job, stats, term::products, k);
-  Real step = 1;
-  if (beyond(square, R::huge) && scale >= 1) step = R::down;
-  if (beyond(R::tiny, square) && scale <= 1 &&
-      scaled_epsilon(job.epsilon, as_double(scale)) < as_double(R::tiny) &&
-      (scale < 1 || beyond(R::largest_to_scale_up, minus_pivot))) {
-    step = R::up;
+// One group of a batch. While it is measured, its sums lie in the places of its gradient's means.
+template <class Real> struct GroupRef {
+  const Job<Real>& job;
+  Index index;  // among those of the call
+  Real &slope, &shift, &minus_pivot, &minus_projection, &gradient_mean, &scale, &gain, &factor;
+
+  Real square() const { return pinned(minus_projection * job.inverse_count); }
+  Real offset() const { return pinned(gradient_mean * job.inverse_count); }
+  double variance() const {
+    const double mean = as_double(offset());
+    if (!is_finite(square())) return not_a_number<double>();
+    return greater(0.0, pinned(as_double(square()) - pinned(mean * mean)));
   }
-  scale *= step;
-  minus_pivot *= step;
-  return step != 1;
-}
 
-template <class Real> NORMKIT_NOINLINE bool mend(const Job<Real>& job, Stats<Real>& stats,
-                                                 Index count, const Doubts& doubts) {
-  bool changed = false;
-  for (Index k = 0; k < count; ++k) {
-    Real& minus_pivot = stats.of[coefficient::minus_pivot][k];
-    const Real offset = mean_of(job, stats, term::values, k);
-    if (doubts.off_centre[k] &&
-        (doubts.out_of_range[k] ||
-         !is_last_move(mean_of(job, stats, term::products, k), offset, minus_pivot)))
-      changed |= move_pivot(minus_pivot, offset);
-    if (doubts.out_of_range[k]) changed |= rescale(job, stats, k);
+  // These two return whether anything changed, so that another pass would help.
+  bool recentre(bool out_of_range) const {
+    return (out_of_range || !is_last_move(square(), offset(), minus_pivot)) &&
+           move_pivot(minus_pivot, offset());
   }
-  return changed;
-}
-
-template <class Real> double variance_of(const Job<Real>& job, Stats<Real>& stats, Index k) {
-  const double offset = as_double(mean_of(job, stats, term::values, k));
-  const double square = as_double(mean_of(job, stats, term::products, k));
-  if (!is_finite(square)) return not_a_number<double>();
-  return greater(0.0, pinned(square - pinned(offset * offset)));
-}
-
-// Sets a group's coefficients from the mean and variance of its d, in double. A forward also saves
-// the statistics, as those of `group`.
-template <class Real> void set_in_double(const Job<Real>& job, Stats<Real>& stats, Index k,
-                                         Index group, double offset, double variance) {
-  const double scale = as_double(stats.of[coefficient::scale][k]);
-  const double spread = pinned(variance + scaled_epsilon(job.epsilon, scale));
-  double slope = is_finite(variance) && is_finite(offset) ? quotient(1, pinned(std::sqrt(spread)))
-                                                          : not_a_number<double>();
-  stats.of[coefficient::factor][k] = static_cast<Real>(pinned(slope * scale));
-  // A constant group stays at zero under any positive epsilon, however small.
-  if (job.epsilon > 0 && is_finite(variance) && beyond(slope, as_double(largest<Real>))) {
-    slope = as_double(largest<Real>);
+  bool rescale() const {
+    using R = Range<Real>;
+    const bool is_tiny = beyond(R::tiny, square()) && scale <= 1 &&
+                         scaled_epsilon(job.epsilon, as_double(scale)) < as_double(R::tiny) &&
+                         (scale < 1 || beyond(R::largest_to_scale_up, minus_pivot));
+    const Real step = is_tiny ? R::up : beyond(square(), R::huge) && scale >= 1 ? R::down : 1;
+    scale *= step;
+    minus_pivot *= step;
+    return step != 1;
   }
-  stats.of[coefficient::slope][k] = static_cast<Real>(slope);
-  // A NaN that came from the caller's statistics could have any payload.
-  stats.of[coefficient::shift][k] = is_nan(slope) ? 0 : static_cast<Real>(pinned(-offset * slope));
-  if (is_nan(slope)) stats.of[coefficient::minus_pivot][k] = 0;
-  if (job.backward) return;
 
-  const double mean =
-      quotient(pinned(offset - as_double(stats.of[coefficient::minus_pivot][k])), scale);
-  if (job.mean != nullptr) job.mean[group] = static_cast<Real>(is_nan(slope) ? slope : mean);
-  if (job.rstd != nullptr) job.rstd[group] = stats.of[coefficient::factor][k];
-}
+  // For a doubt that no pass removed.
+  void accept(bool out_of_range) const {
+    if (out_of_range || !is_last_move(square(), offset(), minus_pivot))
+      return set_in_double(as_double(offset()), variance());
+    move_pivot(minus_pivot, offset());
+    shift = 0;
+  }
 
-template <class Real> void divide_out_gain(Stats<Real>& stats, Index k) {
-  Real& factor = stats.of[coefficient::factor][k];
-  factor =
-      static_cast<Real>(quotient(as_double(factor), as_double(stats.of[coefficient::gain][k])));
-}
+  // Sets the coefficients from the mean and variance of d. A forward also saves the statistics.
+  void set_in_double(double mean_of_d, double variance_of_d) const {
+    const double spread = pinned(variance_of_d + scaled_epsilon(job.epsilon, as_double(scale)));
+    const bool is_number = is_finite(variance_of_d) && is_finite(mean_of_d);
+    double rstd = is_number ? quotient(1, pinned(std::sqrt(spread))) : not_a_number<double>();
+    factor = static_cast<Real>(pinned(rstd * as_double(scale)));
+    // A constant group stays at zero under any positive epsilon, however small.
+    constexpr double steepest = as_double(largest<Real>);
+    if (job.epsilon > 0 && is_finite(variance_of_d) && beyond(rstd, steepest)) rstd = steepest;
+    slope = static_cast<Real>(rstd);
+    // A NaN that came from the caller's statistics could have any payload.
+    shift = is_nan(rstd) ? 0 : static_cast<Real>(pinned(-mean_of_d * rstd));
+    if (is_nan(rstd)) minus_pivot = 0;
+    if (job.backward) return;
+
+    const double mean = quotient(pinned(mean_of_d - as_double(minus_pivot)), as_double(scale));
+    if (job.mean != nullptr) job.mean[index] = static_cast<Real>(is_nan(rstd) ? rstd : mean);
+    if (job.rstd != nullptr) job.rstd[index] = factor;
+  }
+
+  void divide_out_gain(Real rstd) const {
+    factor = static_cast<Real>(quotient(as_double(rstd), as_double(gain)));
+  }
+};
 NORMKIT_END_DETAIL

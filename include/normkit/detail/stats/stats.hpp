@@ -14,6 +14,9 @@ enum : int { slope, shift, minus_pivot, minus_projection, gradient_mean, scale, 
 inline constexpr int ordinary = scale;
 }  // namespace coefficient
 
+// The passes over a group, in order. Only a backward sums gradients.
+enum class Pass : std::uint8_t { measure, sum_gradients, write };
+
 // Every pass has two sums: of d * d and d when measuring, and of g * n and g in a backward. They
 // lie in the places of the coefficients that the second kind becomes.
 namespace term {
@@ -42,25 +45,33 @@ struct Traffic {
   bool streams;  // some output goes past the cache
 };
 
-// What is the same for all groups of a call.
+// Some groups of a call, and what is the same for all.
 template <class Real> struct Job {
+  GroupRange groups;
   double epsilon;
   Index width;
-  Real inverse_count;
-  Real centring;  // a pivot is good while mean(d)^2 * centring <= mean(d^2)
-  Real* mean;     // written by the forward, read by the backward, or null
-  Real* rstd;
-  bool backward;
-  Traffic traffic;
+  Real inverse_count = 0;
+  Real centring = 0;     // a pivot is good while mean(d)^2 * centring <= mean(d^2)
+  Real* mean = nullptr;  // written by the forward, read by the backward, or null
+  Real* rstd = nullptr;
+  bool backward = false;
+  Traffic traffic{};
+
+  // The same for at most `most` of the groups, from the k-th on.
+  NORMKIT_HOT Job part(Index k, Index most) const {
+    Job some = *this;
+    some.groups = {groups[k], groups.stride, lesser(most, groups.count - k)};
+    return some;
+  }
 };
 
 // The coefficients of one ordinary row.
 template <class Real> struct alignas(8 * sizeof(Real)) RowStats { Real of[coefficient::ordinary]; };
 
-// Measures one row of a source, from the pivot in its coefficients. Returns false where it needs
-// the second attempt.
-template <class Real> using AroundPivot = bool (*)(const void* source, const Job<Real>&,
-                                                   const GroupRange&, Index row, RowStats<Real>&);
+// Measures one row of a source, from the pivot among its coefficients, which lie `step` apart.
+// Returns false where it needs the second attempt.
+template <class Real> using AroundPivot = bool (*)(const void* source, const Job<Real>&, Index row,
+                                                   Real* coefficients, Index step);
 
 // Those of any groups, one in each lane.
 template <class Real> struct alignas(tuning::cache_line) Stats {
@@ -69,7 +80,7 @@ template <class Real> struct alignas(tuning::cache_line) Stats {
   Real of[coefficient::all][std::size_t{capacity}];
   Real error[term::all][std::size_t{capacity}];  // what Kahan's method has yet to add to the sums
 
-  NORMKIT_INLINE Real* sum(int which) { return of[coefficient::minus_projection + which]; }
+  NORMKIT_HOT Real* sum(int which) { return of[coefficient::minus_projection + which]; }
   void clear_sums() {
     std::memset(of + coefficient::minus_projection, 0, sizeof error);
     std::memset(error, 0, sizeof error);
@@ -78,16 +89,13 @@ template <class Real> struct alignas(tuning::cache_line) Stats {
 
 // A bit for each group of a batch.
 struct Marks {
-  std::uint32_t words[Stats<float>::capacity / 32];
+  std::uint32_t words[4];
+  static_assert(Stats<float>::capacity <= 8 * sizeof words);
 
-  NORMKIT_INLINE unsigned from(Index k) const { return words[k >> 5] >> (k & 31); }
-  NORMKIT_INLINE bool operator[](Index k) const { return (from(k) & 1U) != 0; }
-  NORMKIT_INLINE void add(Index k, unsigned bits) { words[k / 32] |= bits << (k % 32); }
-  NORMKIT_INLINE bool any() const {
-    std::uint32_t all = 0;
-    for (const std::uint32_t word : words) all |= word;
-    return all != 0;
-  }
+  NORMKIT_HOT unsigned from(Index k) const { return words[k >> 5] >> (k & 31); }
+  NORMKIT_HOT bool operator[](Index k) const { return (from(k) & 1U) != 0; }
+  NORMKIT_HOT void add(Index k, unsigned bits) { words[k / 32] |= bits << (k % 32); }
+  NORMKIT_HOT bool any() const { return (words[0] | words[1] | words[2] | words[3]) != 0; }
 };
 
 // Why the sums of groups cannot be trusted.
@@ -95,9 +103,7 @@ struct Doubts {
   Marks off_centre, out_of_range;
 };
 
-// Makes one pass over a batch of groups, with their current coefficients, and sets their sums.
-struct Summation {
-  void (*run)(void* context);
-  void* context;
-};
+template <class Real> void save(const Real* lanes, Real* to, const GroupRange& groups) {
+  for (Index k = 0; to != nullptr && k < groups.count; ++k) to[groups[k]] = lanes[k];
+}
 NORMKIT_END_DETAIL

@@ -18,10 +18,10 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
   Stats<Real> channel_stats{};
   alignas(tuning::cache_line) Real tree[std::size_t{levels * node}];
 
-  Across(const PlannedCall<Real>& planned, const Slab<Real>& slab)
-      : Base(planned, slab,
-             {planned.plan.channels.extent > 1 ? 2 : 1,
-              {planned.plan.neighbours, planned.plan.channels}}) {}
+  Across(const PlannedCall<Real>& whole, double* slab)
+      : Base(whole, slab,
+             {whole.plan.channels.extent > 1 ? 2 : 1,
+              {whole.plan.neighbours, whole.plan.channels}}) {}
 
   void run(const Offsets& first, Index count) {
     this->in_batches(first, count, strip_groups<Real>(call.plan));
@@ -71,9 +71,8 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
       for (int k = 0; is_copied && k < most_operands; ++k)
         spaced.stride[k] = lines().stride[k] * lanes;
       for (Index done = 0, lane = 0, depth = 0; done < lanes; ++done) {
-        Branch<Real> branch{start + lane,     start + count,       lanes,
-                            all.lanes,        tree + depth * node, 0,
-                            done == lanes - 1};
+        Branch<Real> branch{start + lane, start + count, lanes, all.lanes, tree + depth * node};
+        branch.is_root = done == lanes - 1;
         while ((done >> branch.finished & 1) != 0) ++branch.finished;
         if (is_copied) {
           window = {all.origin, &spaced, divide_up(count - lane, lanes), 0, all.lanes};
@@ -107,7 +106,7 @@ NORMKIT_BEGIN_KERNELS
 template <class Real> struct GroupsInLanes {
   const Stats<Real>& stats;
 
-  NORMKIT_INLINE Block<Real> operator()(int which, Index i) const {
+  NORMKIT_HOT Block<Real> operator()(int which, Index i) const {
     return Block<Real>::load(stats.of[which] + i);
   }
 };
@@ -133,8 +132,8 @@ void write_across(const void* pipeline, const Tile& given, Stats<Real>& stats) {
 
 // Takes a sum up through the finished nodes of the tree. It then waits in their place, or as the
 // root is carried to its total.
-template <class Real> NORMKIT_INLINE void climb(Block<Real> sum, const Branch<Real>& branch,
-                                                int which, Index i, Stats<Real>& stats) {
+template <class Real> NORMKIT_HOT void climb(Block<Real> sum, const Branch<Real>& branch, int which,
+                                             Index i, Stats<Real>& stats) {
   using B = Block<Real>;
   Real* waiting = branch.top + Index{which} * stats.capacity + i;
   for (int level = 0; level < branch.finished; ++level) sum = B::load(waiting -= branch.node) + sum;
@@ -158,7 +157,7 @@ void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& st
     for (Index line = branch.first; line < branch.end;
          line += branch.step, move_on(input, branch.step)) {
       if (NORMKIT_LIKELY(count == B::lanes)) {
-        Terms::add(input, groups, At<Real, Mode::any, false, Whole>{i, {}}, products, values);
+        Terms::add(input, groups, At<Real, Mode::any, false>{i, {}}, products, values);
       } else {
         Terms::add(input, groups, At<Real, Mode::any, false, int>{i, count}, products, values);
       }
@@ -167,6 +166,5 @@ void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& st
     if (Terms::centred) climb(values, branch, term::values, i, stats);
   }
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

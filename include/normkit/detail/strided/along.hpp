@@ -9,8 +9,7 @@ template <class Real> struct Along : OnTiles<Along<Real>, Real> {
   using Base = OnTiles<Along, Real>;
   using Base::call, Base::groups, Base::origin, Base::stage, Base::stats;
 
-  Along(const PlannedCall<Real>& planned, const Slab<Real>& slab)
-      : Base(planned, slab, planned.plan.elements) {}
+  Along(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab, whole.plan.elements) {}
 
   void run(const Offsets& first, Index count) {
     const Index room = call.kernels.buffered ? tuning::stash_elements : tuning::along_elements;
@@ -132,6 +131,5 @@ template <class From, class To> void convert_line(const void* from, Index count,
   for (; i < count; i = opaque(i + B::lanes))
     B::load(source + i, lanes_in<float>(count - i)).store(target + i, lanes_in<float>(count - i));
 }
-NORMKIT_END_KERNELS
-#include "normkit/detail/simd/next_target.inc"
+#include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -8,71 +8,56 @@
 NORMKIT_BEGIN_DETAIL
 // What an operand's type says.
 struct OperandKind {
-  Index element_bytes;
-  Index covered;  // see values_covered
-  Storage storage;
+  int element_bytes;
+  int covered;  // see values_covered
   Shape shape;
   bool written;
 };
 
 template <class T, Shape Kind> inline constexpr OperandKind kind_of{
-    sizeof(T), values_covered<std::remove_const_t<T>>, storage_of<T>, Kind, !std::is_const_v<T>};
+    sizeof(T), values_covered<std::remove_const_t<T>>, Kind, !std::is_const_v<T>};
 
-struct OperandInfo : OperandKind {
+struct OperandInfo : Operand, OperandKind {
   const char* name;
-  char* data;
-  const Layout* layout;
-  Index place;  // of its Operand, in bytes from the start of the pipeline
+  int place;  // of its Operand, in bytes from the start of the pipeline
   Pass first_pass;
-  bool adds;
-  bool summed;  // a parameter's gradient whose elements have several terms each
-  bool streams;
+  bool summed;   // a parameter's gradient whose elements have several terms each
+  Index totals;  // where those of such a gradient start in a slab
 
+  char* at(Index offset) const { return static_cast<char*>(data) + offset * element_bytes; }
+  Operand& in(void* pipeline) const {
+    return *static_cast<Operand*>(static_cast<void*>(static_cast<char*>(pipeline) + place));
+  }
+  bool is_named(const char* as) const { return *name == *as && std::strcmp(name, as) == 0; }
   bool has_lines() const { return shape != Shape::per_group; }
   bool is_parameter() const { return shape == Shape::parameter || shape == Shape::scalar; }
 };
 
-// One walk over a pipeline's operands, compiled once for each pipeline, serves all of these.
-struct AnyVisitor : SkipsNone {
+// With room for a whole block to run past the end, from any start.
+constexpr Index padded(Index count) { return round_up(count, most_lanes) + most_lanes; }
+
+// A visitor that lists what it visits. x comes first.
+struct Operands : SkipsNone {
   using SkipsNone::operator();
-  void (*add)(AnyVisitor&, Operand&, const OperandKind&, const char* name, Pass first);
+  void* pipeline;
+  std::size_t pipeline_bytes;
+  const Operand* key_operand;  // the one whose order in memory the loops follow
+  int key = 0, count = 0;
+  Index totals = 0;  // of all summed gradients. A slab has these doubles, and then partial sums.
+  OperandInfo of[most_operands];
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char* name, Pass first) {
-    add(*this, tensor, kind_of<T, Kind>, name, first);
+    append(tensor, kind_of<T, Kind>, name, first);
   }
-};
-
-using Walk = void (*)(void* pipeline, AnyVisitor&);
-template <class P> NORMKIT_NOINLINE void walk_operands(void* pipeline, AnyVisitor& visitor) {
-  static_cast<P*>(pipeline)->visit(visitor);
-}
-
-// A visitor that lists what it visits. x comes first.
-struct Operands : AnyVisitor {
-  const void* pipeline;
-  std::size_t pipeline_bytes;
-  const Operand* key_operand;  // the one whose order in memory the loops follow
-  Traffic traffic{};
-  int key = 0;
-  int count = 0;
-  OperandInfo of[most_operands];
-
-  Operands()
-      : AnyVisitor{
-            {},
-            [](AnyVisitor& self, Operand& operand, const OperandKind& kind, const char* name,
-               Pass first) { static_cast<Operands&>(self).append(operand, kind, name, first); }} {}
-
   NORMKIT_NOINLINE void append(const Operand& operand, const OperandKind& kind, const char* name,
-                               Pass first) {
+                               Pass first = Pass::write) {
     if (operand.layout == nullptr) return;
-    const auto place = static_cast<Index>(address_of(&operand) - address_of(pipeline));
-    const Index size = (count == 0 ? operand.layout : of[0].layout)->size;
-    OperandInfo& info = of[count] = {kind,           name,  static_cast<char*>(operand.data),
-                                     operand.layout, place, first,
-                                     operand.adds,   false, operand.streams};
+    const auto place = static_cast<int>(address_of(&operand) - address_of(pipeline));
+    OperandInfo& info = of[count] = {operand, kind, name, place, first, false, totals};
+    const Index size = of[0].layout->size;
     info.summed = info.written && info.is_parameter() && (info.layout->size != size || size == 0);
+    if (info.summed) totals += padded(info.layout->size);
     if (&operand == key_operand) key = count;
     ++count;
   }
@@ -80,10 +65,6 @@ struct Operands : AnyVisitor {
   const OperandInfo* begin() const { return of; }
   const OperandInfo* end() const { return of + count; }
 };
-
-inline Operand& operand_in(void* pipeline, const OperandInfo& info) {
-  return *static_cast<Operand*>(static_cast<void*>(static_cast<char*>(pipeline) + info.place));
-}
 
 // A task's own copy of the pipeline, whose operands it points at the lines that it works on.
 class PipelineCopy {
@@ -94,7 +75,7 @@ class PipelineCopy {
     std::memcpy(bytes_, operands.pipeline, operands.pipeline_bytes);
   }
   const void* get() const { return bytes_; }
-  Operand& operator[](const OperandInfo& info) { return operand_in(bytes_, info); }
+  Operand& operator[](const OperandInfo& info) { return info.in(bytes_); }
 
  private:
   alignas(Operand) unsigned char bytes_[most_bytes];
@@ -106,28 +87,24 @@ template <class Real> struct Branch {
 
   Index first, end, step;
   Index lanes;
-  Real* top;     // the place above the nodes that wait for their other half
-  int finished;  // of those, by this leaf
-  bool is_root;
+  Real* top;         // the place above the nodes that wait for their other half
+  int finished = 0;  // of those, by this leaf
+  bool is_root = false;
 };
 
 // `pipeline` also points to what a summing pass reads, which is its first part.
 template <class Real> using TileKernel = void (*)(const void* pipeline, const Tile&, Stats<Real>&);
 
 // One backend's kernels for one pipeline. Those that it has no use for are null.
-template <class Real> struct Kernels {
-  Index (*rows)(const void* pipeline, const Job<Real>&, const GroupRange&);
+template <class Real> struct Kernels : Estimators<Real> {
+  Index (*rows)(const void* pipeline, const Job<Real>&);
   TileKernel<Real> sum_along[2];  // by Pass
   void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
   TileKernel<Real> write_along, write_across;
   void (*spread)(const Stats<Real>&, Index count, Index channels, Stats<Real>& to);
-  void (*reset)(Stats<Real>&, Index count);
-  decltype(GroupBatch<Real>::find_stats) find_stats;
-  decltype(GroupBatch<Real>::find_gradient_means) find_gradient_means;
   void (*move_partial)(Real* partial, Index count, double* totals);
   void (*move_totals)(double* partial, Index count, double* totals);
-  void (*add_runs)(const Real* terms, Index pitch, Index runs, Index count, double* totals,
-                   Index step);
+  void (*add_runs)(const Real* terms, Index pitch, Index runs, Index count, double*, Index step);
   void (*round_totals)(const double* totals, Index count, Real* to, bool adds);
   // By Storage. Tile kernels that are `widened` are given 16-bit operands as copies in float.
   void (*widen[3])(const void* from, Index count, void* to);

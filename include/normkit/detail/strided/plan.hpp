@@ -2,6 +2,7 @@
 #pragma once
 
 #include "normkit/detail/strided/operands.hpp"
+#include "normkit/moments.hpp"
 
 NORMKIT_BEGIN_DETAIL
 // A loop has a stride for each operand, and one more for the index of the group. Those of a summed
@@ -60,6 +61,12 @@ struct Plan {
   Loop channels;    // across: a short innermost run of each group, which shares the lanes
   Nest outer;       // the other loops over groups
   Nest elements;    // the loops within a group; there is at least one
+  Offsets origin;
+
+  // Where the neighbours are all the groups.
+  void keep_only(Index first, Index count) {
+    origin.advance(neighbours, first), neighbours.extent = count;
+  }
 };
 
 // The stride with which an operand follows one axis of x.
@@ -115,8 +122,8 @@ NORMKIT_NOINLINE inline void merge_loops(Nest& nest) {
 // GroupNorm's two loops over its channel axis are left in `neighbours` and `channels`.
 inline void gather_loops(const Operands& operands, const Geometry& geometry, Plan& plan) {
   const bool by_channels = geometry.channel_groups > 0;
-  plan.outer.depth = 0;
-  plan.elements.depth = 0;
+  plan.outer.depth = plan.elements.depth = 0;
+  plan.origin = {};
   Index later_groups = 1;
   for (int axis = geometry.x->rank - 1; axis >= 0; --axis) {
     Loop loop{geometry.x->extent[axis], {}};
@@ -168,9 +175,8 @@ inline int loop_of_rows(const Operands& operands, const Plan& plan) {
   for (int level = 0; level < plan.outer.depth; ++level) {
     const Loop& loop = plan.outer.loop[level];
     bool fixed = true;
-    for (int k = 0; k < operands.count; ++k) {
+    for (int k = 0; k < operands.count; ++k)
       fixed = fixed && (!operands.of[k].summed || loop.stride[k] == 0);
-    }
     const Index enough =
         best < 0 ? 0 : lesser<Index>(plan.outer.loop[best].extent, tuning::enough_rows);
     if (fixed && loop.extent >= enough) best = level;
@@ -205,6 +211,13 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
   plan.neighbours = remove_loop(plan.outer, rows >= 0 ? rows : plan.outer.depth - 1);
 }
 
+// One half of a norm whose groups span shards. `exchange` is null in any other call.
+template <class Real> struct Shard {
+  void (*exchange)(const GroupBatch<Real>&, Moments*, GradientSums*);
+  Operand moments, sums;
+  bool exports;  // the first half writes one of them
+};
+
 // Everything that a task needs, shared by all tasks of a call.
 template <class Real> struct PlannedCall {
   const Operands& operands;
@@ -212,11 +225,5 @@ template <class Real> struct PlannedCall {
   const Kernels<Real>& kernels;
   const Job<Real>& job;
   const Shard<Real>& shard;
-};
-
-// One slab's sums, for each operand that is a summed gradient. Only rows have partial sums here.
-template <class Real> struct Slab {
-  Real* partial[most_operands];
-  double* totals[most_operands];
 };
 NORMKIT_END_DETAIL

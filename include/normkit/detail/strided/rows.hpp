@@ -6,36 +6,32 @@
 NORMKIT_BEGIN_DETAIL
 template <class Real> struct Rows {
   const PlannedCall<Real>& call;
-  const Slab<Real>& slab;
+  double* slab;
 
   // `count` consecutive neighbours, from `origin` on.
   void run(Offsets origin, Index count) const {
     const Operands& operands = call.operands;
     const Loop& rows = call.plan.neighbours;
     PipelineCopy pipeline(operands);
-    Index most = count;
-    for (const OperandInfo& info : operands) most = info.summed ? tuning::rows_per_flush : most;
-    while (count > 0) {
+    const Index most = operands.totals > 0 ? tuning::rows_per_flush : count;
+    for (Job<Real> job = call.job; count > 0;) {
       for (int k = 0; k < operands.count; ++k) {
         const OperandInfo& info = operands.of[k];
         if (!info.has_lines()) continue;
         Operand& operand = pipeline[info];
-        operand.data = info.summed ? static_cast<void*>(slab.partial[k])
-                                   : info.data + origin.of[k] * info.element_bytes;
+        operand.data = info.summed ? static_cast<void*>(partial_sums(info)) : info.at(origin.of[k]);
         operand.pitch = rows.stride[k];
-        operand.streams = info.streams;
         operand.adds = info.adds || info.summed;
         operand.partial = info.summed;
       }
-      const GroupRange groups{origin.of[group_index], rows.stride[group_index],
-                              lesser(most, count)};
-      const Index done = call.kernels.rows(pipeline.get(), call.job, groups);
+      job.groups = {origin.of[group_index], rows.stride[group_index], lesser(most, count)};
+      const Index done = call.kernels.rows(pipeline.get(), job);
       for (int k = 0; done > 0 && k < operands.count; ++k) {
-        if (operands.of[k].summed) flush(k, slab.totals[k] + origin.of[k]);
+        if (operands.of[k].summed) flush(operands.of[k], origin.of[k]);
       }
       origin.advance(rows, done);
       count -= done;
-      if (done < groups.count) second_attempt(origin), --count;
+      if (done < job.groups.count) second_attempt(origin), --count;
     }
   }
 
@@ -50,9 +46,13 @@ template <class Real> struct Rows {
     origin.advance(call.plan.neighbours, 1);
   }
 
-  void flush(int k, double* totals) const {
-    Real* const partial = slab.partial[k];
-    if (call.operands.of[k].shape != Shape::scalar)
+  Real* partial_sums(const OperandInfo& gradient) const {
+    return static_cast<Real*>(static_cast<void*>(slab + call.operands.totals)) + gradient.totals;
+  }
+  void flush(const OperandInfo& gradient, Index offset) const {
+    Real* const partial = partial_sums(gradient);
+    double* const totals = slab + gradient.totals + offset;
+    if (gradient.shape != Shape::scalar)
       return call.kernels.move_partial(partial, call.job.width, totals);
     call.kernels.add_runs(partial, 0, 1, call.job.width, totals, 0);
     std::memset(partial, 0, static_cast<std::size_t>(call.job.width) * sizeof(Real));

@@ -37,7 +37,7 @@ struct Window {
 
 template <class Real> class Stage {
  public:
-  Stage(const PlannedCall<Real>& call, const Slab<Real>& slab, const Nest& lanes)
+  Stage(const PlannedCall<Real>& call, double* slab, const Nest& lanes)
       : call_(call), slab_(slab), lanes_(lanes), pipeline_(call.operands) {
     for (int k = 0; k < call.operands.count; ++k) {
       run_[k] = 1;
@@ -61,8 +61,7 @@ template <class Real> class Stage {
   NORMKIT_NOINLINE bool fit(Window& window, Pass pass, bool is_survey = false) const {
     Index bytes[2] = {0, 0};  // of one lane: once, and in each line
     for (int k = 0; k < call_.operands.count; ++k) {
-      if (is_copied(k, window, pass, is_survey))
-        bytes[is_one_line(k, window) ? 0 : 1] += bytes_of(k);
+      if (is_copied(k, window, pass, is_survey)) bytes[!is_one_line(k, window)] += bytes_of(k);
     }
     if (bytes[0] + bytes[1] == 0) return false;
     const Index piece =
@@ -88,7 +87,7 @@ template <class Real> class Stage {
       Operand& operand = pipeline_[info];
       operand.is_kept = !info.written;
       if (!is_copied(k, window, pass, is_survey)) {
-        operand.data = info.data + offset_of(k, window, 0) * info.element_bytes;
+        operand.data = info.at(offset_of(k, window, 0));
         operand.pitch = window.line_loop->stride[k];
         operand.repeats = step(k) == 0;
         operand.streams = info.streams;
@@ -135,7 +134,7 @@ template <class Real> class Stage {
   Index step(int k) const { return lanes_.innermost().stride[k]; }
   Index bytes_of(int k) const {
     const OperandInfo& info = call_.operands.of[k];
-    return info.summed || is_converted(info) ? Index{sizeof(Real)} : info.element_bytes;
+    return info.summed || is_converted(info) ? int{sizeof(Real)} : info.element_bytes;
   }
   bool is_converted(const OperandInfo& info) const {
     return call_.kernels.widened && info.storage != Storage::wide;
@@ -172,11 +171,11 @@ template <class Real> class Stage {
       const Index offset = offset_of(k, window, lane);
       if (info.summed) {
         add_to_totals(static_cast<Real*>(copy.data) + lane, copy.pitch, lines, count,
-                      slab_.totals[k] + offset, pitch, step(k));
+                      slab_ + info.totals + offset, pitch, step(k));
         continue;
       }
       const Index size = info.element_bytes;
-      const Grid own{info.data + offset * size, pitch * size, step(k) * size};
+      const Grid own{info.at(offset), pitch * size, step(k) * size};
       const Grid copied{static_cast<char*>(copy.data) + lane * bytes, copy.pitch * bytes, bytes};
       if (is_converted(info)) {
         convert(info.storage, own, copied, lines, count, empties);
@@ -186,15 +185,14 @@ template <class Real> class Stage {
     }
   }
 
-  void convert(Storage storage, Grid own, Grid copied, Index lines, Index count,
-               bool narrows) const {
+  void convert(Storage type, Grid own, Grid copied, Index lines, Index count, bool narrows) const {
     char halves[2 * tuning::sum_depth * sum_lanes<float>(false, Pass::measure)];
     const Grid line{halves, 0, 2};
     for (; lines > 0; --lines, own.data += own.pitch, copied.data += copied.pitch) {
       char* const contiguous = own.step == 2 ? own.data : halves;
-      if (narrows) call_.kernels.narrow[static_cast<int>(storage)](copied.data, count, contiguous);
+      if (narrows) call_.kernels.narrow[static_cast<int>(type)](copied.data, count, contiguous);
       if (own.step != 2) copy_grid(narrows ? line : own, narrows ? own : line, 1, count, 2);
-      if (!narrows) call_.kernels.widen[static_cast<int>(storage)](contiguous, count, copied.data);
+      if (!narrows) call_.kernels.widen[static_cast<int>(type)](contiguous, count, copied.data);
     }
   }
 
@@ -210,7 +208,7 @@ template <class Real> class Stage {
 
   alignas(tuning::cache_line) char copies_[tuning::staging_bytes];
   const PlannedCall<Real>& call_;
-  const Slab<Real>& slab_;
+  double* slab_;
   const Nest lanes_;
   PipelineCopy pipeline_;
   Index run_[most_operands];  // the lanes over which an operand keeps one step
@@ -219,34 +217,33 @@ template <class Real> class Stage {
 
 // What the two traversals on tiles share. Each has a `sum` and a `write` for a batch of groups.
 template <class Walker, class Real> struct OnTiles {
-  OnTiles(const PlannedCall<Real>& planned, const Slab<Real>& slab, const Nest& lanes)
+  OnTiles(const PlannedCall<Real>& planned, double* slab, const Nest& lanes)
       : stage(planned, slab, lanes), call(planned) {}
 
   // `count` consecutive neighbours, from `first` on.
   void in_batches(const Offsets& first, Index count, Index batch) {
     const Loop& neighbours = call.plan.neighbours;
+    const Shard<Real>& shard = call.shard;
+    const auto sum = [](void* self, Pass pass) { static_cast<Walker*>(self)->sum(pass); };
+    const GroupBatch<Real> found{stats, job, call.kernels, sum, static_cast<Walker*>(this)};
     for (origin = first; count > 0; count -= batch, origin.advance(neighbours, batch)) {
       groups = {origin.of[group_index], neighbours.stride[group_index], lesser(batch, count)};
-      const Summation measure{&sum<Pass::measure>, this},
-          gradients{&sum<Pass::sum_gradients>, this};
-      const GroupBatch<Real> found{
-          call.job, stats,    groups, call.kernels.find_stats, call.kernels.find_gradient_means,
-          measure,  gradients};
       call.kernels.reset(stats, groups.count);
-      call.shard.exchange != nullptr ? call.shard.exchange(found, call.shard)
-                                     : found.measure_groups();
-      if (call.shard.exchange == nullptr && call.job.backward) found.sum_groups();
+      if (shard.exchange != nullptr) {
+        shard.exchange(found, static_cast<Moments*>(shard.moments.data),
+                       static_cast<GradientSums*>(shard.sums.data));
+      } else {
+        job.backward ? found.adopt_or_measure(), found.find_gradient_means() : found.measure();
+      }
       if (call.kernels.write_along != nullptr) static_cast<Walker*>(this)->write();
     }
-  }
-  template <Pass Which> static void sum(void* self) {
-    static_cast<Walker*>(static_cast<OnTiles*>(self))->sum(Which);
   }
 
   Stage<Real> stage;
   Stats<Real> stats;
   const PlannedCall<Real>& call;
   Offsets origin;
-  GroupRange groups;
+  Job<Real> job = call.job;
+  GroupRange& groups = job.groups;
 };
 NORMKIT_END_DETAIL

@@ -29,24 +29,18 @@ template <class A> struct ContainerElement<
 template <class T, std::size_t Count> struct ContainerElement<T[Count]> { using Type = T; };
 
 // Element is const for read-only memory, and void for none. Held is what must outlive the operand.
-template <class A, class = Bare<A>> struct Argument {
+template <class T, class Holder = View<T>> struct HeldAs {
+  using Element = T;
+  using Held = Holder;
+};
+template <class A, class = Bare<A>> struct Argument
+    : HeldAs<typename ContainerElement<std::remove_reference_t<A>>::Type> {
   static_assert(!is_eigen<Bare<A>>,
                 "normkit: pass an Eigen object as nk::view(m), from <normkit/eigen.hpp>.");
-  using Element = typename ContainerElement<std::remove_reference_t<A>>::Type;
-  using Held = View<Element>;
 };
-template <class A, class T> struct Argument<A, View<T>> {
-  using Element = T;
-  using Held = View<T>;
-};
-template <class A, class T> struct Argument<A, std::optional<View<T>>> {
-  using Element = T;
-  using Held = std::optional<View<T>>;
-};
-template <class A> struct Argument<A, None> {
-  using Element = void;
-  using Held = None;
-};
+template <class A, class T> struct Argument<A, View<T>> : HeldAs<T> {};
+template <class A, class T> struct Argument<A, std::optional<View<T>>> : HeldAs<T, Bare<A>> {};
+template <class A> struct Argument<A, None> : HeldAs<void, None> {};
 
 template <class A> using Held = typename Argument<A>::Held;
 template <class A> using ElementOf = std::remove_const_t<typename Argument<A>::Element>;
@@ -70,16 +64,11 @@ template <class A> NORMKIT_INLINE decltype(auto) hold(A&& argument) {
     return static_cast<const Bare<A>&>(argument);
   } else if constexpr (std::is_same_v<Bare<A>, Held<A>>) {
     return static_cast<const Held<A>&>(argument);
+  } else if constexpr (std::is_array_v<Bare<A>>) {
+    return ViewAccess::make(+argument, [] { return line_layout(std::extent_v<Bare<A>>); });
   } else {
-    const auto line = [](auto* data, std::size_t size) {
-      const auto count = static_cast<Index>(size);
-      return ViewAccess::make(data, [=] { return line_layout(count); });
-    };
-    if constexpr (std::is_array_v<Bare<A>>) {
-      return line(&argument[0], std::extent_v<Bare<A>>);
-    } else {
-      return line(argument.data(), static_cast<std::size_t>(argument.size()));
-    }
+    const auto count = static_cast<Index>(argument.size());
+    return ViewAccess::make(argument.data(), [=] { return line_layout(count); });
   }
 }
 

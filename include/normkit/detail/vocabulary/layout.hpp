@@ -54,10 +54,9 @@ struct Text {
 NORMKIT_COLD inline Text list_text(const Index* values, int count) {
   Text text = {"["};
   std::size_t used = 1;
-  for (int i = 0; i < count; ++i) {
+  for (int i = 0; i < count; ++i)
     used += static_cast<std::size_t>(std::snprintf(text.chars + used, sizeof text.chars - used,
                                                    i == 0 ? "%" PRId64 : ", %" PRId64, values[i]));
-  }
   text.chars[used] = ']';
   return text;
 }
@@ -70,9 +69,8 @@ inline Text strides_text(const Layout& layout) { return list_text(layout.stride,
 }
 
 NORMKIT_INLINE Layout dense_layout(const Integers& shape) {
-  if (shape.count < 1 || shape.count > max_rank) {
+  if (shape.count < 1 || shape.count > max_rank)
     fail("view", "the shape has rank %zu, but needs 1 to %d", shape.count, max_rank);
-  }
   Layout layout;  // clearing the unused axes would take longer than all the rest
   layout.rank = static_cast<int>(shape.count);
   layout.dense = true;
@@ -91,19 +89,13 @@ NORMKIT_INLINE Layout dense_layout(const Integers& shape) {
   return layout;
 }
 
-NORMKIT_INLINE Layout line_layout(Index count) {
-  Integers shape;
-  shape.count = 1;
-  shape.value[0] = count;
-  return dense_layout(shape);
-}
+NORMKIT_INLINE Layout line_layout(Index count) { return dense_layout({1, {count}}); }
 
 NORMKIT_NOINLINE inline Layout strided_layout(const Integers& shape, const Integers& strides) {
   Layout layout = dense_layout(shape);
-  if (strides.count != shape.count) {
+  if (strides.count != shape.count)
     fail("view", "shape %s needs %zu strides, but has %zu", shape_text(layout).chars, shape.count,
          strides.count);
-  }
   Index room = max_offset;
   for (int axis = 0; axis < layout.rank; ++axis) {
     const Index stride = strides.value[axis];

@@ -1,4 +1,5 @@
-// Ends a file of kernels: includes it again for the next wider backend, if there is one.
+// Ends what NORMKIT_BEGIN_KERNELS began, and includes the file again for the next wider backend.
+NORMKIT_FOR_TARGET(NORMKIT_END_, NORMKIT_TARGET)
 
 #if NORMKIT_TARGET == NORMKIT_LAST_TARGET
 #undef NORMKIT_KERNEL_FILE
