@@ -46,7 +46,7 @@ Run checks_alone(const Job& job) {
   return {[x = v.tensor(job.x), weight = v.parameter(job.weight), bias = v.parameter(job.bias),
            y = v.tensor(job.out), norm = nk::LayerNorm<float>{job.epsilon}] {
     using namespace nk::detail;  // NOLINT(google-build-using-namespace)
-    const Settings& settings = FunctorAccess::settings(norm);
+    const Settings& settings = settings_of(norm);
     auto p =
         forward_pipeline<Family::layer, float, -1>(settings, x, weight, bias, sink_of<float>(y));
     auto extras = extras_of<Family::layer, decltype(p)>();
