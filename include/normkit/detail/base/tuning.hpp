@@ -43,7 +43,10 @@ inline constexpr int waiting_lanes = 4;
 // In a backward, rows of this many elements together share each load and store of the parameters.
 // More would leave L1 between their two passes (Zen 5, Ice Lake).
 inline constexpr Index sharing_elements = 1024;
-inline constexpr Index most_sharing_rows = 16;
+
+// Up to this width, L1 also has room for the next of those rows. Each pass then requests what the
+// other will need, so that reads from L2 and writes to it overlap (Ice Lake).
+inline constexpr Index near_prefetch_width = 1024;
 
 // Fewer rows than this do not repay a call of the row kernel, if another loop has more.
 inline constexpr Index enough_rows = 16;

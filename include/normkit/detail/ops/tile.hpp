@@ -42,25 +42,28 @@ template <bool All = true, class T> NORMKIT_HOT void move_on(T& p, Index lines, 
   p.visit(next);
 }
 
-// Requests the memory of a block that is yet to come.
-struct Prefetch : SkipsNone {
+template <bool Near, Index Bytes> NORMKIT_HOT void request_bytes(const void* base, Index offset) {
+  NORMKIT_UNROLL
+  for (Index k = 0; k < Bytes; k += tuning::cache_line)
+    prefetch<Near>(address_of(base, offset + k));
+}
+
+// Requests the memory of a block that is yet to come: from afar, or only the inputs from L2.
+template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   using SkipsNone::operator();
   Index i;
-  std::size_t lanes;
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
-    if constexpr (Kind == Shape::like_x) {
-      if (!std::is_const_v<T> && tensor.streams) return;
-      const std::uintptr_t address = address_of(tensor.data, i * Index{sizeof(T)});
-      NORMKIT_UNROLL
-      for (std::size_t k = 0; k < lanes * sizeof(T); k += tuning::cache_line) prefetch(address + k);
+    if constexpr (Kind == Shape::like_x && (std::is_const_v<T> || !Near)) {
+      if (std::is_const_v<T> || !tensor.streams)
+        request_bytes<Near, Lanes * sizeof(T)>(tensor.data, i * Index{sizeof(T)});
     }
   }
 };
 
-template <class P> NORMKIT_HOT void request(P& p, Index i, Index lanes) {
-  Prefetch visitor{{}, i, static_cast<std::size_t>(lanes)};
+template <Index Lanes, bool Near = false, class P> NORMKIT_HOT void request(P& p, Index i) {
+  Prefetch<Lanes, Near> visitor{{}, i};
   p.visit(visitor);
 }
 NORMKIT_END_DETAIL

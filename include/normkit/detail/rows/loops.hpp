@@ -181,7 +181,7 @@ NORMKIT_HOT void write_line(P p, const Group& group, Index width, Index ahead) {
         write(p, group, At<Real, M, split, int>{i, static_cast<int>(part)});
       i += part;
       for (const Index last = width - lanes; i <= last; i += lanes) {
-        if (ahead != 0) request(p, opaque(i) + ahead, lanes);
+        if (ahead != 0) request<lanes>(p, opaque(i) + ahead);
         write(p, group, At<Real, M, split>{i, {}, true});
       }
       part = width - i;

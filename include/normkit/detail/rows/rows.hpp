@@ -46,7 +46,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       Index i = start;
       for (; i < end; i += Sum::step) {
         if (NORMKIT_LIKELY(row < count)) {
-          if (NORMKIT_UNLIKELY(prefetches)) request(behind, opaque(i) + requested, Sum::step);
+          if (NORMKIT_UNLIKELY(prefetches)) request<Sum::step>(behind, opaque(i) + requested);
           sum.add_step(ahead, none, i);
         }
         if (NORMKIT_UNLIKELY(row < lag)) continue;

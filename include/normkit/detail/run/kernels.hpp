@@ -1,7 +1,7 @@
 // A pipeline's kernels for each backend.
 #ifndef NORMKIT_RUN_KERNELS
 #define NORMKIT_RUN_KERNELS
-#include "normkit/detail/rows/backward.hpp"
+#include "normkit/detail/rows/sharing.hpp"
 #include "normkit/detail/strided/across.hpp"
 #include "normkit/detail/strided/along.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
@@ -51,10 +51,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     kernels.adopt_saved_stats = &adopt_saved_stats<Real>;
     kernels.estimate_gradients = &estimate_gradients<Real>;
     add_sums<SumGradientsOf<Tiled>>(kernels);
-    kernels.move_partial = &move_partial<Real>;
-    kernels.move_totals = &move_partial<double>;
     kernels.add_runs = &add_runs<Real>;
-    kernels.round_totals = &round_totals<Real>;
   }
   return kernels;
 }
@@ -68,6 +65,11 @@ template <class P> constexpr Kernels<typename P::Real> make_kernels() {
 #else
   kernels = tile_kernels<P>();
 #endif
+  if constexpr (P::backward) {
+    kernels.move_partial = &move_partial<typename P::Real>;
+    kernels.move_totals = &move_partial<double>;
+    kernels.round_totals = &round_totals<typename P::Real>;
+  }
   if constexpr (is_tuned && P::writes) kernels.rows = &run_erased_rows<P>;
   return kernels;
 }

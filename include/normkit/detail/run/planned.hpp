@@ -32,9 +32,11 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
     if (job.groups.count < geometry.groups) plan.keep_only(job.groups.first, job.groups.count);
   }
   if (stopped >= 0) {
-    plan.keep_only(stopped, geometry.groups - stopped - 1);
-    Rows<Real>{call, nullptr}.second_attempt(plan.origin);
-    return traverse(call, nullptr, 0, 1);
+    Rows<Real> rows(call, nullptr);
+    (rows.origin = {}).advance(plan.neighbours, stopped);
+    rows.second_attempt();
+    rows.run(rows.origin, geometry.groups - stopped - 1);
+    return end_streaming();
   }
   if constexpr (Backward) {
     if (operands.totals > 0) return sum_gradients(call, executor);

@@ -34,9 +34,9 @@ template <class Real, class M = Math<Real>> struct Vector {
     return value;
   }
 
-  NORMKIT_HOT Vector operator+(Vector b) const { return {M::pin(raw + b.raw)}; }
-  NORMKIT_HOT Vector operator-(Vector b) const { return {M::pin(raw - b.raw)}; }
-  NORMKIT_HOT Vector operator*(Vector b) const { return {M::pin(raw * b.raw)}; }
+  NORMKIT_HOT Vector operator+(Vector b) const { return {M::add(raw, b.raw)}; }
+  NORMKIT_HOT Vector operator-(Vector b) const { return {M::subtract(raw, b.raw)}; }
+  NORMKIT_HOT Vector operator*(Vector b) const { return {M::multiply(raw, b.raw)}; }
   NORMKIT_HOT Vector operator/(Vector b) const { return {M::pin(M::divide(raw, b.raw))}; }
   NORMKIT_HOT Vector operator-() const { return {M::pin(-raw)}; }
   // this * b + c, rounded once where the backend has FMA.

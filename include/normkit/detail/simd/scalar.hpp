@@ -15,6 +15,9 @@ template <class Real> struct Math {
 
   static Real pin(Real a) { return pinned(a); }
   static Real broadcast(Real value) { return pinned(value); }
+  static Real add(Real a, Real b) { return pin(a + b); }
+  static Real subtract(Real a, Real b) { return pin(a - b); }
+  static Real multiply(Real a, Real b) { return pin(a * b); }
   static Real fma(Real a, Real b, Real c) {
 #if defined(FP_FAST_FMA) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
     if constexpr (sizeof(Real) == 4) return pin(std::fmaf(a, b, c));

@@ -16,6 +16,19 @@ NORMKIT_HOT Integers constant(std::uint32_t word) {
   return reinterpret_cast<Integers>(all);
 }
 
+// g++ copies registers around a pin, and those copies take an ALU on Ice Lake. An instruction in
+// assembly is as opaque. clang has no such fault, and would put the second operand in memory.
+#ifdef __clang__
+#define NORMKIT_RETURN(result, instruction, first) return pin(result)
+#else
+#define NORMKIT_RETURN(result, instruction, first)                                   \
+  if constexpr (sizeof(Real) == 4)                                                   \
+    __asm__(instruction "ps {%2, %1, %0|%0, %1, %2}" : "=v"(a) : first(a), "vm"(b)); \
+  if constexpr (sizeof(Real) == 8)                                                   \
+    __asm__(instruction "pd {%2, %1, %0|%0, %1, %2}" : "=v"(a) : first(a), "vm"(b)); \
+  return a
+#endif
+
 template <class Real> struct Math {
   // NOLINTBEGIN(modernize-use-using): g++ drops the attribute from a dependent alias
   typedef Real Register __attribute__((vector_size(register_bytes)));
@@ -29,6 +42,13 @@ template <class Real> struct Math {
     return a;
   }
   static NORMKIT_HOT Register broadcast(Real value) { return pin(splat(value)); }
+  static NORMKIT_HOT Register add(Register a, Register b) { NORMKIT_RETURN(a + b, "vadd", "%v"); }
+  static NORMKIT_HOT Register subtract(Register a, Register b) {
+    NORMKIT_RETURN(a - b, "vsub", "v");
+  }
+  static NORMKIT_HOT Register multiply(Register a, Register b) {
+    NORMKIT_RETURN(a * b, "vmul", "%v");
+  }
   // g++ never rearranges its built-in, and a pin would make it copy every accumulator.
   static NORMKIT_HOT Register fma(Register a, Register b, Register c) {
     return NORMKIT_BIT(__clang__) ? pin(fused(a, b, c)) : fused(a, b, c);
@@ -55,12 +75,17 @@ template <class Real> struct Math {
   }
 };
 
+#undef NORMKIT_RETURN
+
 template <class Real> struct LaneMath {
   using Register = Real;
   static constexpr int lanes = 1;
 
   static NORMKIT_HOT Real pin(Real a) { return pinned(a); }
   static NORMKIT_HOT Real broadcast(Real value) { return value; }
+  static NORMKIT_HOT Real add(Real a, Real b) { return pin(a + b); }
+  static NORMKIT_HOT Real subtract(Real a, Real b) { return pin(a - b); }
+  static NORMKIT_HOT Real multiply(Real a, Real b) { return pin(a * b); }
   static NORMKIT_HOT Real divide(Real a, Real b) {
     if constexpr (sizeof(Real) == 4) __asm__("vdivss {%1, %0, %0|%0, %0, %1}" : "+v"(a) : "v"(b));
     if constexpr (sizeof(Real) == 8) __asm__("vdivsd {%1, %0, %0|%0, %0, %1}" : "+v"(a) : "v"(b));

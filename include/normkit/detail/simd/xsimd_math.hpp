@@ -41,6 +41,9 @@ template <class Real> struct Math {
     return a;
   }
   static NORMKIT_HOT Register broadcast(Real value) { return pin(Register(value)); }
+  static NORMKIT_HOT Register add(Register a, Register b) { return pin(a + b); }
+  static NORMKIT_HOT Register subtract(Register a, Register b) { return pin(a - b); }
+  static NORMKIT_HOT Register multiply(Register a, Register b) { return pin(a * b); }
   static NORMKIT_HOT Register fma(Register a, Register b, Register c) {
 #if NORMKIT_NEON
     // xsimd's own is an unfused multiply and add unless the compiler happens to contract it.

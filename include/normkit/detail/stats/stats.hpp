@@ -45,6 +45,11 @@ struct Traffic {
   bool streams;  // some output goes past the cache
 };
 
+// Moves a backward's partial sums to their totals.
+struct Flush {
+  void (*move_sums)(const Flush*);
+};
+
 // Some groups of a call, and what is the same for all.
 template <class Real> struct Job {
   GroupRange groups;
@@ -54,6 +59,7 @@ template <class Real> struct Job {
   Real centring = 0;     // a pivot is good while mean(d)^2 * centring <= mean(d^2)
   Real* mean = nullptr;  // written by the forward, read by the backward, or null
   Real* rstd = nullptr;
+  const Flush* flush = nullptr;
   bool backward = false;
   Traffic traffic{};
 

@@ -4,17 +4,24 @@
 #include "normkit/detail/strided/along.hpp"
 
 NORMKIT_BEGIN_DETAIL
-template <class Real> struct Rows {
+template <class Real> struct Rows : Flush {
   const PlannedCall<Real>& call;
   double* slab;
+  Offsets origin;
 
-  // `count` consecutive neighbours, from `origin` on.
-  void run(Offsets origin, Index count) const {
+  Rows(const PlannedCall<Real>& whole, double* totals)
+      : Flush{[](const Flush* self) { static_cast<const Rows*>(self)->flush(); }},
+        call(whole),
+        slab(totals) {}
+
+  // `count` consecutive neighbours, from `first` on.
+  void run(const Offsets& first, Index count) {
     const Operands& operands = call.operands;
     const Loop& rows = call.plan.neighbours;
     PipelineCopy pipeline(operands);
-    const Index most = operands.totals > 0 ? tuning::rows_per_flush : count;
-    for (Job<Real> job = call.job; count > 0;) {
+    Job<Real> job = call.job;
+    if (operands.totals > 0) job.flush = this;
+    for (origin = first; count > 0; --count, second_attempt()) {
       for (int k = 0; k < operands.count; ++k) {
         const OperandInfo& info = operands.of[k];
         if (!info.has_lines()) continue;
@@ -24,19 +31,16 @@ template <class Real> struct Rows {
         operand.adds = info.adds || info.summed;
         operand.partial = info.summed;
       }
-      job.groups = {origin.of[group_index], rows.stride[group_index], lesser(most, count)};
+      job.groups = {origin.of[group_index], rows.stride[group_index], count};
       const Index done = call.kernels.rows(pipeline.get(), job);
-      for (int k = 0; done > 0 && k < operands.count; ++k) {
-        if (operands.of[k].summed) flush(operands.of[k], origin.of[k]);
-      }
+      if (done > 0 && operands.totals > 0) flush();
+      if ((count -= done) == 0) return;
       origin.advance(rows, done);
-      count -= done;
-      if (done < job.groups.count) second_attempt(origin), --count;
     }
   }
 
   // For the row at which the kernel stopped. Moves `origin` past it.
-  NORMKIT_NOINLINE void second_attempt(Offsets& origin) const {
+  NORMKIT_NOINLINE void second_attempt() {
     // A sum was stored when the row was first measured, and is now an input.
     Operands operands = call.operands;
     operands.of[operands.key].written = false;
@@ -49,13 +53,20 @@ template <class Real> struct Rows {
   Real* partial_sums(const OperandInfo& gradient) const {
     return static_cast<Real*>(static_cast<void*>(slab + call.operands.totals)) + gradient.totals;
   }
-  void flush(const OperandInfo& gradient, Index offset) const {
-    Real* const partial = partial_sums(gradient);
-    double* const totals = slab + gradient.totals + offset;
-    if (gradient.shape != Shape::scalar)
-      return call.kernels.move_partial(partial, call.job.width, totals);
-    call.kernels.add_runs(partial, 0, 1, call.job.width, totals, 0);
-    std::memset(partial, 0, static_cast<std::size_t>(call.job.width) * sizeof(Real));
+  NORMKIT_NOINLINE void flush() const {
+    const Index width = call.job.width;
+    for (int k = 0; k < call.operands.count; ++k) {
+      const OperandInfo& gradient = call.operands.of[k];
+      if (!gradient.summed) continue;
+      Real* const partial = partial_sums(gradient);
+      double* const totals = slab + gradient.totals + origin.of[k];
+      if (gradient.shape != Shape::scalar) {
+        call.kernels.move_partial(partial, width, totals);
+      } else {
+        call.kernels.add_runs(partial, 0, 1, width, totals, 0);
+        std::memset(partial, 0, static_cast<std::size_t>(width) * sizeof(Real));
+      }
+    }
   }
 };
 NORMKIT_END_DETAIL

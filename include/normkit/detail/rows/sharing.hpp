@@ -1,0 +1,229 @@
+// The backward on contiguous rows. A few rows take or measure their statistics and sum their
+// gradients. They are then written together, and so share each load and store of the parameters.
+#ifndef NORMKIT_ROWS_SHARING
+#define NORMKIT_ROWS_SHARING
+#include "normkit/detail/rows/backward.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// Whether all lines have the same one.
+constexpr bool is_fixed(None) { return true; }
+constexpr bool is_fixed(const Operand& parameter) { return parameter.pitch == 0; }
+
+// The tensor whose lines are worth having in L1 before they are written.
+inline const Operand* written_next(None) { return nullptr; }
+inline const Operand* written_next(const Operand& dx) {
+  return dx.layout != nullptr ? &dx : nullptr;
+}
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/rows/sharing.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+template <class Real> struct SharingRows {
+  static constexpr Index capacity = Stats<Real>::capacity;
+
+  // The lanes of each chunk from `start` to `end`: the first of every row, then the second.
+  Reducer<Reduction::sum, Real> products, values;
+  Index start, end;
+  const void* pipeline;  // whose first parts are what the sums read
+  Real* of;              // the coefficients of the first row
+  Index first, count, width;
+  Index ahead, near;         // the elements to what is requested from afar and from L2, or 0
+  const Operand* requested;  // while summing
+};
+
+template <class Terms, class Real> void sum_rows(SharingRows<Real>& rows) {
+  using Sum = ChunkSum<Terms, Mode::rows>;
+  Index k = 0, start = rows.start;
+  do {
+    auto input = *static_cast<const typename Terms::Input*>(opaque(&rows)->pipeline);
+    move_on(input, rows.first, start);
+    constexpr Index bytes = sizeof *input.source.x.line();
+    const Index end = lesser(Sum::chunk, rows.end - start), steps_end = end & -Sum::step;
+    // Where nothing is to be requested, that is x itself, which costs less than a branch.
+    const Index pitch = rows.requested->pitch * bytes;
+    Index offset = rows.first * pitch + start * bytes;
+    const void* const requested = rows.requested->data;
+    for (const Real *of = rows.of, *const last = of + rows.count; of != last; ++of, ++k) {
+      OneGroup<Real> group(of, rows.capacity);
+      Sum sum;
+      for (Index i = 0; i < steps_end; i += Sum::step) {
+        request_bytes<true, Sum::step * bytes>(requested, offset + i * bytes);
+        sum.add_step(input, group, i);
+      }
+      sum.add_rest(input, group, steps_end, end);
+      rows.products.set(k, fold_blocks<Sum::split, Sum::blocks>(sum.products));
+      if constexpr (Terms::centred)
+        rows.values.set(k, fold_blocks<Sum::split, Sum::blocks>(sum.values));
+      move_on(input, 1), offset += pitch;
+    }
+  } while ((start += Sum::chunk) < rows.end);
+}
+
+template <class P, class Real, class A, class B>
+NORMKIT_HOT void write_dx(const P& p, const SharingRows<Real>& rows, A at, const B& weight,
+                          B& dweight, B& dbias) {
+  P row = p;
+  for (const Real *of = rows.of, *const end = of + rows.count; of != end;
+       ++of, move_on<false>(row, 1))
+    write_dx(row, OneGroup<Real>(of, rows.capacity), at, weight, dweight, dbias);
+}
+
+// A row and the next, if there is one, with their coefficients in registers.
+template <class P, class Real = typename P::Real> struct TwoRows {
+  bool has_second;
+  OneGroup<Real> first, second;
+  P below;
+
+  NORMKIT_HOT TwoRows(const P& p, const Real* of, bool both)
+      : has_second(both),
+        first(of, Stats<Real>::capacity),
+        second(of + both, Stats<Real>::capacity),
+        below(p) {
+    move_on<false>(below, both);
+  }
+};
+
+template <class P, class A, class B> NORMKIT_HOT void write_dx(const P& p, const TwoRows<P>& rows,
+                                                               A at, const B& weight, B& dweight,
+                                                               B& dbias) {
+  write_dx(p, rows.first, at, weight, dweight, dbias);
+  if (NORMKIT_LIKELY(rows.has_second))
+    write_dx(rows.below, rows.second, at, weight, dweight, dbias);
+}
+
+// The partial blocks of all the rows, and then the whole ones of each pair.
+template <class P, class Real> void write_rows(const SharingRows<Real>& rows) {
+  constexpr Index lanes = Block<Real>::lanes;
+  P p = *static_cast<const P*>(rows.pipeline);
+  move_on(p, rows.first);
+  const Index width = rows.width, ahead = rows.ahead, near = rows.near;
+  const Index head = width >= tuning::aligned_store_width ? head_of(p) : 0;
+  const Index end = head + ((width - head) & -lanes);
+  for (Index i = head > 0 ? 0 : end; NORMKIT_UNLIKELY(i < width);
+       i = opaque(i < head ? end : width))
+    write(p, rows,
+          At<Real, Mode::rows, false, int>{i, static_cast<int>((i < head ? head : width) - i)});
+  for (Index row = 0; head < end && row < rows.count; row += 2, move_on<false>(p, 2)) {
+    TwoRows<P> two(p, rows.of + row, row + 1 < rows.count);
+    for (Index i = head; i < end; i += lanes) {
+      if (near != 0) {
+        request<lanes, true>(p, opaque(i) + near),
+            request<lanes, true>(two.below, opaque(i) + near);
+      } else if (NORMKIT_UNLIKELY(ahead != 0)) {
+        request<lanes>(p, opaque(i) + ahead);
+      }
+      write(p, two, At<Real, Mode::rows, false>{i, {}, true});
+    }
+  }
+}
+
+// Completes the rows' coefficients. Keeps those before the first whose sums are too large.
+template <bool Centred, class Real> NORMKIT_HOT void find_means(SharingRows<Real>& rows,
+                                                                const Job<Real>& job,
+                                                                void (*sum)(SharingRows<Real>&)) {
+  using V = Vector<Real>;
+  using L = Lane<Real>;
+  constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(Centred, Pass::sum_gradients);
+  Real* const products = rows.of + coefficient::minus_projection * rows.capacity;
+  Real* const values = rows.of + coefficient::gradient_mean * rows.capacity;
+  unsigned too_large = 0;
+  if (job.width <= chunk) {  // a row in each lane, and those beyond them overwrite nothing in use
+    rows.start = 0, rows.end = job.width;
+    sum(rows);
+    for (int k = 0; k < rows.count; k += V::lanes) {
+      V first = rows.products.results(k), second = Centred ? rows.values.results(k) : first;
+      too_large |= to_means<Centred>(job, first, second) << k;
+      first.store(products + k), second.store(values + k);
+    }
+  } else {
+    static_assert(tuning::sharing_elements <= 4 * chunk);
+    LineSums<Real> lines[2]{};
+    for (rows.start = 0; rows.start < job.width; rows.start = rows.end) {
+      rows.end = lesser(rows.start + reduced_together / 2 * chunk, job.width);
+      sum(rows);
+      const Index entries = divide_up(rows.end - rows.start, chunk) * rows.count;
+      Real first[reduced_together], second[reduced_together];
+      for (int k = 0; k < entries; k += V::lanes) {
+        rows.products.results(k).store(first + k);
+        if (Centred) rows.values.results(k).store(second + k);
+      }
+      for (Index k = 0; k < entries; ++k) {
+        lines[k & (rows.count - 1)].add(
+            {L::broadcast(first[k]), L::broadcast(Centred ? second[k] : 0)},
+            rows.start == 0 && k < rows.count);
+      }
+    }
+    for (int k = 0; k < rows.count; ++k) {
+      Sums<Real>& sums = lines[k].total;
+      too_large |= (to_means<Centred>(job, sums.products, sums.values) & 1U) << k;
+      products[k] = sums.products.first_lane(), values[k] = sums.values.first_lane();
+    }
+  }
+  for (Index k = rows.count - 1; NORMKIT_UNLIKELY(too_large != 0) && k >= 0; --k) {
+    if ((too_large >> k & 1U) != 0) rows.count = k;
+  }
+}
+
+// The three passes of one pipeline.
+template <class Real> struct RowPasses {
+  AroundPivot<Real> measure;
+  void (*sum)(SharingRows<Real>&);
+  void (*write)(const SharingRows<Real>&);
+  const Operand *x, *dx;
+  bool has_fixed_parameters;
+};
+
+template <bool Centred, class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
+                                                                      const RowPasses<Real>& passes,
+                                                                      const Job<Real>& job) {
+  constexpr Index capacity = Stats<Real>::capacity;
+  const Index width = job.width, count = job.groups.count;
+  // Wide rows that come from memory gain more by requesting the next than by sharing.
+  const bool prefetches = job.traffic.prefetches && width >= tuning::aligned_store_width;
+  Index most = passes.has_fixed_parameters && !prefetches ? 2 : 1;
+  // A power of two, so that a batch never wraps round in the statistics.
+  while (most > 1 && most < reduced_together && 2 * most * width <= tuning::sharing_elements)
+    most *= 2;
+  SharingRows<Real> rows;
+  rows.products.clear();
+  if (Centred) rows.values.clear();
+  rows.pipeline = pipeline, rows.width = width;
+  rows.ahead = prefetches ? passes.x->pitch + tuning::prefetch_elements : 0;
+  const bool is_near = passes.dx != nullptr && !passes.dx->streams && !prefetches && count > most &&
+                       width <= tuning::near_prefetch_width;
+  rows.near = is_near ? most * passes.x->pitch : 0;
+  rows.requested = is_near ? passes.dx : passes.x;
+  Stats<Real> stats;
+  Marks unknown{};
+  for (Index first = 0; first < count; first += most) {
+    const Index slot = first & (capacity - 1), wanted = lesser(most, count - first);
+    if (slot == 0)
+      unknown = adopt_saved_stats(job.part(first, capacity), stats, Range<Real>::steep);
+    rows.of = stats.of[0] + slot, rows.first = first, rows.count = wanted;
+    for (Index k = 0; unknown.from(slot) != 0 && k < rows.count; ++k) {
+      if (unknown[slot + k] && !passes.measure(pipeline, job, first + k, rows.of + k, capacity))
+        rows.count = k;
+    }
+    if (rows.count > 0) find_means<Centred>(rows, job, passes.sum);
+    if (rows.count > 0) passes.write(rows);
+    const bool is_due = (first + most) % tuning::rows_per_flush == 0 && first + most < count;
+    if (is_due && job.flush != nullptr) job.flush->move_sums(job.flush);
+    if (rows.count < wanted) return first + rows.count;
+  }
+  return count;
+}
+
+// Returns the number of rows before the first that needs the second attempt.
+template <class P, class Real>
+std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) {
+  const bool fixed =
+      is_fixed(p.weight.values) && is_fixed(p.parameters.dweight) && is_fixed(p.parameters.dbias);
+  const RowPasses<Real> passes{&MeasureOf<P>::around_pivot, &sum_rows<SumGradientsOf<P>, Real>,
+                               &write_rows<P, Real>,        &p.source.x,
+                               written_next(p.input.dx),    fixed};
+  return run_passes<P::centred>(&p, passes, job);
+}
+#include "normkit/detail/simd/end_kernels.inc"
+#endif
