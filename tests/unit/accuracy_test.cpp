@@ -48,6 +48,30 @@ TEST(Accuracy, EveryNumberOfRows) {
   }
 }
 
+// Several bands, strips that end inside a group, more groups than a batch, and one short group.
+TEST(Accuracy, ChannelsLast) {
+  Random random(20);
+  for (const auto& [shape, groups] : {std::pair(Shape{2, 150, 320}, 32),
+                                      {{1, 70, 700}, 7},
+                                      {{3, 5, 600}, 300},
+                                      {{2, 40, 1280}, 32},
+                                      {{40, 50, 3}, 1},
+                                      {{2, 1000, 3}, 1},
+                                      {{2, 333, 5}, 1}}) {
+    for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {
+      Problem p;
+      p.norm = Norm::group;
+      p.types = dtype;
+      p.channel_groups = groups;
+      p = with_tensors(p, random.tensor(dtype, shape, random.pick({0, 30})), random);
+      const Index skipped = random.below(16);  // so that the outputs need a head
+      for (Tensor* output : {&p.y, &p.dx})
+        *output = Tensor(dtype, {shape[0], shape[1], shape[2] + 16}).slice(2, skipped, shape[2]);
+      ASSERT_TRUE(is_accurate(p));
+    }
+  }
+}
+
 TEST(Accuracy, HostileRowsSideBySide) {
   Random random(3);
   constexpr auto kinds = static_cast<Index>(Kind::not_finite);

@@ -77,22 +77,24 @@ TEST(Fusions, AddHasTheBitsOfAPlainCallOnItsSum) {
 
 TEST(Fusions, StreamedAddKeepsBothOutputs) {
   Random random(2);
-  Problem p = rows(Norm::rms, Dtype::f32, {1, 1, 1000}, random);
+  Problem p = rows(Norm::layer, Dtype::f32, {1, 4, 1000}, random);
+  random.fill(p.x.slice(1, 1, 1), 50);       // measured around a pivot
+  random.fill(p.x.slice(1, 2, 1), 0, 1e30);  // takes the second attempt
   Tensor residual = random.tensor(Dtype::f32, p.x.shape);
   const Tensor one_sum = residual.like(Dtype::f32);
   forward_add(p, AddTypes::f32, residual, one_sum);
   const std::string wanted = p.y.bits() + one_sum.bits();
 
-  constexpr Index count = 10000;
+  constexpr Index count = 2500;
   p.x.shape[0] = residual.shape[0] = count;
   p.x.strides[0] = residual.strides[0] = 0;
-  p.rstd = Tensor();
+  p.mean = p.rstd = Tensor();
   for (const Index gap : {0, 3}) {
-    const Tensor both(Dtype::f32, {2 * count, 1, 1008});
+    const Tensor both(Dtype::f32, {2 * count, 4, 1008});
     p.y = both.slice(0, 0, count).slice(2, 0, 1000);
     const Tensor sum = both.slice(0, count, count).slice(2, gap, 1000);
     forward_add(p, AddTypes::f32, residual, sum);
-    for (Index row = 0; row < count; row += 999)
+    for (Index row = 0; row < count; row += 357)
       ASSERT_TRUE(p.y.slice(0, row, 1).bits() + sum.slice(0, row, 1).bits() == wanted);
   }
 }

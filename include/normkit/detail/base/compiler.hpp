@@ -38,6 +38,7 @@
 #define NORMKIT_COLD __attribute__((noinline, cold))
 #define NORMKIT_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define NORMKIT_UNROLL NORMKIT_PRAGMA(GCC unroll 16)
+#define NORMKIT_UNROLL_4 NORMKIT_PRAGMA(GCC unroll 4)
 #define NORMKIT_ROLLED NORMKIT_PRAGMA(GCC unroll 1)
 #define NORMKIT_EXPECT(condition, value) __builtin_expect(static_cast<bool>(condition), value)
 #else
@@ -46,6 +47,7 @@
 #define NORMKIT_COLD
 #define NORMKIT_PRINTF(text, first)
 #define NORMKIT_UNROLL
+#define NORMKIT_UNROLL_4
 #define NORMKIT_ROLLED
 #define NORMKIT_EXPECT(condition, value) (condition)
 #endif

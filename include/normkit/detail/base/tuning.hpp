@@ -65,8 +65,19 @@ inline constexpr Index cached_elements = Index{1} << 17;
 // How far ahead. Zen 4 needs this much to keep memory busy; Ice Lake is level from a quarter of it.
 inline constexpr Index prefetch_elements = 4096;
 
-// The CPU cannot foresee the short lines of a strip, so they are requested from L3 too (Ice Lake).
-inline constexpr Index prefetched_strip_elements = Index{1} << 20;
+// Bits. With channels last, all strips take a band of positions before any takes the next, so that
+// memory is read in order. A band fits L2 twice, and has enough lines to repay the set-up of a
+// strip.
+inline constexpr Index band_elements = Index{1} << 15;
+inline constexpr Index fewest_band_lines = 64;
+
+// There a block of this many lines is written with one load of its coefficients and parameters.
+inline constexpr Index column_lines = 16;
+
+// And groups of this many elements stay in L2 between their passes. That pays where they span
+// enough channels to be read in long pieces (Ice Lake).
+inline constexpr Index reread_elements = Index{1} << 17;
+inline constexpr Index fewest_reread_channels = 256;
 
 // A gated or quantized row up to this width is kept on the stack between its passes.
 inline constexpr Index stash_elements = 8192;

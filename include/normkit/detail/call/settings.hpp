@@ -25,7 +25,10 @@ constexpr bool is_centred(Family family) {
 
 // Last is the functor's last axis.
 template <Family Kind, class T, int Last> using NormOf =
-    Norm<RealFor<T>, is_centred(Kind), Kind == Family::group || (Last != -1 && Last != dynamic)>;
+    Norm<RealFor<T>, is_centred(Kind),
+         Kind == Family::group           ? Over::channels
+         : Last != -1 && Last != dynamic ? Over::inner_axes
+                                         : Over::last_axes>;
 
 constexpr Shape shape_of_weight(Family family) {
   return family == Family::scale ? Shape::scalar : Shape::parameter;

@@ -60,22 +60,24 @@ template <class T, class B> NORMKIT_HOT B rounded_n(const B& n) {
   }
 }
 
-template <class T, class Values, class Bias, class A>
-NORMKIT_HOT typename A::B apply(const Affine<T, Values, Bias>& affine, typename A::B n, A at) {
+// A bias of -0 changes nothing.
+template <class Bias, class A> NORMKIT_HOT typename A::B bias_at(const Bias& bias, A at) {
+  if constexpr (!is_none<Bias>) {
+    if (bias.is_present()) return at.load(bias);
+  }
+  return A::B::broadcast(static_cast<typename A::Real>(with_bits<float>(0x80000000U)));
+}
+
+template <Mode M, class T, class Values, class Bias, class B>
+NORMKIT_HOT B apply(const Affine<T, Values, Bias>& affine, B n, const B& weight, const B& bias) {
   if constexpr (is_half<T>) {
     if (affine.rounding != Storage::wide) n = rounded_n<T>(n);
-  } else if constexpr (std::is_same_v<T, float> && A::mode == Mode::any) {
-    if (NORMKIT_UNLIKELY(affine.rounding == Storage::float16)) n = rounded_n<float16>(n);
-    if (NORMKIT_UNLIKELY(affine.rounding == Storage::bfloat16)) n = rounded_n<bfloat16>(n);
+  } else if constexpr (std::is_same_v<T, float> && M == Mode::any) {
+    if (NORMKIT_UNLIKELY(affine.rounding != Storage::wide))
+      n = affine.rounding == Storage::float16 ? rounded_n<float16>(n) : rounded_n<bfloat16>(n);
   }
-  if constexpr (!is_none<Bias> && is_none<Values>) {
-    if (affine.bias.is_present()) return n + at.load(affine.bias);
-  } else if constexpr (!is_none<Bias>) {
-    typename A::B weight = weight_at(affine.weight, at);
-    return affine.bias.is_present() ? fma(n, weight, at.load(affine.bias)) : n * weight;
-  }
-  if constexpr (!is_none<Values>) return n * weight_at(affine.weight, at);
-  return n;
+  if constexpr (is_none<Bias>) return is_none<Values> ? n : n * weight;
+  if constexpr (!is_none<Bias>) return is_none<Values> ? n + bias : fma(n, weight, bias);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -42,6 +42,23 @@ template <bool All = true, class T> NORMKIT_HOT void move_on(T& p, Index lines, 
   p.visit(next);
 }
 
+struct FixedParameters : SkipsNone {
+  using SkipsNone::operator();
+  bool holds;
+
+  template <class T, Shape Kind, bool Optional>
+  NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) {
+    if constexpr (Kind >= Shape::parameter) holds = holds && tensor.pitch == 0;
+  }
+};
+
+// Whether all lines have the same ones.
+template <class P> NORMKIT_HOT bool has_fixed_parameters(P p) {
+  FixedParameters visitor{{}, true};
+  p.visit(visitor);
+  return visitor.holds;
+}
+
 template <bool Near, Index Bytes> NORMKIT_HOT void request_bytes(const void* base, Index offset) {
   NORMKIT_UNROLL
   for (Index k = 0; k < Bytes; k += tuning::cache_line)

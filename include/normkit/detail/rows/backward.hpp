@@ -73,8 +73,8 @@ template <class P> using SumGradientsOf =
 
 // One block of dx, whose terms join those of the parameters' gradients.
 template <class P, class Group, class A, class B>
-NORMKIT_HOT void write_dx(const P& p, const Group& group, A at, const B& weight, B& dweight,
-                          B& dbias) {
+NORMKIT_HOT void write_block(const P& p, const Group& group, A at, const B& weight, B& dweight,
+                             B& dbias) {
   B dy = at.load(p.dy);
   B n = normalized<P::centred>(at.load(p.source.x), group, at);
   B g = gradient_at_n(dy, weight, group, at);
@@ -89,7 +89,7 @@ NORMKIT_HOT void write_dx(const P& p, const Group& group, A at, const B& weight,
 template <class Kind, class... Ops, class Group, class A>
 NORMKIT_HOT void write(const Backward<Kind, Ops...>& p, const Group& group, A at) {
   auto dweight = sum_so_far(p.parameters.dweight, at), dbias = sum_so_far(p.parameters.dbias, at);
-  write_dx(p, group, at, weight_at(p.weight, at), dweight, dbias);
+  write_block(p, group, at, weight_at(p.weight, at), dweight, dbias);
   store_sum(p.parameters.dweight, dweight, at);
   store_sum(p.parameters.dbias, dbias, at);
 }

@@ -2,7 +2,6 @@
 #ifndef NORMKIT_ROWS_FORWARD
 #define NORMKIT_ROWS_FORWARD
 #include "normkit/detail/ops/affine.hpp"
-#include "normkit/detail/ops/source.hpp"
 #include "normkit/detail/rows/rows.hpp"
 #include "normkit/detail/stats/second_attempt.hpp"
 
@@ -141,12 +140,18 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
 
 template <class P> using MeasureOf = Measure<typename P::Real, P::centred, decltype(P::source)>;
 
-template <class Kind, class... Ops, class Group, class A>
-NORMKIT_HOT void write(const Forward<Kind, Ops...>& p, const Group& group, A at) {
-  typename A::B x = read(p.source, at);
-  typename A::B y = apply(p.affine, normalized<Kind::centred>(x, group, at), at);
+template <class P, class Group, class A, class B>
+NORMKIT_HOT void write_block(const P& p, const Group& group, A at, const B& weight, const B& bias) {
+  B x = read(p.source, at);
+  B y = apply<A::mode>(p.affine, normalized<P::centred>(x, group, at), weight, bias);
   keep(p.source, x, at);
   at.store(p.sink.y, y);
+}
+
+// One block of a line, or of several that share its parameters.
+template <class Kind, class... Ops, class Group, class A>
+NORMKIT_HOT void write(const Forward<Kind, Ops...>& p, const Group& group, A at) {
+  write_block(p, group, at, weight_at(p.affine.weight, at), bias_at(p.affine.bias, at));
 }
 
 // The kernel of a dense call. Returns the number of rows before the first that needs the second
@@ -164,6 +169,7 @@ auto run_rows(const P& given, const Job<Real>& job)
 
   // One token goes straight down, as its code is as cold as its data.
   P p = given;
+  assume_streaming(p.source, false);
   LineSums<Real> sums{};
   RowStats<Real> stats{};
   sum_line<Terms, Mode::plain, true>(p.source, none, width, sums);

@@ -8,11 +8,14 @@
 #include "normkit/detail/simd/reduce.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// What a pipeline computes. One that is Strided expects the tile kernels to be its usual ones.
-template <class RealType, bool Centred, bool Strided> struct Norm {
+// What a functor normalizes. All but the first expect the tile kernels to be their usual ones.
+enum class Over { last_axes, inner_axes, channels };
+
+// What a pipeline computes.
+template <class RealType, bool Centred, Over Axes> struct Norm {
   using Real = RealType;
   static constexpr bool centred = Centred;
-  static constexpr bool strided = Strided;
+  static constexpr bool strided = Axes != Over::last_axes, has_channels = Axes == Over::channels;
 };
 
 // Element j of a chunk goes to lane j % sum_lanes, on every backend and in every layout.
@@ -166,23 +169,23 @@ template <class P> NORMKIT_HOT Index head_of(const P& p) {
 }
 
 // With `ahead`, the operands that many elements further on are requested.
-template <Mode M, bool MaySplit, class P, class Group>
+template <bool MaySplit, class P, class Group>
 NORMKIT_HOT void write_line(P p, const Group& group, Index width, Index ahead) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
   constexpr bool split = MaySplit && may_split<P> && !P::backward;
   if constexpr (!is_tuned) {
     for (Index i = 0; i < width; i += lanes)
-      write(p, group, At<Real, M, split, int>{i, lanes_in<Real>(width - i)});
+      write(p, group, At<Real, Mode::any, split, int>{i, lanes_in<Real>(width - i)});
   } else {
     Index part = width >= tuning::aligned_store_width ? head_of(p) : 0;
     for (Index i = 0;;) {
       if (NORMKIT_UNLIKELY(part > 0))
-        write(p, group, At<Real, M, split, int>{i, static_cast<int>(part)});
+        write(p, group, At<Real, Mode::any, split, int>{i, static_cast<int>(part)});
       i += part;
       for (const Index last = width - lanes; i <= last; i += lanes) {
         if (ahead != 0) request<lanes>(p, opaque(i) + ahead);
-        write(p, group, At<Real, M, split>{i, {}, true});
+        write(p, group, At<Real, Mode::any, split>{i, {}, true});
       }
       part = width - i;
       if (NORMKIT_LIKELY(part == 0)) return;

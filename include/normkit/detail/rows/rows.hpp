@@ -5,6 +5,7 @@
 // The local copies of a pipeline stay in registers, since no store can change them.
 #ifndef NORMKIT_ROWS_ROWS
 #define NORMKIT_ROWS_ROWS
+#include "normkit/detail/ops/source.hpp"
 #include "normkit/detail/rows/narrow.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/rows.hpp"
 #endif
@@ -14,12 +15,13 @@ NORMKIT_BEGIN_KERNELS
 // One loop sums a row and writes an earlier one, so that loads overlap stores. The sums run from a
 // row's first element, so that its address cannot change them; only the writing skips a head, to be
 // aligned.
-template <class Terms, class P, class Real>
+template <class Terms, bool SumStreams, class P, class Real>
 NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   using Sum = ChunkSum<Terms, Mode::plain>;
   constexpr Index lanes = Block<Real>::lanes, slots = 2 * tuning::rows_ahead;
-  auto ahead = given.source;
   P behind = given;
+  assume_streaming(behind.source, SumStreams);
+  auto ahead = behind.source;
   const Index width = job.width;
   const bool is_long = width > tuning::long_row_width;
   const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width);
@@ -81,7 +83,10 @@ NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
                                          &write_narrow_rows<P, Real>);
     }
   }
-  return sum_and_write<Terms>(p, job);
+  if constexpr (may_stream<decltype(p.source.kept)>) {
+    if (p.source.kept.streams) return sum_and_write<Terms, true>(p, job);
+  }
+  return sum_and_write<Terms, false>(p, job);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -5,10 +5,6 @@
 #include "normkit/detail/rows/backward.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// Whether all lines have the same one.
-constexpr bool is_fixed(None) { return true; }
-constexpr bool is_fixed(const Operand& parameter) { return parameter.pitch == 0; }
-
 // The tensor whose lines are worth having in L1 before they are written.
 inline const Operand* written_next(None) { return nullptr; }
 inline const Operand* written_next(const Operand& dx) {
@@ -62,12 +58,12 @@ template <class Terms, class Real> void sum_rows(SharingRows<Real>& rows) {
 }
 
 template <class P, class Real, class A, class B>
-NORMKIT_HOT void write_dx(const P& p, const SharingRows<Real>& rows, A at, const B& weight,
-                          B& dweight, B& dbias) {
+NORMKIT_HOT void write_block(const P& p, const SharingRows<Real>& rows, A at, const B& weight,
+                             B& dweight, B& dbias) {
   P row = p;
   for (const Real *of = rows.of, *const end = of + rows.count; of != end;
        ++of, move_on<false>(row, 1))
-    write_dx(row, OneGroup<Real>(of, rows.capacity), at, weight, dweight, dbias);
+    write_block(row, OneGroup<Real>(of, rows.capacity), at, weight, dweight, dbias);
 }
 
 // A row and the next, if there is one, with their coefficients in registers.
@@ -85,12 +81,12 @@ template <class P, class Real = typename P::Real> struct TwoRows {
   }
 };
 
-template <class P, class A, class B> NORMKIT_HOT void write_dx(const P& p, const TwoRows<P>& rows,
-                                                               A at, const B& weight, B& dweight,
-                                                               B& dbias) {
-  write_dx(p, rows.first, at, weight, dweight, dbias);
+template <class P, class A, class B>
+NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& weight, B& dweight,
+                             B& dbias) {
+  write_block(p, rows.first, at, weight, dweight, dbias);
   if (NORMKIT_LIKELY(rows.has_second))
-    write_dx(rows.below, rows.second, at, weight, dweight, dbias);
+    write_block(rows.below, rows.second, at, weight, dweight, dbias);
 }
 
 // The partial blocks of all the rows, and then the whole ones of each pair.
@@ -218,11 +214,9 @@ template <bool Centred, class Real> NORMKIT_NOINLINE Index run_passes(const void
 // Returns the number of rows before the first that needs the second attempt.
 template <class P, class Real>
 std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) {
-  const bool fixed =
-      is_fixed(p.weight.values) && is_fixed(p.parameters.dweight) && is_fixed(p.parameters.dbias);
   const RowPasses<Real> passes{&MeasureOf<P>::around_pivot, &sum_rows<SumGradientsOf<P>, Real>,
                                &write_rows<P, Real>,        &p.source.x,
-                               written_next(p.input.dx),    fixed};
+                               written_next(p.input.dx),    has_fixed_parameters(p)};
   return run_passes<P::centred>(&p, passes, job);
 }
 #include "normkit/detail/simd/end_kernels.inc"

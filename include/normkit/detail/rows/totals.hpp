@@ -21,6 +21,14 @@ template <class Real> void move_partial(Real* partial, Index count, double* tota
   }
 }
 
+template <class Real> void add_terms(const Real* terms, Index count, Real* sums) {
+  using B = Block<Real>;
+  for (Index i = 0; i < count; i += B::lanes) {
+    const int part = lanes_in<Real>(count - i);
+    (B::load(sums + i, part) + B::load(terms + i, part)).store(sums + i, part);
+  }
+}
+
 template <class RealType> struct SumValues {
   using Real = RealType;
   using Input = const Real*;
@@ -33,13 +41,24 @@ template <class RealType> struct SumValues {
   }
 };
 
-// Adds each run of terms to one total.
+// Adds each run of terms to one total. None is longer than a chunk, and 16 share their reduction.
 template <class Real>
 void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* totals, Index step) {
-  for (Index run = 0; run < runs; ++run, totals += step, terms += pitch) {
-    LineSums<Real> sums{};
-    sum_line<SumValues<Real>, Mode::plain>(terms, none, count, sums);
-    *totals = pinned(*totals + as_double(sums.total.products.first_lane()));
+  using Sum = ChunkSum<SumValues<Real>, Mode::plain>;
+  const Index steps_end = count & -Sum::step;
+  Reducer<Reduction::sum, Real> lanes;
+  for (; runs > 0; runs -= reduced_together) {
+    const auto some = lesser<Index>(runs, reduced_together);
+    if (some < reduced_together) lanes.clear();
+    for (Index k = 0; k < some; ++k, terms += pitch) {
+      Sum sum;
+      for (Index i = 0; i < steps_end; i += Sum::step) sum.add_step(terms, none, i);
+      sum.add_rest(terms, none, steps_end, count);
+      lanes.set(k, fold_blocks<false, Sum::blocks>(sum.products));
+    }
+    Real sums[reduced_together];
+    for (int k = 0; k < some; k += Vector<Real>::lanes) lanes.results(k).store(sums + k);
+    for (Index k = 0; k < some; ++k, totals += step) *totals = pinned(*totals + as_double(sums[k]));
   }
 }
 

@@ -34,7 +34,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   kernels.buffered = P::buffered;
   kernels.surveys = P::surveys;
   kernels.uses_stash = P::uses_stash;
-  if constexpr (is_tuned && P::centred) kernels.spread = &spread<Real>;
+  if constexpr (is_tuned && P::has_channels) kernels.spread = &spread<Real>;
   kernels.reset = &reset<Real>;
   kernels.estimate_stats = &estimate_stats<Real>;
   kernels.widened = !std::is_same_v<Tiled, P>;
@@ -45,12 +45,16 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   add_sums<MeasureOf<Tiled>>(kernels);
   if constexpr (P::writes) {
     kernels.write_along = &write_along<Tiled, Real>;
-    if constexpr (is_tuned && !P::buffered) kernels.write_across = &write_across<Tiled, Real>;
+    if constexpr (is_tuned && !P::buffered) {
+      if constexpr (P::has_channels) kernels.write_across = &write_columns<Tiled, Real>;
+      if constexpr (!P::has_channels) kernels.write_across = &write_across<Tiled, Real>;
+    }
   }
   if constexpr (P::backward) {
     kernels.adopt_saved_stats = &adopt_saved_stats<Real>;
     kernels.estimate_gradients = &estimate_gradients<Real>;
     add_sums<SumGradientsOf<Tiled>>(kernels);
+    kernels.add_terms = &add_terms<Real>;
     kernels.add_runs = &add_runs<Real>;
   }
   return kernels;

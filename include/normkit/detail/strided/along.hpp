@@ -117,7 +117,7 @@ NORMKIT_NOINLINE void write_along(const void* pipeline, const Tile& given, Stats
     for (Index left = tile.lines; left > 0; ++coefficients, in_group = 0) {
       OneGroup<Real, coefficient::all> group(coefficients, stats.capacity);
       for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(p, 1))
-        write_line<Mode::any, true>(p, group, tile.lanes, tile.ahead);
+        write_line<true>(p, group, tile.lanes, tile.ahead);
     }
   }
 }

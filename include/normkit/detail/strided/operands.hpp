@@ -86,10 +86,14 @@ template <class Real> struct Branch {
   static constexpr Index node = term::all * Index{Stats<Real>::capacity};
 
   Index first, end, step;
-  Index lanes;
+  Index lanes, ahead;
   Real* top;         // the place above the nodes that wait for their other half
   int finished = 0;  // of those, by this leaf
   bool is_root = false;
+};
+
+struct Lanes {
+  Index first, count;
 };
 
 // `pipeline` also points to what a summing pass reads, which is its first part.
@@ -101,9 +105,11 @@ template <class Real> struct Kernels : Estimators<Real> {
   TileKernel<Real> sum_along[2];  // by Pass
   void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
   TileKernel<Real> write_along, write_across;
-  void (*spread)(const Stats<Real>&, Index count, Index channels, Stats<Real>& to);
+  void (*spread)(const Stats<Real>&, Index channels, const Lanes&, unsigned wanted,
+                 Stats<Real>& to);
   void (*move_partial)(Real* partial, Index count, double* totals);
   void (*move_totals)(double* partial, Index count, double* totals);
+  void (*add_terms)(const Real* terms, Index count, Real* sums);
   void (*add_runs)(const Real* terms, Index pitch, Index runs, Index count, double*, Index step);
   void (*round_totals)(const double* totals, Index count, Real* to, bool adds);
   // By Storage. Tile kernels that are `widened` are given 16-bit operands as copies in float.

@@ -148,11 +148,11 @@ inline void gather_loops(const Operands& operands, const Geometry& geometry, Pla
 }
 
 // Channels last: a group's channels are a short contiguous run, followed by the next group's.
-inline bool has_short_channels(const Plan& plan, int capacity) {
+inline bool has_short_channels(const Plan& plan, int most) {
   const Nest& elements = plan.elements;
   const Index channels = plan.channels.extent;
-  return elements.depth > 1 && channels > 1 && channels <= capacity &&
-         plan.channels.stride[0] == 1 && elements.loop[elements.depth - 2].stride[0] > channels;
+  return elements.depth > 1 && channels > 1 && channels <= most && plan.channels.stride[0] == 1 &&
+         elements.loop[elements.depth - 2].stride[0] > channels;
 }
 
 // Whether a kernel can take an operand as it lies, with lanes that follow this loop.

@@ -41,10 +41,10 @@ template <class Real> struct Rows : Flush {
 
   // For the row at which the kernel stopped. Moves `origin` past it.
   NORMKIT_NOINLINE void second_attempt() {
-    // A sum was stored when the row was first measured, and is now an input.
+    // A sum that does not stream was stored when the row was first measured, and is now an input.
     Operands operands = call.operands;
-    operands.of[operands.key].written = false;
-    operands.of[operands.key].first_pass = Pass::measure;
+    OperandInfo& sum = operands.of[operands.key];
+    if (!sum.streams) sum.written = false, sum.first_pass = Pass::measure;
     const PlannedCall<Real> again{operands, call.plan, call.kernels, call.job, call.shard};
     Along<Real>(again, slab).run(origin, 1);
     origin.advance(call.plan.neighbours, 1);
@@ -63,7 +63,9 @@ template <class Real> struct Rows : Flush {
       if (gradient.shape != Shape::scalar) {
         call.kernels.move_partial(partial, width, totals);
       } else {
-        call.kernels.add_runs(partial, 0, 1, width, totals, 0);
+        constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(false, Pass::sum_gradients);
+        call.kernels.add_runs(partial, chunk, width / chunk, chunk, totals, 0);
+        call.kernels.add_runs(partial + width / chunk * chunk, 0, 1, width % chunk, totals, 0);
         std::memset(partial, 0, static_cast<std::size_t>(width) * sizeof(Real));
       }
     }

@@ -11,21 +11,34 @@ struct Grid {
   Index pitch, step;
 };
 
-template <std::size_t Bytes> void copy_grid(Grid from, Grid to, Index lines, Index count) {
-  const bool contiguous = from.step == Bytes && to.step == Bytes;
+// The pieces have fixed sizes, so that each is one load or store.
+template <class Word> void copy_grid(Grid from, Grid to, Index lines, Index count) {
+  constexpr Index bytes = sizeof(Word), piece = 16 / bytes;
+  const bool is_dense = to.step == bytes && count >= piece;
   for (; lines > 0; --lines, from.data += from.pitch, to.data += to.pitch) {
-    if (contiguous) std::memcpy(to.data, from.data, static_cast<std::size_t>(count) * Bytes);
-    for (Index i = 0; !contiguous && i < count; ++i)
-      std::memcpy(to.data + i * to.step, from.data + i * from.step, Bytes);
+    if (is_dense && from.step == bytes) {
+      std::memcpy(to.data, from.data, static_cast<std::size_t>(count * bytes));
+    } else if (is_dense && from.step == 0) {
+      Word value, repeated[piece];
+      std::memcpy(&value, from.data, bytes);
+      for (Word& word : repeated) word = value;
+      for (Index i = 0; i < count - piece; i += piece)
+        std::memcpy(to.data + i * to.step, repeated, 16);
+      std::memcpy(to.data + (count - piece) * to.step, repeated, 16);
+    } else {
+      NORMKIT_UNROLL_4
+      for (Index i = 0; i < count; ++i)
+        std::memcpy(to.data + i * to.step, from.data + i * from.step, bytes);
+    }
   }
 }
 
 NORMKIT_NOINLINE inline void copy_grid(const Grid& from, const Grid& to, Index lines, Index count,
                                        Index bytes) {
-  if (bytes == 4) return copy_grid<4>(from, to, lines, count);
-  if (bytes == 2) return copy_grid<2>(from, to, lines, count);
-  if (bytes == 8) return copy_grid<8>(from, to, lines, count);
-  copy_grid<1>(from, to, lines, count);
+  if (bytes == 4) return copy_grid<std::uint32_t>(from, to, lines, count);
+  if (bytes == 2) return copy_grid<std::uint16_t>(from, to, lines, count);
+  if (bytes == 8) return copy_grid<std::uint64_t>(from, to, lines, count);
+  copy_grid<std::uint8_t>(from, to, lines, count);
 }
 
 // Some iterations of one loop as lines, and some of the stage's nest as their lanes.
@@ -61,7 +74,12 @@ template <class Real> class Stage {
   NORMKIT_NOINLINE bool fit(Window& window, Pass pass, bool is_survey = false) const {
     Index bytes[2] = {0, 0};  // of one lane: once, and in each line
     for (int k = 0; k < call_.operands.count; ++k) {
-      if (is_copied(k, window, pass, is_survey)) bytes[!is_one_line(k, window)] += bytes_of(k);
+      if (!is_copied(k, window, pass, is_survey)) continue;
+      bytes[!is_one_line(k, window)] += bytes_of(k);
+      // Folding periods takes some of the roundings that a partial sum is allowed.
+      if (call_.operands.of[k].summed)
+        window.lines =
+            lesser<Index>(window.lines, tuning::rows_per_flush / (has_periods(k) ? 2 : 1));
     }
     if (bytes[0] + bytes[1] == 0) return false;
     const Index piece =
@@ -71,7 +89,6 @@ template <class Real> class Stage {
             : tuning::sum_depth * call_.kernels.sum_lanes[static_cast<int>(pass)];
     window.lanes = lesser(window.lanes, piece);
     const Index room = tuning::staging_bytes / round_up(window.lanes, most_lanes) - bytes[0];
-    if (call_.job.backward) window.lines = lesser<Index>(window.lines, tuning::rows_per_flush);
     if (bytes[1] > 0) window.lines = lesser(window.lines, room / bytes[1]);
     return true;
   }
@@ -145,6 +162,11 @@ template <class Real> class Stage {
   Index left_in_run(int k, Index lane) const {
     return run_[k] - (lane < run_[k] ? lane : lane % run_[k]);
   }
+  // A parameter of one group whose channels are last repeats after each run, and is copied once.
+  bool has_periods(int k) const {
+    return call_.operands.of[k].is_parameter() && lanes_.depth == 2 &&
+           lanes_.loop[0].stride[k] == 0;
+  }
   bool takes_part(int k, Pass pass) const {
     return call_.operands.of[k].has_lines() && call_.operands.of[k].first_pass <= pass;
   }
@@ -166,8 +188,12 @@ template <class Real> class Stage {
     const Index bytes = bytes_of(k);
     const Index lines = copy.pitch == 0 ? 1 : window.lines;
     const Index pitch = window.line_loop->stride[k];
-    for (Index lane = 0, count = 0; lane < window.lanes; lane += count) {
-      count = lesser(window.lanes - lane, left_in_run(k, window.first_lane + lane));
+    const bool is_periodic = has_periods(k) && 2 * run_[k] < window.lanes;
+    const Index lanes = is_periodic ? run_[k] : window.lanes;
+    if (is_periodic && empties)
+      fold_periods(static_cast<Real*>(copy.data), copy.pitch, lines, window.lanes, lanes);
+    for (Index lane = 0, count = 0; lane < lanes; lane += count) {
+      count = lesser(lanes - lane, left_in_run(k, window.first_lane + lane));
       const Index offset = offset_of(k, window, lane);
       if (info.summed) {
         add_to_totals(static_cast<Real*>(copy.data) + lane, copy.pitch, lines, count,
@@ -182,6 +208,19 @@ template <class Real> class Stage {
       } else {
         copy_grid(empties ? copied : own, empties ? own : copied, lines, count, bytes);
       }
+    }
+    const Grid start{static_cast<char*>(copy.data), copy.pitch * bytes, bytes};
+    for (Index done = lanes; !empties && done < window.lanes; done *= 2)
+      copy_grid(start, {start.data + done * bytes, start.pitch, bytes}, lines,
+                lesser(done, window.lanes - done), bytes);
+  }
+
+  // Adds each line's later periods to its first, as a tree.
+  void fold_periods(Real* terms, Index pitch, Index lines, Index count, Index period) const {
+    for (Index kept = period * power_of_two_up_to((count - 1) / period); kept >= period;
+         count = kept, kept /= 2) {
+      for (Index line = 0; line < lines; ++line)
+        call_.kernels.add_terms(terms + line * pitch + kept, count - kept, terms + line * pitch);
     }
   }
 
