@@ -12,17 +12,46 @@ struct BlockQ8_0 {
 };
 static_assert(sizeof(BlockQ8_0) == 34);
 
+/// 256 values in the layout of ggml's block_q8_K, with the sum of each 16 of them.
+struct BlockQ8_K {
+  float scale;
+  std::int8_t values[256];
+  std::int16_t sums[16];
+};
+static_assert(sizeof(BlockQ8_K) == 292);
+
 namespace detail {
 
-template <class X, class Residual, class Sum> struct AddSource : Fusion {
+// The sum is fma(alpha, residual, gate * (x + bias)), in whichever order these are called.
+template <class X, class Residual, class Sum, class Bias = None, class Gate = None,
+          bool Rounds = true>
+struct AddSource : Fusion {
   X x;
   Residual residual;
   Sum sum;
+  Bias addend;
+  Gate multiplier;
   double factor;
 
-  /// DeepNorm: the sum becomes a * residual + x.
+  /// DeepNorm: the residual is multiplied by a.
   [[nodiscard]] NORMKIT_NO_SYMBOL AddSource alpha(double a) const {
-    return {{}, x, residual, sum, a};
+    return {{}, x, residual, sum, addend, multiplier, a};
+  }
+  /// Adds c to x. It has x's shape or a parameter's.
+  template <class C, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto bias(C&& c) const {
+    static_assert(std::is_same_v<Bias, None>, "normkit: nk::add was given two biases.");
+    return AddSource<X, Residual, Sum, Held<C>, Gate, Rounds>{
+        {}, x, residual, sum, detail::hold(c), multiplier, factor};
+  }
+  /// Multiplies x, with its bias, by g. It has x's shape or a parameter's.
+  template <class G, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto gate(G&& g) const {
+    static_assert(std::is_same_v<Gate, None>, "normkit: nk::add was given two gates.");
+    return AddSource<X, Residual, Sum, Bias, Held<G>, Rounds>{
+        {}, x, residual, sum, addend, detail::hold(g), factor};
+  }
+  /// The norm reads the sum in fp32, whatever type `sum` stores.
+  [[nodiscard]] NORMKIT_NO_SYMBOL AddSource<X, Residual, Sum, Bias, Gate, false> unrounded() const {
+    return {{}, x, residual, sum, addend, multiplier, factor};
   }
 };
 
@@ -44,6 +73,7 @@ inline namespace NORMKIT_BUILD {
 
 /// Normalizes residual + x, formed in fp32 and rounded to the type of `sum`, where it is stored.
 /// With `none` for `sum` it stays in fp32 and is not stored. y has the bits of a plain call on it.
+/// The residual has x's shape or a parameter's.
 template <class X, class Residual, class Sum>
 detail::AddSource<detail::Held<X>, detail::Held<Residual>, detail::Held<Sum>> add(
     X&& x, Residual&& residual, Sum&& sum) {
@@ -51,7 +81,7 @@ detail::AddSource<detail::Held<X>, detail::Held<Residual>, detail::Held<Sum>> ad
   static_assert(
       detail::is_always_present<Sum> || std::is_void_v<detail::ElementOf<Sum>>,
       "normkit: the sum of nk::add decides the rounding, so it cannot be a std::optional.");
-  return {{}, detail::hold(x), detail::hold(residual), detail::hold(sum), 1};
+  return {{}, detail::hold(x), detail::hold(residual), detail::hold(sum), none, none, 1};
 }
 
 /// Normalizes x * silu(z), formed in fp32: the gate of Mamba-2.
@@ -77,6 +107,13 @@ detail::Int8Sink<detail::Held<Values>, detail::Held<Scales>> quantize_int8(Value
 template <class Blocks> detail::Q8Sink<detail::Held<Blocks>> quantize_q8_0(Blocks&& blocks) {
   static_assert(std::is_same_v<detail::Held<Blocks>, View<BlockQ8_0>>,
                 "normkit: the blocks of quantize_q8_0 must be writable nk::BlockQ8_0.");
+  return {{}, detail::hold(blocks)};
+}
+
+/// The same for ggml's K-quant products, with x.size() / 256 blocks. 256 must divide the width.
+template <class Blocks> detail::Q8Sink<detail::Held<Blocks>> quantize_q8_k(Blocks&& blocks) {
+  static_assert(std::is_same_v<detail::Held<Blocks>, View<BlockQ8_K>>,
+                "normkit: the blocks of quantize_q8_k must be writable nk::BlockQ8_K.");
   return {{}, detail::hold(blocks)};
 }
 

@@ -23,7 +23,7 @@ template <class T, int First = -1, int Last = First> class LayerNorm
       : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
 
   /// `weight` and `bias` have the shape of the normalized axes, or x's rank with 1 wherever they
-  /// repeat, or are `none`. y may be the same view as x. Options: stats(mean, rstd), on.
+  /// repeat, or are `none`. y may be the same view as x. Options: stats(mean, rstd), then, on.
   template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y,
                                  const Options&... options) const {

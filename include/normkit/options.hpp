@@ -14,7 +14,7 @@ struct Task {
   NORMKIT_NO_SYMBOL void operator()(std::size_t index) const noexcept { run(work, index); }
 };
 
-enum class OptionKind { stats, accumulate, add_gradient, residual_gradient, on, merged };
+enum class OptionKind { stats, accumulate, add_gradient, residual_gradient, on, merged, then };
 
 template <OptionKind Kind> struct Option { static constexpr int option_bit = 1 << int(Kind); };
 
@@ -62,10 +62,9 @@ template <class Rstd> detail::StatsOption<std::nullptr_t, detail::Held<Rstd>> st
 }
 
 /// Makes a backward write dx = gradient + the norm's gradient. `add_gradient(dx)` is `dx +=`.
+/// An empty std::optional adds nothing.
 template <class Gradient>
 detail::AddGradientOption<detail::Held<Gradient>> add_gradient(Gradient&& gradient) {
-  static_assert(detail::is_always_present<Gradient>,
-                "normkit: add_gradient needs a tensor; leave the option out to add nothing.");
   return {{}, detail::hold(gradient)};
 }
 

@@ -19,7 +19,7 @@ template <class T, int First = -1, int Last = First> class RMSNorm
   NORMKIT_NO_SYMBOL constexpr RMSNorm(double epsilon, const Axes& axes)
       : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
 
-  /// `weight` is shaped as LayerNorm's. Options: stats(rstd), on.
+  /// `weight` is shaped as LayerNorm's. Options: stats(rstd), then, on.
   template <class X, class Weight, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Y&& y, const Options&... options) const {
     detail::call_forward<detail::Family::rms, T, First, Last>(settings_of(*this), detail::hold(x),

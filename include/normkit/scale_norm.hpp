@@ -18,8 +18,7 @@ template <class T, int First = -1, int Last = First> class ScaleNormBackward;
 
 /// y = gain * x / sqrt(sum(x^2) + epsilon). Without a gain this is L2 normalization.
 ///
-/// Epsilon is inside the root and beside the sum, not the mean. To follow code that divides by
-/// max(norm, e), pass e * e.
+/// Epsilon is inside the root and beside the sum, not the mean.
 template <class T, int First = -1, int Last = First> class ScaleNorm
     : public detail::Functor<ScaleNorm<T, First, Last>, T> {
   using Base = detail::Functor<ScaleNorm, T>;
@@ -31,7 +30,12 @@ template <class T, int First = -1, int Last = First> class ScaleNorm
   NORMKIT_NO_SYMBOL constexpr ScaleNorm(double epsilon, const Axes& axes)
       : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
 
-  /// `gain` is a number, a tensor with one element, or `none`. Options: stats(rstd), on.
+  /// A copy that computes gain * x / max(norm, epsilon), as PyTorch's F.normalize does.
+  [[nodiscard]] NORMKIT_NO_SYMBOL constexpr ScaleNorm clamp_norm() const {
+    return this->with(&detail::Settings::clamp_norm);
+  }
+
+  /// `gain` is a number, a tensor with one element, or `none`. Options: stats(rstd), then, on.
   template <class X, class Gain, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Gain&& gain, Y&& y, const Options&... options) const {
     const auto& tensor = detail::gain_tensor<T>(gain);
@@ -59,6 +63,10 @@ template <class T, int First, int Last> class ScaleNormBackward
       : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
   NORMKIT_NO_SYMBOL constexpr explicit ScaleNormBackward(const ScaleNorm<T, First, Last>& forward)
       : Base(settings_of(forward)) {}
+
+  [[nodiscard]] NORMKIT_NO_SYMBOL constexpr ScaleNormBackward clamp_norm() const {
+    return this->with(&detail::Settings::clamp_norm);
+  }
 
   /// As RMSNormBackward. `dgain` has one element.
   template <class Dy, class X, class Gain, class Dx, class Dgain, class... Options,

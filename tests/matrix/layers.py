@@ -11,7 +11,7 @@ INCLUDE = Path(__file__).parents[2] / "include"
 LAYERS = [
     "base version",
     "error float16 moments",
-    "vocabulary view axes options fusions",
+    "vocabulary view axes options fusions steps",
     "simd",
     "stats",
     "ops",

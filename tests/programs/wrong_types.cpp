@@ -51,6 +51,12 @@ void misuse(std::vector<float>& f, [[maybe_unused]] const std::vector<float>& fi
   norm(f, f, f, nk::none);
 #elif CASE == 20  // moments must hold nk::Moments
   nk::partial_moments(norm, f, d);
+#elif CASE == 21  // steps have no backward
+  norm.backward()(f, f, f, f, f, f, nk::then(nk::silu));
+#elif CASE == 22  // nk::then takes steps
+  norm(f, f, f, f, nk::then(f));
+#elif CASE == 23  // a custom step must be callable
+  norm(f, f, f, f, nk::then(nk::custom([](float) {})));
 #else
   norm(f, f, f, f);
 #endif

@@ -1,10 +1,11 @@
 """Captures norm inputs, parameters and gradients from real models into tests/data.
 
-Needs torch, transformers and onnx, and downloads two small models from huggingface.co.
+Needs torch, transformers, diffusers and onnx, and downloads two small models from huggingface.co.
 tests/data/README.md describes the format.
 
     python capture.py activations   # rewrites tests/data/activations/*.bin
     python capture.py conventions   # rewrites tests/data/conventions/*.bin
+    python capture.py blocks        # rewrites tests/data/blocks/*.bin
 """
 
 import argparse
@@ -154,10 +155,120 @@ def capture_activations(folder: Path) -> None:
     write(folder / "smollm2.bin", capture_layer(smollm, "model.layers.20.input_layernorm"))
 
 
+def watch(block: Any, *paths: str) -> dict[str, Any]:
+    """Records the arguments and the result of each submodule, as "PATH in" and "PATH out"."""
+    seen: dict[str, Any] = {}
+    for path in paths:
+
+        def remember(_: nn.Module, inputs: Any, output: Any, path: str = path) -> None:
+            seen.update({f"{path} in": inputs, f"{path} out": output})
+
+        block.get_submodule(path).register_forward_hook(remember)
+    return seen
+
+
+def with_random_norms(block: Any) -> Any:
+    for name, parameter in block.named_parameters():
+        if "norm" in name and parameter.dim() == 1:
+            parameter.data += random_like(parameter.shape, 0, 0.3)
+    return block.eval()
+
+
+def tiny_decoder(name: str, dtype: torch.dtype, **sizes: Any) -> Any:
+    small = {"hidden_size": 128, "num_hidden_layers": 1, "intermediate_size": 8, "vocab_size": 64}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 4, "head_dim": 64}
+    auto_model: Any = transformers.AutoModel
+    config = transformers.AutoConfig.for_model(name, **small, **heads, **sizes)
+    return with_random_norms(auto_model.from_config(config).to(dtype))
+
+
+def qwen3_rotation() -> dict[str, Tensor]:
+    from transformers.models.qwen3.modeling_qwen3 import apply_rotary_pos_emb
+
+    model = tiny_decoder("qwen3", torch.float32)
+    path = "layers.0.self_attn.q_norm"
+    seen = watch(model, path, "rotary_emb")
+    model(torch.arange(12)[None], position_ids=torch.arange(12)[None] * 97)
+    cos, sin = seen["rotary_emb out"]
+    q = seen[f"{path} out"].transpose(1, 2)
+    return {
+        "q": seen[f"{path} in"][0][0],
+        "weight": model.get_submodule(path).weight,
+        "cos": cos[0, :, None, :32],
+        "sin": sin[0, :, None, :32],
+        "y": apply_rotary_pos_emb(q, q, cos, sin)[0].transpose(1, 2)[0],
+    }
+
+
+def gemma2_sandwich() -> dict[str, Tensor]:
+    model = tiny_decoder("gemma2", torch.bfloat16)
+    layer = model.layers[0]
+    seen = watch(layer, "input_layernorm", "post_attention_layernorm", "pre_feedforward_layernorm")
+    model(torch.arange(12)[None])
+    return {
+        "stream": seen["input_layernorm in"][0],
+        "x": seen["post_attention_layernorm in"][0],
+        "weight": layer.post_attention_layernorm.weight,
+        "y": seen["pre_feedforward_layernorm in"][0],
+    }
+
+
+def qwen3_next_gate() -> dict[str, Tensor]:
+    from transformers.models.qwen3_next.modeling_qwen3_next import Qwen3NextRMSNormGated
+
+    norm: Any = Qwen3NextRMSNormGated(128).bfloat16()
+    norm.weight.data += random_like((128,), 0, 0.3)
+    x, z = random_like((24, 128), 0, 1), random_like((24, 128), 0, 3)
+    return {"x": x, "z": z, "weight": norm.weight, "y": norm(x, z)}
+
+
+def dit_block() -> dict[str, Tensor]:
+    from diffusers.models.attention import BasicTransformerBlock
+
+    block: Any = BasicTransformerBlock(
+        96, 2, 48, num_embeds_ada_norm=10, norm_type="ada_norm_zero", norm_elementwise_affine=False
+    ).eval()
+    seen = watch(block, "norm1", "attn1", "norm3", "ff")
+    stream = torch.randn(2, 8, 96)
+    block(stream, timestep=torch.tensor([3, 7]), class_labels=torch.tensor([1, 5]))
+    _, gate, shift, scale, _ = seen["norm1 out"]
+    return {
+        "stream": stream,
+        "x": seen["attn1 out"],
+        "gate": gate[:, None],
+        "scale": scale[:, None],
+        "shift": shift[:, None],
+        "sum": seen["norm3 in"][0],
+        "y": seen["ff in"][0],
+    }
+
+
+def unet_block() -> dict[str, Tensor]:
+    from diffusers.models.resnet import ResnetBlock2D
+
+    block = with_random_norms(ResnetBlock2D(in_channels=64, temb_channels=16))
+    seen = watch(block, "conv1", "time_emb_proj", "conv2")
+    block(torch.randn(2, 64, 4, 5), torch.randn(2, 16))
+    return {
+        "x": seen["conv1 out"],
+        "time": seen["time_emb_proj out"][:, :, None, None],
+        "weight": block.norm2.weight,
+        "bias": block.norm2.bias,
+        "y": seen["conv2 in"][0],
+    }
+
+
+def capture_blocks(folder: Path) -> None:
+    torch.manual_seed(0)
+    for capture in [qwen3_rotation, gemma2_sandwich, qwen3_next_gate, dit_block, unet_block]:
+        write(folder / f"{capture.__name__}.bin", capture())
+
+
 def main() -> None:
     jobs: dict[str, Callable[[Path], None]] = {
         "activations": capture_activations,
         "conventions": capture_conventions,
+        "blocks": capture_blocks,
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter

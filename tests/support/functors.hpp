@@ -45,7 +45,8 @@ void with_functor(const Problem& p, Function function) {
     call(nk::GroupNorm<T, -1>{p.epsilon, groups});
   } else {
     if (p.norm == Norm::rms) return call(nk::RMSNorm<T, nk::dynamic>{p.epsilon, axes});
-    call(nk::ScaleNorm<T, nk::dynamic>{p.epsilon, axes});
+    const nk::ScaleNorm<T, nk::dynamic> scale{p.epsilon, axes};
+    call(p.clamp_norm ? scale.clamp_norm() : scale);
   }
 }
 

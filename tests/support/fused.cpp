@@ -85,4 +85,14 @@ Quantized forward_q8_0(const Problem& p) {
   return result;
 }
 
+std::vector<nk::BlockQ8_K> forward_q8_k(const Problem& p) {
+  std::vector<nk::BlockQ8_K> blocks(p.x.size() / 256, {77, {77}, {77}});
+  with_type(p.types.x, [&](auto type) {
+    using T = decltype(type);
+    if constexpr (!std::is_same_v<T, nk::float16>)
+      call<T>(p, p.x.view<const T>(), nk::quantize_q8_k(blocks));
+  });
+  return blocks;
+}
+
 }  // namespace test

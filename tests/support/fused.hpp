@@ -1,6 +1,8 @@
 // Forward calls with a fused source or sink, described at run time.
 #pragma once
 
+#include <normkit/fusions.hpp>
+
 #include "support/problem.hpp"
 
 namespace test {
@@ -29,5 +31,6 @@ struct Quantized {
 };
 Quantized forward_int8(const Problem& p);
 Quantized forward_q8_0(const Problem& p);
+std::vector<nk::BlockQ8_K> forward_q8_k(const Problem& p);  // not for f16
 
 }  // namespace test

@@ -38,6 +38,7 @@ struct Problem {
   double epsilon = 1e-5;
   bool round_before_weight = false;
   bool one_plus_weight = false;
+  bool clamp_norm = false;  // which the oracle does not know
   bool reads_statistics = false;
   bool accumulate = false;
   Executor executor;

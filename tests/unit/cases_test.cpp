@@ -143,6 +143,83 @@ TEST(Cases, GroupedStatistics) {
   EXPECT_TRUE(is_near(y_of(p), {1}, 1e-6));
 }
 
+TEST(Cases, ClampedNorm) {
+  for (const Exact unit : {1e-13L, 2e-13L}) {
+    Problem p = with_epsilon(row(Norm::scale, {3 * unit, 4 * unit, 0, 0}), 1e-12);
+    p.clamp_norm = true;
+    EXPECT_TRUE(is_near(y_of(p), {unit * 3e12L, unit * 4e12L, 0, 0}, 2e-7));
+  }
+}
+
+// Below epsilon the norm is a constant. From there on the result is that of an epsilon of 0.
+TEST(Cases, ClampedNormInBothDirections) {
+  Random random(3);
+  for (const double epsilon : {1e-30, 1e-12, 5.0, 1e20}) {
+    for (int variant = 0; variant < 8; ++variant) {
+      const Dtype dtype = variant < 4 ? Dtype::f32 : Dtype::f64;
+      Problem p = rows(Norm::scale, dtype, {21, 40}, random);
+      if (variant % 2 == 1) p.x = Tensor(dtype, {21, 40}, {1, 21});
+      p.weight.fill({2});
+      p.reads_statistics = variant % 4 >= 2;
+      const Values sizes = {0, 1e-5, 0.999, 1.0005, 3, 1e4, 0.5};
+      p.x.fill([&](Index i) {
+        return sizes[i / 40 % 7] * epsilon * (i % 3 == 0 ? -1 : 1) / std::sqrt(40.0L);
+      });
+      p.epsilon = 0;
+      Expectations expected = expectations(p);
+      const Values x = p.x.values(), dy = p.dy.values();
+      const Exact bound = dtype == Dtype::f32 ? 1e-6 : 1e-14;
+      Exact dgain = 0;
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        if (sizes[i / 40 % 7] < 1) {
+          expected.y.exact[i] = 2 * x[i] / epsilon, expected.y.bound[i] = bound;
+          expected.dx.exact[i] = 2 * dy[i] / epsilon, expected.dx.bound[i] = 8 * bound / epsilon;
+        }
+        dgain += dy[i] * expected.y.exact[i] / 2;
+      }
+      p.epsilon = epsilon, p.clamp_norm = true;
+      run(p);
+      ASSERT_TRUE(matches("y", p.y, expected.y)) << p.describe();
+      ASSERT_TRUE(matches("dx", p.dx, expected.dx)) << p.describe();
+      ASSERT_TRUE(is_near(p.dweight, {dgain}, 100 * bound)) << p.describe();
+    }
+  }
+}
+
+TEST(Cases, InPlaceOnAParameterOfXsShape) {
+  Random random(4);
+  for (const Shape& strides : {Shape{70, 1}, Shape{1, 9}, Shape{140, 2}}) {
+    Problem p = rows(Norm::layer, Dtype::f32, {9, 70}, random);
+    p.y = p.bias = random.fill(Tensor(Dtype::f32, {9, 70}, strides));
+    p.dbias = p.bias.like(Dtype::f32);
+    const Expectations expected = expectations(p);
+    forward(p);
+    EXPECT_TRUE(matches("y", p.y, expected.y));
+  }
+}
+
+TEST(Cases, ParametersBroadcastFromTheRight) {
+  Random random(5);
+  for (const auto& [axis, shape] :
+       {std::pair(-1, Shape{1}), {-1, {4, 20}}, {-1, {4, 1}}, {1, {1}}, {1, {4, 1}}}) {
+    Problem p;
+    p.first = p.last = axis;
+    p = with_tensors(p, random.tensor(Dtype::f32, {6, 4, 20}), random);
+    Shape full = shape;
+    full.insert(full.begin(), 3 - shape.size(), 1);
+    for (Tensor* tensor : {&p.weight, &p.bias, &p.dweight, &p.dbias})
+      *tensor = random.tensor(Dtype::f32, full);
+    ASSERT_TRUE(is_accurate(p));
+    const std::string wanted = p.bits();
+    for (Tensor* tensor : {&p.weight, &p.bias})
+      *tensor = Tensor::of(Dtype::f32, shape, tensor->values());
+    for (Tensor* tensor : {&p.dweight, &p.dbias}) *tensor = Tensor(Dtype::f32, shape);
+    p.y.fill({7}), p.dx.fill({7});
+    run(p);
+    EXPECT_TRUE(p.bits() == wanted) << p.describe();
+  }
+}
+
 TEST(Cases, ChannelsLast) {
   Random random(6);
   Problem p;

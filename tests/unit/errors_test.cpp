@@ -34,13 +34,17 @@ TEST(Errors, Shapes) {
       forward, [](Problem& p) { p.first = 1; },
       "weight has shape [768], but axes 1 to 2 of x [4, 16, 768] need [16, 768]"));
   EXPECT_TRUE(refuses(
-      forward, [](Problem& p) { p.bias = floats({1}); }, "bias has shape [1]"));
+      forward,
+      [](Problem& p) {
+        p.bias = floats({1, 1, 1, 1});
+      },
+      "bias has shape [1, 1, 1, 1]"));
   EXPECT_TRUE(refuses(
       forward,
       [](Problem& p) {
-        p.bias = floats({16, 768});
+        p.bias = floats({4, 768});
       },
-      "bias has shape [16, 768]"));
+      "bias has shape [4, 768]"));
   EXPECT_TRUE(refuses(
       forward,
       [](Problem& p) {

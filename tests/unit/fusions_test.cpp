@@ -177,6 +177,65 @@ TEST(Fusions, QuantizedOutputsAreThoseOfTheFloatOutput) {
   }
 }
 
+// The rule of ggml's reference quantizer for Q8_K.
+std::string quantize_k(const Values& y) {
+  std::string bytes;
+  for (auto run = y.begin(); run != y.end(); run += 256) {
+    nk::BlockQ8_K block{};
+    const auto peak = static_cast<float>(*std::max_element(
+        run, run + 256, [](Exact a, Exact b) { return std::abs(a) < std::abs(b); }));
+    for (int i = 0; peak != 0 && i < 256; ++i) {
+      const float inverse = -127 / peak;
+      block.scale = 1 / inverse;
+      block.values[i] = static_cast<std::int8_t>(
+          std::min(127L, std::lrint(inverse * static_cast<float>(run[i]))));
+      block.sums[i / 16] = static_cast<std::int16_t>(block.sums[i / 16] + block.values[i]);
+    }
+    bytes.append(reinterpret_cast<const char*>(&block), sizeof block);
+  }
+  return bytes;
+}
+
+std::string bytes_in(const std::vector<nk::BlockQ8_K>& blocks) {
+  return {reinterpret_cast<const char*>(blocks.data()), blocks.size() * sizeof(nk::BlockQ8_K)};
+}
+
+TEST(Fusions, KQuantsAreThoseOfTheFloatOutput) {
+  Random random(5);
+  for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {
+    for (const Shape& shape : {Shape{1, 256}, Shape{70, 512}, Shape{9, 8448}}) {
+      for (const bool transposed : {false, true}) {
+        Problem p = rows(Norm::rms, dtype, shape, random);
+        if (transposed) p.x = random.fill(Tensor(dtype, shape, {1, shape[0]}));
+        p.executor = threads(2);
+        const Problem plain =
+            plain_call(p, p.x.like(real_for(dtype)).fill(p.x.values()), Dtype::f32);
+        ASSERT_TRUE(bytes_in(forward_q8_k(p)) == quantize_k(plain.y.values())) << p.describe();
+      }
+    }
+  }
+}
+
+TEST(Fusions, KQuantTiesZerosAndNans) {
+  Random random(6);
+  Problem p = rows(Norm::rms, Dtype::f32, {4, 256}, random);
+  p.epsilon = 1e-30;
+  p.x.fill([](Index i) { return i < 256 ? 1 : i < 512 ? -1 : i == 800 ? NAN : 0; });
+  p.weight.fill({0.5, 1.5, -127, 2.5, 127, -0.5, 126.5, 0});
+  const std::vector<nk::BlockQ8_K> got = forward_q8_k(p);
+  for (const int k : {0, 1}) {
+    EXPECT_EQ(got[k].scale, k == 0 ? 1 : -1);
+    EXPECT_EQ(std::vector<int>(got[k].values, got[k].values + 8),
+              (std::vector<int>{0, 2, -127, 2, 127, 0, 126, 0}));
+    EXPECT_EQ(got[k].sums[15], 260);
+  }
+  EXPECT_TRUE(bytes_in({got[2]}) == bytes_in({nk::BlockQ8_K{}}));
+  EXPECT_TRUE(std::isnan(got[3].scale));
+  EXPECT_EQ(std::count(got[3].values, got[3].values + 256, 0) +
+                std::count(got[3].sums, got[3].sums + 16, 0),
+            272);
+}
+
 TEST(Fusions, QuantizedTiesZerosAndNans) {
   Random random(3);
   Problem p = rows(Norm::rms, Dtype::f32, {3, 32}, random);
@@ -201,6 +260,7 @@ TEST(Fusions, BadArgumentsAreRefused) {
   const std::string before = p.bits() + other.bits();
   EXPECT_TRUE(
       is_refused([&] { forward_q8_0(p); }, "has width 40, but Q8_0 needs a multiple of 32"));
+  EXPECT_TRUE(is_refused([&] { forward_q8_k(p); }, "but Q8_K needs a multiple of 256"));
   EXPECT_TRUE(is_refused([&] { forward_gate(p, other); }, "z has shape [5, 40]"));
   EXPECT_TRUE(is_refused([&] { forward_add(p, AddTypes::f32, other, residual); },
                          "residual has shape [5, 40]"));

@@ -89,6 +89,35 @@ template <class Call> testing::AssertionResult agrees(const Problem& p, Call cal
   return matches("y", p.y, expected);
 }
 
+TEST(Interface, AddedGradientMayBeEmpty) {
+  std::vector<float> x{1, 2, 3, 4}, dy(4, 1), plain(4), dx(4);
+  std::optional<nk::View<float>> added;
+  const auto grad = nk::RMSNorm<float>{0}.backward();
+  grad(dy, x, nk::none, plain, nk::none, nk::add_gradient(added));
+  EXPECT_NEAR(plain[0], 0.243432, 1e-6);
+  added = nk::view(x.data(), {4});
+  grad(dy, x, nk::none, dx, nk::none, nk::add_gradient(added));
+  for (int i = 0; i < 4; ++i) EXPECT_NEAR(dx[i], plain[i] + x[i], 1e-6);
+}
+
+TEST(Interface, GateAfterTheNorm) {
+  const float x[] = {1, 2, 3, 4}, z[] = {-1, 0.5, 1, 2},
+              wanted[] = {-0.098204F, 0.227290F, 0.800835F, 2.572973F};
+  float y[4];
+  nk::RMSNorm<float>{1e-6}(x, nk::none, y, nk::then(nk::times_silu(z)));
+  for (int i = 0; i < 4; ++i) EXPECT_NEAR(y[i], wanted[i], 1e-6);
+}
+
+TEST(Interface, UnroundedSumOutlivesItsOverflow) {
+  const std::vector<nk::float16> x(4, nk::float16(40000));
+  std::vector<nk::float16> sum(4), y(4);
+  nk::RMSNorm<nk::float16>{1e-6}(nk::add(x, x, sum).unrounded(), nk::none, y);
+  for (int i = 0; i < 4; ++i) {
+    EXPECT_EQ(float{y[i]}, 1);
+    EXPECT_EQ(sum[i].bits, 0x7c00);
+  }
+}
+
 TEST(Interface, AxesInTheType) {
   EXPECT_TRUE(
       agrees(over_axes(Norm::layer, 1, 1, {2, 5, 3, 4}, {5}), nk::LayerNorm<float, 1>{1e-5}));

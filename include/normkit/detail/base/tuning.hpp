@@ -79,8 +79,8 @@ inline constexpr Index column_lines = 16;
 inline constexpr Index reread_elements = Index{1} << 17;
 inline constexpr Index fewest_reread_channels = 256;
 
-// A gated or quantized row up to this width is kept on the stack between its passes.
-inline constexpr Index stash_elements = 8192;
+// A row of this size is kept on the stack between its passes, if it is gated, rotated or quantized.
+inline constexpr Index stash_bytes = 32768;
 
 // Bits. A strip of neighbouring groups spans eight cache lines. Wider strips stream better, but
 // their statistics take 11 times this much stack.

@@ -64,12 +64,17 @@ NORMKIT_INLINE Index per_group_size(const Geometry& geometry, Index covered) {
   return covered == 0 ? geometry.groups : geometry.x->size / covered;
 }
 
-// The one other shape that is allowed is that of a parameter with x's rank.
+// Parameters, and what broadcasts as they do, may have others too.
 NORMKIT_INLINE bool has_usual_shape(const Layout& given, Shape shape, Index covered,
                                     const Geometry& geometry) {
   const int axes = geometry.last - geometry.first + 1;
   switch (shape) {
-    case Shape::like_x: return same_shape(given, *geometry.x);
+    case Shape::like_x:
+    case Shape::sum: return same_shape(given, *geometry.x);
+    case Shape::table: return true;
+    case Shape::broadcast:
+      if (same_shape(given, *geometry.x)) return true;
+      [[fallthrough]];
     case Shape::parameter:
       return given.rank == axes &&
              equal_extents(given.extent, geometry.x->extent + geometry.first, axes);
@@ -79,11 +84,11 @@ NORMKIT_INLINE bool has_usual_shape(const Layout& given, Shape shape, Index cove
   }
 }
 
-inline bool repeats_over(const Layout& parameter, const Layout& x) {
-  bool fits = parameter.rank == x.rank;
-  for (int axis = 0; fits && axis < x.rank; ++axis)
-    fits = parameter.extent[axis] == 1 || parameter.extent[axis] == x.extent[axis];
-  return fits;
+// From the right, as in NumPy. One that leaves out a normalized axis is more likely a mistake.
+inline bool broadcasts(const Layout& parameter, const Geometry& geometry) {
+  const int skipped = geometry.x->rank - parameter.rank;
+  return skipped >= 0 && (skipped <= geometry.first || parameter.size == 1) &&
+         repeats_over(parameter.extent, geometry.x->extent + skipped, parameter.rank);
 }
 
 [[noreturn]] NORMKIT_COLD inline void fail_same_shape(const char* who, const OperandInfo& operand,
@@ -97,7 +102,10 @@ inline bool repeats_over(const Layout& parameter, const Layout& x) {
   const char* const who = geometry.who;
   const Layout& x = *geometry.x;
   const Text given = shape_text(*operand.layout);
-  if (operand.shape == Shape::like_x) fail_same_shape(who, operand, "x", x);
+  if (operand.shape == Shape::broadcast)
+    fail(who, "%s has shape %s, but needs the shape of x, %s, or a parameter's", operand.name,
+         given.chars, shape_text(x).chars);
+  if (may_be_like_x(operand.shape)) fail_same_shape(who, operand, "x", x);
   if (operand.shape == Shape::scalar) {
     fail(who, "%s has shape %s, but needs a single element", operand.name, given.chars);
   }
@@ -136,7 +144,8 @@ NORMKIT_NOINLINE inline void check_shapes(const Operands& operands, const Geomet
   for (const OperandInfo& operand : operands) {
     const bool is_parameter = operand.shape == Shape::parameter;
     if (!has_usual_shape(*operand.layout, operand.shape, operand.covered, geometry) &&
-        !(is_parameter && repeats_over(*operand.layout, *geometry.x))) {
+        !((is_parameter || operand.shape == Shape::broadcast) &&
+          broadcasts(*operand.layout, geometry))) {
       fail_shape(operand, geometry);
     }
     check_pointer(geometry.who, operand);

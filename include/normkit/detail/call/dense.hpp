@@ -14,9 +14,18 @@ class DenseCheck : public SkipsNone {
   NORMKIT_INLINE explicit DenseCheck(const Geometry& geometry) : geometry_(geometry) {}
 
   template <class T, Shape Kind, bool Optional>
-  NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) {
-    if (Kind == Shape::like_x) tensor.pitch = geometry_.width;
-    add(tensor, kind_of<T, Kind>, Kind != Shape::stash && tensor.is_present());
+  NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {
+    const bool is_present = Kind != Shape::stash && tensor.is_present();
+    if (may_be_like_x(Kind)) tensor.pitch = geometry_.width;
+    if (Kind == Shape::broadcast && is_present && tensor.layout->size == geometry_.width)
+      tensor.pitch = 0;
+    if constexpr (Kind == Shape::table) {
+      const Index size = tensor.layout->size, entries = last_extent(*tensor.layout);
+      tensor.pitch = size == entries ? 0 : entries;
+      holds_ = holds_ && (size == entries || size == entries * geometry_.groups);
+    }
+    passes_[count_] = pass;
+    add(tensor, kind_of<T, Kind>, is_present);
   }
 
   NORMKIT_INLINE bool holds() const { return holds_; }
@@ -37,12 +46,15 @@ class DenseCheck : public SkipsNone {
   NORMKIT_INLINE void compare(int a, int b) {
     if (!(kinds_[a]->written || kinds_[b]->written) || NORMKIT_LIKELY(!spans_[a].meets(spans_[b])))
       return;
-    holds_ = holds_ && may_work_in_place(*kinds_[a], *kinds_[b]) &&
+    const bool may = kinds_[a]->written ? may_work_in_place(*kinds_[a], *kinds_[b], passes_[b])
+                                        : may_work_in_place(*kinds_[b], *kinds_[a], passes_[a]);
+    holds_ = holds_ && may && kinds_[a]->element_bytes == kinds_[b]->element_bytes &&
              spans_[a].begin == spans_[b].begin && spans_[a].end == spans_[b].end;
   }
 
   const Geometry& geometry_;
   const OperandKind* kinds_[most_operands];
+  Pass passes_[most_operands];
   Span spans_[most_operands];
   int count_ = 0;
   bool holds_ = true;

@@ -4,9 +4,16 @@
 #include "normkit/detail/call/dense.hpp"
 #include "normkit/detail/call/general.hpp"
 #include "normkit/detail/ops/add.hpp"
+#include "normkit/detail/ops/custom.hpp"
+#include "normkit/detail/ops/plus.hpp"
 #include "normkit/detail/ops/quantize_int8.hpp"
 #include "normkit/detail/ops/quantize_q8_0.hpp"
+#include "normkit/detail/ops/quantize_q8_k.hpp"
+#include "normkit/detail/ops/rope.hpp"
+#include "normkit/detail/ops/silu.hpp"
 #include "normkit/detail/ops/silu_gate.hpp"
+#include "normkit/detail/ops/times.hpp"
+#include "normkit/detail/ops/times_silu.hpp"
 
 NORMKIT_BEGIN_DETAIL
 // A dense call goes straight to run_rows, in rows/forward.hpp, unless it needs tasks.
@@ -21,10 +28,11 @@ NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... option
     dense = detail::is_dense<Kind, saves>(p, extras, settings, geometry);
     const Index size = p.source.x.layout->size;
     if (NORMKIT_LIKELY(dense && !extras.executor.takes(size, false) &&
-                       (!P::uses_stash || geometry.width <= tuning::stash_elements))) {
-      auto job = extras.job(Kind, settings.epsilon, geometry);
+                       (!P::uses_stash || geometry.width <= stash_elements<typename P::Real>))) {
+      auto job = extras.job(Kind, settings, geometry);
       if (NORMKIT_UNLIKELY(size >= tuning::cached_elements))
-        job.traffic = detail::dense_traffic(&describe<P>, &p, geometry);
+        job.traffic = detail::dense_traffic<(operands_in<P> <= 6 ? 8 : most_operands)>(
+            &describe<P>, &p, geometry);
       stopped = detail::run_rows_on_this_cpu(p, job);
       if (NORMKIT_UNLIKELY(job.traffic.streams)) end_streaming();
       if (NORMKIT_LIKELY(stopped == geometry.groups)) return;
@@ -53,11 +61,13 @@ template <Family Kind, class T, int First, int Last, class X, class W, class Bia
           class... Options>
 NORMKIT_INLINE void call_forward(Settings settings, const X& x, const W& weight, const Bias& bias,
                                  const Y& y, const Options&... options) {
-  constexpr bool is_fused = std::is_base_of_v<Fusion, X> || std::is_base_of_v<Fusion, Y>;
-  static_assert(Kind != Family::group || !is_fused,
-                "normkit: GroupNorm takes no fused source or sink.");
+  static_assert(Kind != Family::group || !std::is_base_of_v<Fusion, Y>,
+                "normkit: GroupNorm takes no sink: its y must be a tensor.");
   if constexpr (First != dynamic) settings.first_axis = First, settings.last_axis = Last;
-  auto p = forward_pipeline<Kind, T, Last>(settings, x, weight, bias, sink_of<RealFor<T>>(y));
+  constexpr ThenOption<None> no_steps{};
+  const auto& steps = detail::option<OptionKind::then>(options..., no_steps).steps;
+  auto p = forward_pipeline<Kind, T, Last>(settings, x, weight, bias,
+                                           detail::with_steps<T>(steps, sink_of<RealFor<T>>(y)));
   if constexpr (runs_itself<Y>) {
     run_into(std::integral_constant<Family, Kind>{}, y, p, settings, options...);
   } else {

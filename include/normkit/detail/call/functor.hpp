@@ -17,20 +17,22 @@ template <class Derived, class T> class Functor {
   /// A copy that rounds the normalized value to T before the weight, as Llama and Qwen do.
   /// The backward ignores that rounding.
   [[nodiscard]] NORMKIT_NO_SYMBOL constexpr Derived round_before_weight() const {
-    Derived copy = static_cast<const Derived&>(*this);
-    copy.settings_.round_before_weight = true;
-    return copy;
+    return with(&Settings::round_before_weight);
   }
 
   /// A copy that multiplies by 1 + weight, formed in fp32, as Gemma and adaLN do.
   [[nodiscard]] NORMKIT_NO_SYMBOL constexpr Derived one_plus_weight() const {
-    Derived copy = static_cast<const Derived&>(*this);
-    copy.settings_.one_plus_weight = true;
-    return copy;
+    return with(&Settings::one_plus_weight);
   }
 
  protected:
   NORMKIT_NO_SYMBOL constexpr explicit Functor(const Settings& settings) : settings_(settings) {}
+
+  NORMKIT_NO_SYMBOL constexpr Derived with(bool Settings::*convention) const {
+    Derived copy = static_cast<const Derived&>(*this);
+    copy.settings_.*convention = true;
+    return copy;
+  }
 
  private:
   friend NORMKIT_NO_SYMBOL constexpr const Settings& settings_of(const Functor& functor) {

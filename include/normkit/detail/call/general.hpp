@@ -13,7 +13,8 @@ NORMKIT_BEGIN_DETAIL
 template <class P>
 NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(void* pipeline, const Geometry& geometry,
                                                            Operands& operands) {
-  static_assert(sizeof(P) <= PipelineCopy::most_bytes);
+  static_assert(operands_in<P> <= most_in_pipeline && sizeof(P) <= PipelineCopy::most_bytes,
+                "normkit: a call has too many steps: it can take 18 tensors, statistics aside.");
   P& p = *static_cast<P*>(pipeline);
   p.check(geometry);
   operands.pipeline = &p, operands.pipeline_bytes = sizeof p, operands.key_operand = &p.key();
@@ -24,9 +25,10 @@ NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(void* pipeline, const
 template <class Real> using Describe = const Kernels<Real>& (*)(void*, const Geometry&, Operands&);
 
 // The list of operands leaves the stack before a dense call's kernel runs.
-template <class Real>
+template <int Most, class Real>
 NORMKIT_NOINLINE Traffic dense_traffic(Describe<Real> list, void* p, Geometry geometry) {
-  Operands operands;
+  OperandInfo room[std::size_t{Most}];
+  Operands operands(room);
   list(p, geometry, operands);
   return choose_traffic(operands, geometry);
 }
@@ -50,11 +52,12 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
                               const Settings& settings, Extras<Real, Backward>& extras,
                               bool needs_checks, Index stopped) {
   const Geometry geometry = checked_geometry(family, Backward, settings, x);
-  Operands operands;
+  OperandInfo room[most_operands];
+  Operands operands(room);
   const Kernels<Real>& kernels = list(p, geometry, operands);
   extras.list(operands);
   if (needs_checks) check_shapes(operands, geometry), check_overlaps(geometry.who, operands);
-  Job<Real> job = extras.job(family, settings.epsilon, geometry);
+  Job<Real> job = extras.job(family, settings, geometry);
   if (extras.only.count == 0) job.traffic = choose_traffic(operands, geometry);
   if (Backward && kernels.rows != nullptr && extras.shard.exchange == nullptr &&
       !extras.executor.takes(x.size, true) && make_rows(operands, geometry)) {

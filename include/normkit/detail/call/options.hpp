@@ -31,15 +31,18 @@ template <class Real, bool Backward> struct Extras {
     operands.append(shard.sums, {sizeof(GradientSums), 0, shape, shard.exports}, "sums");
   }
   // A shard's moments must suit any epsilon, and a backward too.
-  NORMKIT_INLINE Job<Real> job(Family family, double epsilon, const Geometry& geometry) const {
+  NORMKIT_INLINE Job<Real> job(Family family, const Settings& settings,
+                               const Geometry& geometry) const {
     const Index width = geometry.width;
     const Index closeness = Backward || shard.exports ? width / tuning::strict_centring_width : 0;
     const Index count = family == Family::scale ? 1 : greater<Index>(width, 1);
-    if (shard.exports && !Backward) epsilon = 0;
+    const bool clamps = family == Family::scale && settings.clamp_norm;
+    const double epsilon = clamps || (shard.exports && !Backward) ? 0 : settings.epsilon;
     Job<Real> job{only.count > 0 ? only : GroupRange{0, 1, geometry.groups}, epsilon, width};
     job.inverse_count = static_cast<Real>(quotient(1, static_cast<double>(count)));
     job.centring = static_cast<Real>(1 + greater<Index>(closeness, 1));
     job.backward = Backward;
+    if (clamps) job.clamp_at(settings.epsilon);
     if (!Backward || !is_centred(family) || (mean.is_present() && rstd.is_present()))
       job.mean = static_cast<Real*>(mean.data), job.rstd = static_cast<Real*>(rstd.data);
     return job;
@@ -74,7 +77,7 @@ template <class Given> void run_on(const void* on, std::size_t count, const Task
   static_cast<const Given*>(on)->executor.value(count, copy);
 }
 
-// The backward's own options are part of its pipeline, which call_backward builds.
+// Steps and the backward's own options are part of the pipeline.
 template <Family Kind, class P, class... Options>
 NORMKIT_INLINE Extras<typename P::Real, P::backward> extras_of(const Options&... options) {
   static_assert(((bit_of<Options> != 0) && ...),
@@ -87,6 +90,8 @@ NORMKIT_INLINE Extras<typename P::Real, P::backward> extras_of(const Options&...
                 "normkit: add_gradient is an option of the backward.");
   static_assert(P::backward || !has_option<OptionKind::residual_gradient, Options...>,
                 "normkit: residual_gradient is an option of the backward.");
+  static_assert(!P::backward || !has_option<OptionKind::then, Options...>,
+                "normkit: steps have no backward, so nk::then is an option of the forward.");
   Extras<typename P::Real, P::backward> extras{};
   if constexpr (has_option<OptionKind::stats, Options...>) {
     const auto& given = detail::option<OptionKind::stats>(options...);

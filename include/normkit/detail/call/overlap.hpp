@@ -78,23 +78,29 @@ struct Span {
   }
 };
 
-// For two operands of which at least one is written.
-constexpr bool may_work_in_place(const OperandKind& a, const OperandKind& b) {
-  return a.shape == Shape::like_x && b.shape == Shape::like_x && a.written != b.written;
+// For an output and another operand, which is first read in the given pass.
+constexpr bool may_work_in_place(const OperandKind& out, const OperandKind& in, Pass read) {
+  const bool have_lanes = (may_be_like_x(out.shape) || out.shape == Shape::parameter) &&
+                          (may_be_like_x(in.shape) || in.shape == Shape::parameter);
+  return have_lanes && !in.written && (out.shape != Shape::sum || read == Pass::measure);
 }
 
+// For two that have as many elements as x.
 inline bool is_same_view(const OperandInfo& a, const OperandInfo& b) {
-  bool same =
-      a.data == b.data && a.element_bytes == b.element_bytes && a.layout->rank == b.layout->rank;
-  for (int axis = 0; same && axis < a.layout->rank; ++axis)
-    same = a.layout->extent[axis] == 1 || a.layout->stride[axis] == b.layout->stride[axis];
+  bool same = a.data == b.data && a.element_bytes == b.element_bytes;
+  for (int axis = 0, other = 0; same && axis < a.layout->rank; ++axis) {
+    if (a.layout->extent[axis] == 1) continue;
+    while (b.layout->extent[other] == 1) ++other;
+    same = a.layout->stride[axis] == b.layout->stride[other++];
+  }
   return same;
 }
 
 // For an output and another operand whose spans meet.
-NORMKIT_NOINLINE inline void check_pair(const char* who, const OperandInfo& a,
-                                        const OperandInfo& b) {
-  const bool may_be_in_place = may_work_in_place(a, b);
+NORMKIT_NOINLINE inline void check_pair(const char* who, const OperandInfo& a, const OperandInfo& b,
+                                        Index size) {
+  const bool may_be_in_place =
+      may_work_in_place(a, b, b.first_pass) && a.layout->size == size && b.layout->size == size;
   if (may_be_in_place && is_same_view(a, b)) return;
   Reach reach;
   for (const OperandInfo* side : {&a, &b}) {
@@ -126,8 +132,9 @@ NORMKIT_NOINLINE inline void check_overlaps(const char* who, const Operands& ope
     for (int earlier = 0; earlier < k; ++earlier) {
       const OperandInfo& rival = operands.of[earlier];
       if (!(operand.written || rival.written) || !spans[k].meets(spans[earlier])) continue;
-      const bool leads = operand.written && !rival.is_named("sum");
-      check_pair(who, leads ? operand : rival, leads ? rival : operand);
+      const bool leads = operand.written && rival.shape != Shape::sum;
+      check_pair(who, leads ? operand : rival, leads ? rival : operand,
+                 operands.of[0].layout->size);
     }
   }
 }

@@ -15,6 +15,7 @@ struct Settings {
   Index channel_groups;
   bool round_before_weight;
   bool one_plus_weight;
+  bool clamp_norm = false;
 };
 
 inline namespace NORMKIT_BUILD {

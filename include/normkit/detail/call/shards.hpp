@@ -15,7 +15,7 @@ template <class MomentsView, class SumsView, bool Exports = false> struct Merged
     static_assert(
         P::backward != is_none<SumsView>,
         "normkit: the forward takes merged(moments), and the backward merged(moments, sums).");
-    static_assert(!P::buffered, "normkit: a sharded norm needs a plain tensor for y.");
+    static_assert(P::phases % 2 == 0, "normkit: a sharded norm needs a plain tensor for y.");
     if (family != Family::layer && family != Family::rms)
       fail(name_of(family, P::backward),
            "was given merged moments, but only LayerNorm and RMSNorm span shards");

@@ -77,14 +77,14 @@ void multiply_panel(const Sink& sink, P p, E extras, const Settings& settings, I
   using Real = typename P::Real;
   using Panel = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   const Index width = sink.matrix.rows();
-  alignas(tuning::cache_line) Real on_stack[tuning::stash_elements];
-  Panel on_heap(count * width > tuning::stash_elements ? count : 0, width);
+  alignas(tuning::cache_line) Real on_stack[stash_elements<Real>];
+  Panel on_heap(count * width > stash_elements<Real> ? count : 0, width);
   Eigen::Map<Panel> panel(on_heap.size() > 0 ? on_heap.data() : on_stack, count, width);
   // As a y of all the tokens, of which the call touches only its own.
   const Layout& x = *p.source.x.layout;
   const Layout all = x.rank == 1 ? line_layout(width) : dense_layout({2, {x.extent[0], width}});
   const std::uintptr_t y = address_of(panel.data(), -first * width * Index{sizeof(Real)});
-  p.sink.y = {operand_of(with_bits<Real*>(y), 0, &all)};
+  p.sink.last().y = {operand_of(with_bits<Real*>(y), 0, &all)};
   extras.only = {first, 1, count}, extras.executor = {};
   run_any(&describe<P>, &p, x, Kind, settings, extras, false, -1);
 
@@ -106,7 +106,8 @@ void run_into(std::integral_constant<Family, Kind>, const ProductSink<Matrix, Bi
   View<const Real> bias;
   if constexpr (!is_none<Bare<Bias>>) bias = matrix_view<Real>(sink.bias);
   auto extras = detail::extras_of<Kind, P>(options...);
-  Operands operands;
+  OperandInfo room[most_operands];
+  Operands operands(room);
   const Geometry geometry = checked_geometry(Kind, false, settings, *p.source.x.layout);
   describe<P>(&p, geometry, operands);
   extras.list(operands);

@@ -1,27 +1,36 @@
-// The source of nk::add: alpha * residual + x.
+// The source of nk::add: alpha * residual + gate * (x + bias).
 #ifndef NORMKIT_OPS_ADD
 #define NORMKIT_OPS_ADD
 #include "normkit/detail/ops/source.hpp"
 #include "normkit/fusions.hpp"
 
 NORMKIT_BEGIN_DETAIL
-template <class X, class Residual, class Sum> struct Add : Source<X, Sum> {
+template <class X, class Sum, class Rounds, class Residual, class Bias, class Gate> struct Add
+    : Source<X, Sum, Rounds> {
   Residual residual;
+  Bias bias;
+  Gate gate;
   double alpha;
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
-    Source<X, Sum>::visit(visitor);
+    Source<X, Sum, Rounds>::visit(visitor);
     visitor(residual, "residual", Pass::measure);
+    visitor(bias, "the bias of add", Pass::measure);
+    visitor(gate, "gate", Pass::measure);
   }
   NORMKIT_INLINE void check(const Geometry& geometry) const { check_alpha(geometry, alpha); }
 };
 
-template <class T, class X, class Residual, class Sum>
-NORMKIT_INLINE auto source_of(const AddSource<X, Residual, Sum>& given) {
+template <class T, class X, class Residual, class Sum, class Bias, class Gate, bool Rounds>
+NORMKIT_INLINE auto source_of(const AddSource<X, Residual, Sum, Bias, Gate, Rounds>& given) {
   auto x = detail::x_of<T>(given.x);
-  auto residual = detail::input<RealFor<T>>(given.residual);
-  auto sum = detail::output<RealFor<T>>(given.sum);
-  return Add<decltype(x), decltype(residual), decltype(sum)>{{x, sum}, residual, given.factor};
+  auto sum = detail::output<RealFor<T>, Shape::sum>(given.sum);
+  auto residual = detail::input<RealFor<T>, Shape::broadcast>(given.residual);
+  auto bias = detail::input<RealFor<T>, Shape::broadcast>(given.addend);
+  auto gate = detail::input<RealFor<T>, Shape::broadcast>(given.multiplier);
+  using Rounding = std::bool_constant<Rounds || !is_half<ElementOf<Sum>>>;
+  return Add<decltype(x), decltype(sum), Rounding, decltype(residual), decltype(bias),
+             decltype(gate)>{{x, sum}, residual, bias, gate, given.factor};
 }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/ops/add.hpp"
@@ -29,10 +38,16 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class X, class Residual, class Sum, class A>
-NORMKIT_HOT typename A::B form(const Add<X, Residual, Sum>& add, A at) {
-  return fma(A::B::broadcast(static_cast<typename A::Real>(add.alpha)), at.load(add.residual),
-             at.load(add.x));
+template <class... Parts, class A> NORMKIT_HOT typename A::B form(const Add<Parts...>& add, A at) {
+  typename A::B x = at.load(add.x);
+  if constexpr (!is_none<decltype(add.bias)>) {
+    if (add.bias.is_present()) x = x + at.load(add.bias);
+  }
+  if constexpr (!is_none<decltype(add.gate)>) {
+    if (add.gate.is_present()) x = at.load(add.gate) * x;
+  }
+  x = fma(A::B::broadcast(static_cast<typename A::Real>(add.alpha)), at.load(add.residual), x);
+  return A::mode == Mode::any ? at.in_use(x) : x;  // a value that repeats fills all lanes
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

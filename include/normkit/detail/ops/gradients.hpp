@@ -40,7 +40,9 @@ template <class Addend, class Dx, class Dresidual, class Real, class A>
 NORMKIT_HOT void store_dx(const InputGradient<Addend, Dx, Dresidual>& out,
                           const Block<Real>& projected, const Block<Real>& factor, A at) {
   [[maybe_unused]] Block<Real> dx = projected * factor;
-  if constexpr (!is_none<Addend>) dx = fma(projected, factor, at.load(out.addend));
+  if constexpr (!is_none<Addend>) {
+    if (out.addend.is_present()) dx = fma(projected, factor, at.load(out.addend));
+  }
   if constexpr (!is_none<Dx>) {
     if (out.dx.is_present()) at.store(out.dx, dx);
   }

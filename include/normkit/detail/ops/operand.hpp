@@ -9,10 +9,23 @@
 #include "normkit/detail/vocabulary/arguments.hpp"
 
 NORMKIT_BEGIN_DETAIL
-inline constexpr int most_operands = 12;
+// The rest are statistics, a shard's moments, and the tensors of a product or a quantizer.
+inline constexpr int most_in_pipeline = 18, most_operands = most_in_pipeline + 6;
 
-// A stash is like x, but lies on a row kernel's own stack.
-enum class Shape : std::uint8_t { like_x, stash, parameter, scalar, per_group };
+template <class Real> inline constexpr Index stash_elements = tuning::stash_bytes / sizeof(Real);
+
+enum class Shape : std::uint8_t {
+  like_x,
+  sum,        // an output like x, which may be written as early as the first pass
+  broadcast,  // an input like x or like a parameter
+  stash,      // like x, but on a row kernel's own stack
+  table,      // follows x's groups. Its last axis is its op's own affair.
+  parameter,  // this and the next are loaded once for all the lines that share them
+  scalar,
+  per_group
+};
+
+constexpr bool may_be_like_x(Shape shape) { return shape <= Shape::broadcast; }
 
 // What a kernel may assume. For `rows`, parameters are contiguous and groups ordinary. A `plain`
 // row is being measured for the first time, so its pivot is 0.
@@ -86,9 +99,18 @@ template <class T, Shape Kind, bool Optional, class To>
 struct Retype<Tensor<T, Kind, Optional>, To> {
   using Type = Tensor<ConstLike<Retyped<std::remove_const_t<T>, To>, T>, Kind, Optional>;
 };
+template <class T, class To> struct Retype<Tensor<T, Shape::table>, To> {
+  using Type = Tensor<T, Shape::table>;
+};
 template <template <class...> class Op, class... Parts, class To> struct Retype<Op<Parts...>, To> {
   using Type = Op<Retyped<Parts, To>...>;
 };
+
+template <class T> inline constexpr int operands_in = 0;
+template <class T, Shape Kind, bool Optional>
+inline constexpr int operands_in<Tensor<T, Kind, Optional>> = 1;
+template <template <class...> class Op, class... Parts>
+inline constexpr int operands_in<Op<Parts...>> = (operands_in<Parts> + ... + 0);
 
 template <Shape Kind, bool Written, class Held> NORMKIT_INLINE auto tensor(const Held& held) {
   static_assert(!Written || is_writable<Held>, "normkit: an output must not be const.");
@@ -127,7 +149,7 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // As an argument, this or an At lets a call find its own backend's overload for any op.
-template <class Real> struct Backend {};
+template <class Real, Mode M> struct Backend {};
 
 template <class Op> inline constexpr bool may_split = NORMKIT_TARGET > 128 &&
                                                       std::is_same_v<Retyped<Op, bfloat16>, Op> &&
@@ -145,13 +167,23 @@ template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
 
   template <class T> NORMKIT_HOT B load(const T& tensor) const {
     if constexpr (T::shape == Shape::scalar) return B::repeat(tensor.line());
-    if constexpr (T::shape == Shape::parameter && M == Mode::any) {
+    if constexpr ((T::shape == Shape::parameter || T::shape == Shape::broadcast) &&
+                  M == Mode::any) {
       if (tensor.repeats) return B::repeat(tensor.line());
     }
     return B::template load<Split>(tensor.line() + i, count);
   }
   template <class T> NORMKIT_HOT void store(const T& tensor, const B& value) const {
     value.template store<Split>(tensor.line(), count, i, may_stream && tensor.streams);
+  }
+  // A tile kernel in float may stand in for one of the caller's `storage`.
+  template <class T> NORMKIT_HOT B rounded(const B& value, Storage storage) const {
+    if constexpr (M == Mode::any && std::is_same_v<T, float>) {
+      if (NORMKIT_UNLIKELY(storage != Storage::wide))
+        return storage == Storage::float16 ? value.template rounded<float16>()
+                                           : value.template rounded<bfloat16>();
+    }
+    return value.template rounded<T, Split>();
   }
   NORMKIT_HOT B in_use(const B& value) const { return value.template first<Split>(count); }
 };

@@ -2,22 +2,18 @@
 #ifndef NORMKIT_OPS_QUANTIZE_INT8
 #define NORMKIT_OPS_QUANTIZE_INT8
 #include "normkit/detail/ops/quantizer.hpp"
-#include "normkit/detail/ops/sink.hpp"
-#include "normkit/fusions.hpp"
 
 NORMKIT_BEGIN_DETAIL
-template <class Real> struct QuantizeInt8 {
-  static constexpr bool buffered = true;
+template <class Real> struct QuantizeInt8 : Quantizer {
   static constexpr bool surveys = true;  // `scales` holds a wide row's peak until its last part
 
   Tensor<std::int8_t, Shape::like_x> values;
   Tensor<Real, Shape::per_group> scales;
 
-  template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
-    visitor(values, "y", Pass::write);
-    visitor(scales, "scales", Pass::write);
+  template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor, Pass pass) {
+    visitor(values, "y", later(pass, 1));
+    visitor(scales, "scales", later(pass, 1));
   }
-  NORMKIT_INLINE void check(const Geometry& geometry) const { check_last_axis(geometry); }
 };
 
 template <class Real, class Values, class Scales>
@@ -25,7 +21,7 @@ NORMKIT_INLINE QuantizeInt8<Real> sink_of(const Int8Sink<Values, Scales>& given)
   static_assert(
       std::is_same_v<Scales, View<Real>>,
       "normkit: the scales of quantize_int8 must be writable and of the statistics' type.");
-  return {{operand_of(given.values)}, {operand_of(given.scales)}};
+  return {{}, {operand_of(given.values)}, {operand_of(given.scales)}};
 }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/ops/quantize_int8.hpp"
@@ -33,8 +29,10 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class Real, class Float> void drain(const QuantizeInt8<Real>& sink, Backend<Float>,
-                                              const Float* y, Index pitch, const Tile& tile) {
+template <class Real, Mode M, class Float = float>
+void drain(const QuantizeInt8<Real>& sink, Backend<Real, M>, const Tile& tile, int) {
+  const Float* const y = in_buffer<Float, Real>(tile);
+  const Index pitch = tile.pitch;
   const bool whole = tile.lanes == tile.width;
   for (Index line = 0; line < tile.lines; line += reduced_together) {
     const auto rows = lesser<Index>(tile.lines - line, reduced_together);

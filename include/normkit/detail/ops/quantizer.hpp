@@ -1,9 +1,52 @@
-// The rule of ggml's reference quantizer, which the quantized sinks share: scale = max |y| / 127,
-// and q = y * (1 / scale) with halves rounded away from zero.
-// These are templates only so that a program without quantization does not compile them.
+// What the quantized sinks share, with the rule of ggml's reference quantizer for int8 and Q8_0:
+// scale = max |y| / 127, and q = y * (1 / scale) with halves rounded away from zero. These are
+// templates only so that a program without quantization does not compile them.
 #ifndef NORMKIT_OPS_QUANTIZER
 #define NORMKIT_OPS_QUANTIZER
+#include "normkit/detail/ops/sink.hpp"
 #include "normkit/detail/simd/reduce.hpp"
+#include "normkit/fusions.hpp"
+
+NORMKIT_BEGIN_DETAIL
+struct Quantizer {
+  static constexpr int phases = 1;
+  static constexpr bool surveys = false;
+
+  static NORMKIT_INLINE void check(const Geometry& geometry) {
+    check_last_axis(geometry, "a quantized output");
+  }
+  template <class Real> static NORMKIT_INLINE ToBuffer<float> until_buffer(const Tile& tile) {
+    return to_buffer<float, Real>(tile);
+  }
+};
+
+template <class Format> inline constexpr const char* format_name = nullptr;
+
+// Into the blocks of one of ggml's formats.
+template <class Format> struct QuantizeBlocks : Quantizer {
+  static constexpr Index run = values_covered<Format>;
+
+  Tensor<Format, Shape::per_group> blocks;
+
+  template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor, Pass pass) {
+    visitor(blocks, "blocks", later(pass, 1));
+  }
+  static NORMKIT_INLINE void check(const Geometry& geometry) {
+    Quantizer::check(geometry);
+    if (geometry.width % run == 0) return;
+    fail(geometry.who, "x %s has width %" PRId64 ", but %s needs a multiple of %" PRId64,
+         shape_text(*geometry.x).chars, geometry.width, format_name<Format>, run);
+  }
+  NORMKIT_HOT Format* block_at(const Tile& tile, Index line) const {
+    return blocks.line() + (tile.groups[line] * tile.width + tile.first_element) / run;
+  }
+};
+
+template <class Real, class Format>
+NORMKIT_INLINE QuantizeBlocks<Format> sink_of(const Q8Sink<View<Format>>& given) {
+  return {{}, {operand_of(given.blocks)}};
+}
+NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/ops/quantizer.hpp"
 #endif
 

@@ -4,10 +4,12 @@
 #include "normkit/detail/ops/operand.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// A source's values may be `kept` in a tensor, whose type they are then rounded to. Rows keep them
-// while they are measured, and read them back, unless they stream. Other layouts form them anew in
-// every pass.
-template <class X, class Values = None> struct Source {
+// A source's values may be `kept` in a tensor, whose type it then Rounds them to or not. If so,
+// rows keep them while they are measured, and read them back, unless they stream. All else forms
+// them anew in every pass.
+template <class X, class Values = None, class Rounds = std::true_type> struct Source {
+  static constexpr bool reads_kept = Rounds::value && !is_none<Values>;
+  static constexpr bool reads_sum = reads_kept && has_shape<Values, Shape::sum>;
   static constexpr bool stashes = has_shape<Values, Shape::stash>;
 
   X x;
@@ -22,12 +24,12 @@ template <class X, class Values = None> struct Source {
 
 // Forming values twice costs more than streaming saves, where they must also be rounded twice.
 template <class Values> inline constexpr bool may_stream = false;
-template <class T> inline constexpr bool may_stream<Tensor<T, Shape::like_x>> = !is_half<T>;
+template <class T> inline constexpr bool may_stream<Tensor<T, Shape::sum>> = !is_half<T>;
 
 // Tells the compiler what a kernel's copy of a source does.
 template <class S>
 NORMKIT_HOT void assume_streaming([[maybe_unused]] S& source, [[maybe_unused]] bool streams) {
-  if constexpr (may_stream<decltype(source.kept)>) source.kept.streams = streams;
+  if constexpr (S::reads_sum && may_stream<decltype(source.kept)>) source.kept.streams = streams;
 }
 
 template <class T, class Held> NORMKIT_INLINE auto x_of(const Held& x) {
@@ -52,13 +54,14 @@ template <class X, class A> NORMKIT_HOT typename A::B form(const Source<X>& sour
 
 // Whether values are stored in the first pass, or were there before it.
 template <class S, class A> NORMKIT_HOT bool is_kept_early(const S& source, A) {
+  if constexpr (!S::reads_kept) return false;
   if constexpr (A::mode == Mode::any) return source.kept.is_kept;
   return !may_stream<decltype(source.kept)> || !source.kept.streams;
 }
 
 // The value to normalize.
 template <class S, class A> NORMKIT_HOT typename A::B read(const S& source, A at) {
-  if constexpr (is_none<decltype(source.kept)>) {
+  if constexpr (!S::reads_kept) {
     return form(source, at);
   } else {
     using T = typename decltype(source.kept)::Element;
@@ -68,17 +71,13 @@ template <class S, class A> NORMKIT_HOT typename A::B read(const S& source, A at
       at.store(source.kept, value);
       return is_half<T> ? at.load(source.kept) : value;
     }
-    if constexpr (A::mode == Mode::any && std::is_same_v<T, float>) {
-      if (source.kept.storage == Storage::float16) return value.template rounded<float16>();
-      if (source.kept.storage == Storage::bfloat16) return value.template rounded<bfloat16>();
-    }
-    return value.template rounded<T>();
+    return at.template rounded<T>(value, source.kept.storage);
   }
 }
 
 // Stores a value that was not kept while it was measured. Its inputs are not read again.
 template <class S, class A> NORMKIT_HOT void keep(const S& source, const typename A::B& x, A at) {
-  if constexpr (has_shape<decltype(source.kept), Shape::like_x>) {
+  if constexpr (has_shape<decltype(source.kept), Shape::sum>) {
     if (!is_kept_early(source, at)) at.store(source.kept, x);
   }
 }

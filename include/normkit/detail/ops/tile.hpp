@@ -9,28 +9,32 @@ struct Tile {
   Index ahead;  // elements from here to what is worth prefetching
   // Along groups: the lines before this tile in its batch, and how many make a group.
   Index first_line, lines_per_group;
-  // For a buffered sink: the rows that the lines are part of, and where in them they start.
+  // For a sink with phases: the groups that the lines are part of, and where in them they start.
   GroupRange groups;
   Index first_element, width;
-  bool is_survey;
+  void* buffer = nullptr;
+  Index pitch = 0, origin = 0;  // in the buffer, where element 0 of line 0 would lie
+  int phase = 0;
+  bool is_survey = false;
 };
 
 NORMKIT_HOT Tile whole_rows(const GroupRange& groups, Index width, Index ahead) {
-  return {groups.count, width, ahead, 0, 1, groups, 0, width, false};
+  return {groups.count, width, ahead, 0, 1, groups, 0, width};
 }
 
-// Moves every operand on by some lines and elements, or only those of x's shape.
+// Moves every operand on by some lines and elements, or all but the parameters.
 template <bool All> struct Advance : SkipsNone {
   using SkipsNone::operator();
   Index lines, elements;
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
-    if constexpr (Kind == Shape::like_x || (All && Kind != Shape::per_group)) {
-      constexpr bool is_gain = Kind == Shape::scalar && std::is_const_v<T>;
+    if constexpr (Kind < Shape::parameter || (All && Kind != Shape::per_group)) {
+      constexpr bool has_no_lanes =
+          Kind == Shape::table || (Kind == Shape::scalar && std::is_const_v<T>);
       constexpr bool may_be_partial = is_half<T> && Kind >= Shape::parameter;
       const Index bytes = may_be_partial && tensor.partial ? sizeof(float) : sizeof(T);
-      const Index step = lines * tensor.pitch + (is_gain ? 0 : elements);
+      const Index step = lines * tensor.pitch + (has_no_lanes ? 0 : elements);
       if (tensor.is_present()) tensor.data = opaque(static_cast<char*>(tensor.data) + step * bytes);
     }
   }
@@ -72,7 +76,7 @@ template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
-    if constexpr (Kind == Shape::like_x && (std::is_const_v<T> || !Near)) {
+    if constexpr (may_be_like_x(Kind) && (std::is_const_v<T> || !Near)) {
       if (std::is_const_v<T> || !tensor.streams)
         request_bytes<Near, Lanes * sizeof(T)>(tensor.data, i * Index{sizeof(T)});
     }

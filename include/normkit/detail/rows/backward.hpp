@@ -22,7 +22,8 @@ template <class Kind, class Inputs, class InputOp, class ParameterOp> struct Bac
                                                                                         Inputs {
   using Summed = Inputs;
   static constexpr bool backward = true;
-  static constexpr bool buffered = false, surveys = false, uses_stash = false;
+  static constexpr int phases = 0;
+  static constexpr bool surveys = false, uses_stash = false;
   static constexpr bool writes = !is_none<decltype(InputOp::dx)> ||
                                  !is_none<decltype(InputOp::dresidual)> ||
                                  !std::is_same_v<ParameterOp, ParameterGradients<None, None>>;

@@ -8,10 +8,10 @@
 NORMKIT_BEGIN_DETAIL
 template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forward : Kind {
   static constexpr bool backward = false;
-  static constexpr bool buffered = SinkOp::buffered;
+  static constexpr int phases = SinkOp::phases;
   static constexpr bool surveys = SinkOp::surveys;
   static constexpr bool writes = !std::is_same_v<SinkOp, Store<None>>;
-  static constexpr bool uses_stash = buffered || SourceOp::stashes;
+  static constexpr bool uses_stash = phases > 0 || SourceOp::stashes;
 
   SourceOp source;
   AffineOp affine;
@@ -19,23 +19,22 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
     source.visit(visitor);
-    sink.visit(visitor);
+    sink.visit(visitor, Pass::write);
     affine.visit(visitor);
   }
   NORMKIT_INLINE void check(const Geometry& geometry) const {
     source.check(geometry);
     sink.check(geometry);
   }
-  NORMKIT_INLINE const auto& main_output() const { return sink.y; }
+  NORMKIT_INLINE const auto& main_output() const { return sink.last().y; }
   // The tensor whose order in memory the sums follow, so that y is that of a plain call on it.
   const Operand& key() const {
-    if constexpr (has_shape<decltype(source.kept), Shape::like_x>) return source.kept;
+    if constexpr (SourceOp::reads_sum) return source.kept;
     return source.x;
   }
-  NORMKIT_INLINE auto writing_to(float* buffer, Index pitch) const {
-    using ToBuffer = Store<Tensor<float, Shape::like_x>>;
-    return Forward<Kind, SourceOp, AffineOp, ToBuffer>{
-        {}, source, affine, {{operand_of(buffer, pitch)}}};
+  NORMKIT_INLINE auto until_buffer(const Tile& tile) const {
+    auto first = sink.template until_buffer<typename Kind::Real>(tile);
+    return Forward<Kind, SourceOp, AffineOp, decltype(first)>{{}, source, affine, first};
   }
 };
 NORMKIT_END_DETAIL
@@ -145,7 +144,7 @@ NORMKIT_HOT void write_block(const P& p, const Group& group, A at, const B& weig
   B x = read(p.source, at);
   B y = apply<A::mode>(p.affine, normalized<P::centred>(x, group, at), weight, bias);
   keep(p.source, x, at);
-  at.store(p.sink.y, y);
+  put(p.sink, y, at);
 }
 
 // One block of a line, or of several that share its parameters.
@@ -187,19 +186,21 @@ auto run_rows(const P& given, const Job<Real>& job)
 // Rows whose source has a stash, or whose sink a buffer, go in batches that fill half of them.
 template <class P, class Real>
 std::enable_if_t<P::uses_stash, Index> run_rows(P p, const Job<Real>& job) {
-  using Stash = std::conditional_t<decltype(p.source)::stashes, Real[tuning::stash_elements], None>;
-  using Buffer = std::conditional_t<P::buffered, float[tuning::stash_elements], None>;
+  using Stash = std::conditional_t<decltype(p.source)::stashes,
+                                   Real[std::size_t{stash_elements<Real>}], None>;
   [[maybe_unused]] alignas(tuning::cache_line) Stash stash;
-  [[maybe_unused]] alignas(tuning::cache_line) Buffer buffer;
+  [[maybe_unused]] std::conditional_t<(P::phases > 0), Buffer<Real>, None> buffer;
   const Index pitch = round_up(job.width, most_lanes);
-  const auto most = greater<Index>(tuning::stash_elements / 2 / pitch, 1);
+  const auto most = greater<Index>(stash_elements<Real> / 2 / pitch, 1);
   for (Index row = 0; row < job.groups.count; row += most, move_on(p, most)) {
     Job<Real> batch = job.part(row, most);
     Index& done = batch.groups.count;
     if constexpr (!is_none<Stash>) p.source.kept = {operand_of(+stash, pitch)};
-    if constexpr (P::buffered) {
-      done = run_rows<true>(p.writing_to(buffer, pitch), batch);
-      drain(p.sink, Backend<float>{}, buffer, pitch, whole_rows(batch.groups, job.width, 0));
+    if constexpr (P::phases > 0) {
+      Tile tile = whole_rows(batch.groups, job.width, 0);
+      tile.buffer = &buffer, tile.pitch = pitch;
+      tile.lines = done = run_rows<true>(p.until_buffer(tile), batch);
+      drain(p.sink, Backend<Real, Mode::rows>{}, tile, 0);
     } else {
       done = run_rows<true>(p, batch);
     }

@@ -73,7 +73,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
 // beyond that one, which a source that keeps its values in place must not.
 template <class Terms, class P, class Real>
 NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
-  if constexpr (!has_shape<decltype(p.source.kept), Shape::like_x>) {
+  if constexpr (!decltype(p.source)::reads_sum) {
     const Index bytes = job.width * Index{sizeof *p.source.x.line()};
     if (job.groups.count >= tuning::fewest_narrow_rows &&
         bytes < (job.traffic.prefetches ? tuning::narrow_bytes_in_memory : tuning::narrow_bytes)) {
@@ -83,7 +83,7 @@ NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
                                          &write_narrow_rows<P, Real>);
     }
   }
-  if constexpr (may_stream<decltype(p.source.kept)>) {
+  if constexpr (decltype(p.source)::reads_sum && may_stream<decltype(p.source.kept)>) {
     if (p.source.kept.streams) return sum_and_write<Terms, true>(p, job);
   }
   return sum_and_write<Terms, false>(p, job);

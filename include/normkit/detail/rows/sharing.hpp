@@ -196,7 +196,8 @@ template <bool Centred, class Real> NORMKIT_NOINLINE Index run_passes(const void
   for (Index first = 0; first < count; first += most) {
     const Index slot = first & (capacity - 1), wanted = lesser(most, count - first);
     if (slot == 0)
-      unknown = adopt_saved_stats(job.part(first, capacity), stats, Range<Real>::steep);
+      unknown = adopt_saved_stats(job.part(first, capacity), stats,
+                                  lesser(job.largest_rstd, Range<Real>::steep));
     rows.of = stats.of[0] + slot, rows.first = first, rows.count = wanted;
     for (Index k = 0; unknown.from(slot) != 0 && k < rows.count; ++k) {
       if (unknown[slot + k] && !passes.measure(pipeline, job, first + k, rows.of + k, capacity))

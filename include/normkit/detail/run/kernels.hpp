@@ -3,7 +3,7 @@
 #define NORMKIT_RUN_KERNELS
 #include "normkit/detail/rows/sharing.hpp"
 #include "normkit/detail/strided/across.hpp"
-#include "normkit/detail/strided/along.hpp"
+#include "normkit/detail/strided/buffered.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
 #endif
 
@@ -31,7 +31,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   using Real = typename P::Real;
   using Tiled = std::conditional_t<P::strided && is_tuned, P, Retyped<P, float>>;
   Kernels<Real> kernels{};
-  kernels.buffered = P::buffered;
+  kernels.phases = P::phases;
   kernels.surveys = P::surveys;
   kernels.uses_stash = P::uses_stash;
   if constexpr (is_tuned && P::has_channels) kernels.spread = &spread<Real>;
@@ -43,12 +43,13 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     add_conversions<bfloat16>(kernels);
   }
   add_sums<MeasureOf<Tiled>>(kernels);
-  if constexpr (P::writes) {
+  if constexpr (P::phases > 0) {
+    kernels.write_buffered = &write_buffered<Real>;
+    kernels.write_along = &write_phase<Tiled, Real>;
+  } else if constexpr (P::writes) {
     kernels.write_along = &write_along<Tiled, Real>;
-    if constexpr (is_tuned && !P::buffered) {
-      if constexpr (P::has_channels) kernels.write_across = &write_columns<Tiled, Real>;
-      if constexpr (!P::has_channels) kernels.write_across = &write_across<Tiled, Real>;
-    }
+    if constexpr (is_tuned && P::has_channels) kernels.write_across = &write_columns<Tiled, Real>;
+    if constexpr (is_tuned && !P::has_channels) kernels.write_across = &write_across<Tiled, Real>;
   }
   if constexpr (P::backward) {
     kernels.adopt_saved_stats = &adopt_saved_stats<Real>;

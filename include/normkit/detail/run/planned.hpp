@@ -26,9 +26,10 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
   const bool empty = geometry.x->size == 0;
   if (!empty) {
     const bool may_use_rows = kernels.rows != nullptr && shard.exchange == nullptr &&
-                              (!kernels.uses_stash || geometry.width <= tuning::stash_elements);
-    const bool has_across = kernels.sum_across[0] != nullptr && !kernels.buffered;
-    plan_loops(operands, geometry, may_use_rows, has_across ? Stats<Real>::capacity : 0, plan);
+                              (!kernels.uses_stash || geometry.width <= stash_elements<Real>);
+    const bool has_across = kernels.sum_across[0] != nullptr;
+    plan_loops(operands, geometry, may_use_rows, kernels.phases > 0,
+               has_across ? Stats<Real>::capacity : 0, plan);
     if (job.groups.count < geometry.groups) plan.keep_only(job.groups.first, job.groups.count);
   }
   if (stopped >= 0) {

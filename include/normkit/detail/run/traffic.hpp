@@ -14,16 +14,16 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
                               Index{caches.second} * tuning::most_second_levels);
   Index bytes = 0;
   for (const OperandInfo& info : operands)
-    bytes += info.shape == Shape::like_x ? info.layout->size * info.element_bytes : 0;
+    bytes += may_be_like_x(info.shape) ? info.layout->size * info.element_bytes : 0;
   Traffic traffic{bytes > usable * 1024, false};
   for (int k = 0; traffic.prefetches && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
-    if (!info.written || info.shape != Shape::like_x) continue;
+    if (!info.written || !may_be_like_x(info.shape)) continue;
     const auto rows = address_of(info.data) | std::uintptr_t(geometry.width * info.element_bytes);
     info.streams =
         geometry.width >= tuning::aligned_store_width || rows % (tuning::cache_line / 2) == 0;
     for (const OperandInfo& in : operands) info.streams &= in.written || in.data != info.data;
-    info.streams &= info.storage == Storage::wide || !info.is_named("sum");  // see may_stream
+    info.streams &= info.storage == Storage::wide || k != operands.key;  // see may_stream
     traffic.streams |= info.in(operands.pipeline).streams = info.streams;
   }
   return traffic;

@@ -104,12 +104,6 @@ template <class Real> struct Native {
     return round_halves(_mm256_blend_epi16(_mm256_srli_epi32(a, 16), b, 0xaa),
                         _mm256_blend_epi16(a, _mm256_slli_epi32(b, 16), 0xaa));
   }
-  static NORMKIT_HOT void interleave(__m256& low, __m256& high) {
-    const __m256 a = _mm256_unpacklo_ps(low, high);
-    const __m256 b = _mm256_unpackhi_ps(low, high);
-    low = _mm256_permute2f128_ps(a, b, 0x20);
-    high = _mm256_permute2f128_ps(a, b, 0x31);
-  }
 
   static NORMKIT_HOT void load_first(const Real* from, int count, Register& low, Register& high) {
     const auto* const words = static_cast<const float*>(static_cast<const void*>(from));

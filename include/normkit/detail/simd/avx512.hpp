@@ -76,12 +76,6 @@ template <class Real> struct Native {
         _mm512_ternarylogic_epi32(b, upper, _mm512_srli_epi32(a, 16), a_if_b_else_c),
         _mm512_ternarylogic_epi32(_mm512_slli_epi32(b, 16), upper, a, a_if_b_else_c));
   }
-  static NORMKIT_HOT void interleave(__m512& low, __m512& high) {
-    const __m512i order = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-    const __m512 first = _mm512_permutex2var_ps(low, order, high);
-    high = _mm512_permutex2var_ps(low, order | _mm512_set1_epi32(8), high);
-    low = first;
-  }
 
   static NORMKIT_HOT void load_first(const Real* from, int count, Register& low, Register& high) {
     const __mmask32 mask = first_lanes(count * words_in<Real>);

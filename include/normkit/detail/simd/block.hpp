@@ -6,6 +6,18 @@
 #include "normkit/detail/simd/avx512.hpp"
 #include "normkit/detail/simd/scalar.hpp"
 #include "normkit/detail/simd/xsimd_memory.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// A pattern gives the lane that each place of a vector takes: that of a, or from `lanes` on of b.
+template <int Half> struct Interleaved {
+  static constexpr int lane(int place, int lanes) {
+    return (place + Half * lanes) / 2 + (place + Half * lanes) % 2 * lanes;
+  }
+};
+template <int First> struct EverySecond {
+  static constexpr int lane(int place, int) { return First + 2 * place; }
+};
+NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/simd/block.hpp"
 #endif
 
@@ -27,7 +39,9 @@ template <class Real, class M = Math<Real>> struct Vector {
   }
   template <class T> NORMKIT_HOT void store(T* to) const { Memory<Real>::store(to, raw); }
   // Rounds halves away from zero. The values lie within 127.5 of zero, or are NaN, which gives 0.
-  NORMKIT_HOT void store_int8(std::int8_t* to) const { Memory<Real>::store_int8(to, raw); }
+  template <bool AreWhole = false> NORMKIT_HOT void store_int8(std::int8_t* to) const {
+    Memory<Real>::template store_int8<AreWhole>(to, raw);
+  }
   NORMKIT_HOT Real first_lane() const {
     Real value;
     std::memcpy(&value, &raw, sizeof value);
@@ -42,9 +56,8 @@ template <class Real, class M = Math<Real>> struct Vector {
   // this * b + c, rounded once where the backend has FMA.
   NORMKIT_HOT Vector fma(Vector b, Vector c) const { return {M::fma(raw, b.raw, c.raw)}; }
   NORMKIT_HOT Vector root() const { return {M::pin(M::root(raw))}; }
-  NORMKIT_HOT Vector clamped(Vector low, Vector high) const {
-    return {M::pin(M::min(M::max(raw, low.raw), high.raw))};
-  }
+  NORMKIT_HOT Vector larger(Vector b) const { return {M::pin(M::max(raw, b.raw))}; }
+  NORMKIT_HOT Vector smaller(Vector b) const { return {M::pin(M::min(raw, b.raw))}; }
   // 2^(k - bias), where k is the integer in the lowest bits of the mantissa.
   NORMKIT_HOT Vector low_bits_as_exponent() const { return {M::low_bits_as_exponent(raw)}; }
 
@@ -53,6 +66,37 @@ template <class Real, class M = Math<Real>> struct Vector {
   // One bit for each lane where |this| > |b|.
   NORMKIT_HOT unsigned beyond(Vector b) const { return M::beyond(raw, b.raw); }
 };
+
+template <class Pattern, class Real, int... Place>
+NORMKIT_HOT Vector<Real> permuted(Vector<Real> a, Vector<Real> b,
+                                  std::integer_sequence<int, Place...>) {
+  constexpr int lanes = Vector<Real>::lanes;
+#if NORMKIT_GNU && (NORMKIT_TARGET > 128 || NORMKIT_XSIMD)
+#if NORMKIT_TARGET > 128
+  const auto left = a.raw, right = b.raw;
+#else
+  const auto left = a.raw.data, right = b.raw.data;
+#endif
+#ifdef __clang__
+  return {__builtin_shufflevector(left, right, Pattern::lane(Place, lanes)...)};
+#else
+  using Order = decltype(left < right);
+  constexpr Order order{Pattern::lane(Place, lanes)...};
+  return {__builtin_shuffle(left, right, order)};
+#endif
+#else
+  Real both[2 * sizeof...(Place)];
+  a.store(both);
+  b.store(both + lanes);
+  const Real picked[] = {both[Pattern::lane(Place, lanes)]...};
+  return Vector<Real>::load(picked);
+#endif
+}
+
+template <class Pattern, class Real>
+NORMKIT_HOT Vector<Real> permuted(Vector<Real> a, Vector<Real> b) {
+  return permuted<Pattern>(a, b, std::make_integer_sequence<int, Vector<Real>::lanes>{});
+}
 
 // One number, as the cheapest kind of vector.
 #if NORMKIT_TARGET > 128
@@ -143,10 +187,10 @@ template <class Real> struct Block {
   }
 
   // The value that a store to T and a load would give.
-  template <class T> NORMKIT_HOT Block rounded() const {
+  template <class T, bool Split = false> NORMKIT_HOT Block rounded() const {
     Block block{low, high};
     if constexpr (has_masks<T> && is_half<T>) {
-      Io::template widen_both<false, T>(narrowed<false, T>(), block.low.raw, block.high.raw);
+      Io::template widen_both<Split, T>(narrowed<Split, T>(), block.low.raw, block.high.raw);
     } else if constexpr (is_half<T> && is_tuned) {
       return {{Io::round(low.raw, As<T>{})}, {Io::round(high.raw, As<T>{})}};
     } else if constexpr (is_half<T>) {
@@ -158,10 +202,15 @@ template <class Real> struct Block {
     return {Io::round(value.raw, As<T>{})};
   }
   template <bool Split> NORMKIT_HOT Block in_order() const {
-    Block block{low, high};
-    if constexpr (Split) Io::interleave(block.low.raw, block.high.raw);
-    return block;
+    if constexpr (Split)
+      return {permuted<Interleaved<0>>(low, high), permuted<Interleaved<1>>(low, high)};
+    return {low, high};
   }
+  NORMKIT_HOT Block split() const {
+    return {permuted<EverySecond<0>>(low, high), permuted<EverySecond<1>>(low, high)};
+  }
+  static constexpr int in_use(Whole) { return lanes; }
+  static constexpr int in_use(int count) { return count; }
   template <bool Split = false> NORMKIT_HOT Block first(Whole) const { return *this; }
   template <bool Split = false> NORMKIT_HOT Block first(int count) const {
     return {{Io::first(low.raw, Split ? (count + 1) / 2 : count)},

@@ -10,49 +10,25 @@ enum class Reduction { sum, peak };
 // The vectors that a Reducer takes at once.
 inline constexpr int reduced_together = 16;
 
-// The lane of a, or from `lanes` on of b, that a fold puts in `lane`: that of a where the lane's
-// `distance` bit is clear and of b where it is set, and if `crossed`, its partner in that vector.
-constexpr int folded_lane(int lane, int lanes, int distance, bool crossed) {
-  return ((lane & distance) != 0 ? lanes : 0) + (crossed ? lane ^ distance : lane);
-}
+// The pattern of a fold: a where the lane's Distance bit is clear and b where it is set, and if
+// Crossed, the lane's partner in that vector.
+template <int Distance, bool Crossed> struct Folded {
+  static constexpr int lane(int place, int lanes) {
+    return ((place & Distance) != 0 ? lanes : 0) + (Crossed ? place ^ Distance : place);
+  }
+};
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/simd/reduce.hpp"
 #endif
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <int Distance, bool Crossed, class Real, int... Place>
-NORMKIT_HOT Vector<Real> shuffled(Vector<Real> a, Vector<Real> b,
-                                  std::integer_sequence<int, Place...>) {
-  constexpr int lanes = Vector<Real>::lanes;
-#if NORMKIT_GNU && (NORMKIT_TARGET > 128 || NORMKIT_XSIMD)
-#if NORMKIT_TARGET > 128
-  const auto left = a.raw, right = b.raw;
-#else
-  const auto left = a.raw.data, right = b.raw.data;
-#endif
-#ifdef __clang__
-  return {__builtin_shufflevector(left, right, folded_lane(Place, lanes, Distance, Crossed)...)};
-#else
-  using Order = decltype(left < right);
-  constexpr Order order{folded_lane(Place, lanes, Distance, Crossed)...};
-  return {__builtin_shuffle(left, right, order)};
-#endif
-#else
-  Real both[2 * sizeof...(Place)];
-  a.store(both);
-  b.store(both + lanes);
-  const Real picked[] = {both[folded_lane(Place, lanes, Distance, Crossed)]...};
-  return Vector<Real>::load(picked);
-#endif
-}
-
 // One level of the tree for both vectors, whose results then share one.
 template <Reduction Kind, int Distance, class Real>
 NORMKIT_HOT Vector<Real> fold(Vector<Real> a, Vector<Real> b) {
   using Lanes = std::make_integer_sequence<int, Vector<Real>::lanes>;
-  Vector<Real> own = shuffled<Distance, false>(a, b, Lanes{});
-  Vector<Real> partner = shuffled<Distance, true>(a, b, Lanes{});
+  Vector<Real> own = permuted<Folded<Distance, false>>(a, b, Lanes{});
+  Vector<Real> partner = permuted<Folded<Distance, true>>(a, b, Lanes{});
   if constexpr (Kind == Reduction::sum) return own + partner;
   if constexpr (Kind == Reduction::peak) return own.larger_magnitude(partner);
 }
@@ -73,7 +49,7 @@ NORMKIT_HOT Sums<Real> sum_lanes_of(Vector<Real> products, Vector<Real> values) 
   constexpr int half = Vector<Real>::lanes / 2;
   if constexpr (Both && half > 0) {
     products = reduce<Reduction::sum, Real, half / 2>(fold<Reduction::sum, half>(products, values));
-    values = shuffled<half, true>(products, products, std::make_integer_sequence<int, 2 * half>{});
+    values = permuted<Folded<half, true>>(products, products);
   } else {
     products = reduce<Reduction::sum>(products);
   }

@@ -51,7 +51,7 @@ template <class Real> struct Memory {
     const auto narrow = static_cast<T>(value);
     std::memcpy(to, &narrow, sizeof narrow);
   }
-  static void store_int8(std::int8_t* to, float value) {
+  template <bool> static void store_int8(std::int8_t* to, float value) {
     *to = static_cast<std::int8_t>(is_finite(value) ? std::roundf(value) : 0.0F);
   }
   static Real first(Real value, int count) { return count > 0 ? value : 0; }

@@ -160,10 +160,10 @@ template <class Real> struct Memory : Native<Real> {
       ((std::memcpy(line + i, &values, register_bytes), i += step), ...);
     }
   }
-  static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
+  template <bool AreWhole> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
     const Unsigned nudge =
         (reinterpret_cast<Unsigned>(value) & 0x80000000U) | with_bits<unsigned>(0x1.fffffep-2F);
-    const __m128i bytes = to_int8(value + reinterpret_cast<Register>(nudge));
+    const __m128i bytes = to_int8(AreWhole ? value : value + reinterpret_cast<Register>(nudge));
     std::memcpy(to, &bytes, register_bytes / 4);
   }
 };

@@ -110,7 +110,7 @@ template <class Real> struct Memory {
     }
   }
 
-  static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
+  template <bool> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
 #if NORMKIT_NEON
     const int16x4_t words = vmovn_s32(vcvtaq_s32_f32(value));
     const int8x8_t bytes = vmovn_s16(vcombine_s16(words, words));

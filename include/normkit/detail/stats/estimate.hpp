@@ -22,7 +22,7 @@ NORMKIT_HOT Estimate<V> estimate(const Job<Real>& job, V squares, V values) {
   V offset = values * V::broadcast(job.inverse_count);
   V spread =
       (Centred ? square - offset * offset : square) + V::broadcast(static_cast<Real>(job.epsilon));
-  unsigned out_of_range = spread.beyond(huge) | V::broadcast(Range<Real>::tiny).beyond(spread);
+  unsigned out_of_range = spread.beyond(huge) | V::broadcast(job.least_square).beyond(spread);
   // Equality counts, since the squares of a constant group may have underflowed to 0.
   unsigned off_centre = Centred ? ~square.beyond(offset * V::broadcast(job.centring) * offset) &
                                       ((1U << V::lanes) - 1)

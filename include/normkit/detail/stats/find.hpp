@@ -21,6 +21,7 @@ template <class Real> struct GroupBatch {
   // Makes one pass over the groups, with their current coefficients, and sets their sums.
   void (*sum)(void* traversal, Pass);
   void* traversal;
+  mutable Marks clamped{};
 
   NORMKIT_HOT GroupRef<Real> operator[](Index k) const {
     auto& of = stats.of;
@@ -40,15 +41,17 @@ template <class Real> struct GroupBatch {
         if (out_of_range[k] && (*this)[k].rescale()) ++changed;
       }
       for (Index k = 0; changed == 0 && k < job.groups.count; ++k) {
-        if (off_centre[k] || out_of_range[k]) (*this)[k].accept(out_of_range[k]);
+        if ((off_centre[k] || out_of_range[k]) && (*this)[k].accept(out_of_range[k]))
+          clamped.add(k, 1);
       }
     }
   }
 
   // For a backward. A saved mean that is refused is still the best pivot.
   void adopt_or_measure() const {
+    clamped = {};
     if (job.rstd == nullptr) return measure();
-    const Marks refused = kernels.adopt_saved_stats(job, stats, Range<Real>::rstd_of_tiny);
+    const Marks refused = kernels.adopt_saved_stats(job, stats, job.largest_rstd);
     if (NORMKIT_LIKELY(!refused.any())) return;
     const Stats<Real> adopted = stats;
     for (Index k = 0; job.mean != nullptr && k < job.groups.count; ++k)
@@ -74,6 +77,9 @@ template <class Real> struct GroupBatch {
       for (Index k = 0; pass == 0 && k < job.groups.count; ++k) {
         if (too_large[k]) (*this)[k].gain = R::gain_down;
       }
+    }
+    for (Index k = 0; clamped.any() && k < job.groups.count; ++k) {
+      if (clamped[k]) (*this)[k].minus_projection = 0;  // its rstd is a constant
     }
     for (Index k = 0; has_gains && k < job.groups.count; ++k)
       (*this)[k].divide_out_gain((*this)[k].factor);

@@ -47,6 +47,7 @@ template <class Real> struct GroupRef {
     using R = Range<Real>;
     const bool is_tiny = beyond(R::tiny, square()) && scale <= 1 &&
                          scaled_epsilon(job.epsilon, as_double(scale)) < as_double(R::tiny) &&
+                         job.least_norm * as_double(scale) < 1 / as_double(R::rstd_of_tiny) &&
                          (scale < 1 || beyond(R::largest_to_scale_up, minus_pivot));
     const Real step = is_tiny ? R::up : beyond(square(), R::huge) && scale >= 1 ? R::down : 1;
     scale *= step;
@@ -54,32 +55,38 @@ template <class Real> struct GroupRef {
     return step != 1;
   }
 
-  // For a doubt that no pass removed.
-  void accept(bool out_of_range) const {
+  // For a doubt that no pass removed. These two return whether the norm was clamped.
+  bool accept(bool out_of_range) const {
     if (out_of_range || !is_last_move(square(), offset(), minus_pivot))
       return set_in_double(as_double(offset()), variance());
     move_pivot(minus_pivot, offset());
     shift = 0;
+    return false;
   }
 
   // Sets the coefficients from the mean and variance of d. A forward also saves the statistics.
-  void set_in_double(double mean_of_d, double variance_of_d) const {
+  bool set_in_double(double mean_of_d, double variance_of_d) const {
     const double spread = pinned(variance_of_d + scaled_epsilon(job.epsilon, as_double(scale)));
     const bool is_number = is_finite(variance_of_d) && is_finite(mean_of_d);
-    double rstd = is_number ? quotient(1, pinned(std::sqrt(spread))) : not_a_number<double>();
+    const double root = pinned(std::sqrt(spread)),
+                 least = pinned(job.least_norm * as_double(scale));
+    const bool is_clamped = beyond(least, root);
+    double rstd = is_number ? quotient(1, is_clamped ? least : root) : not_a_number<double>();
     factor = static_cast<Real>(pinned(rstd * as_double(scale)));
     // A constant group stays at zero under any positive epsilon, however small.
     constexpr double steepest = as_double(largest<Real>);
-    if (job.epsilon > 0 && is_finite(variance_of_d) && beyond(rstd, steepest)) rstd = steepest;
+    const bool is_guarded = job.epsilon > 0 || job.least_norm > 0;
+    if (is_guarded && is_finite(variance_of_d) && beyond(rstd, steepest)) rstd = steepest;
     slope = static_cast<Real>(rstd);
     // A NaN that came from the caller's statistics could have any payload.
     shift = is_nan(rstd) ? 0 : static_cast<Real>(pinned(-mean_of_d * rstd));
     if (is_nan(rstd)) minus_pivot = 0;
-    if (job.backward) return;
+    if (job.backward) return is_clamped;
 
     const double mean = quotient(pinned(mean_of_d - as_double(minus_pivot)), as_double(scale));
     if (job.mean != nullptr) job.mean[index] = static_cast<Real>(is_nan(rstd) ? rstd : mean);
     if (job.rstd != nullptr) job.rstd[index] = factor;
+    return is_clamped;
   }
 
   void divide_out_gain(Real rstd) const {

@@ -17,6 +17,11 @@ inline constexpr int ordinary = scale;
 // The passes over a group, in order. Only a backward sums gradients.
 enum class Pass : std::uint8_t { measure, sum_gradients, write };
 
+// Writing through a buffer has further phases.
+constexpr Pass later(Pass pass, int phases) {
+  return static_cast<Pass>(static_cast<int>(pass) + phases);
+}
+
 // Every pass has two sums: of d * d and d when measuring, and of g * n and g in a backward. They
 // lie in the places of the coefficients that the second kind becomes.
 namespace term {
@@ -56,13 +61,24 @@ template <class Real> struct Job {
   double epsilon;
   Index width;
   Real inverse_count = 0;
-  Real centring = 0;     // a pivot is good while mean(d)^2 * centring <= mean(d^2)
+  Real centring = 0;  // a pivot is good while mean(d)^2 * centring <= mean(d^2)
+  // A norm that is clamped has a least value. Groups near or below it take the second attempt.
+  double least_norm = 0;
+  Real least_square = Range<Real>::tiny, largest_rstd = Range<Real>::rstd_of_tiny;
   Real* mean = nullptr;  // written by the forward, read by the backward, or null
   Real* rstd = nullptr;
   const Flush* flush = nullptr;
   bool backward = false;
   Traffic traffic{};
 
+  // The margins cover the roundings of the first attempt.
+  NORMKIT_HOT void clamp_at(double norm) {
+    least_norm = norm;
+    if (norm * 2 * as_double(largest_rstd) <= 1) return;
+    const double bound = lesser(norm * 1.001, 2 / as_double(Range<Real>::rstd_of_huge));
+    least_square = greater(least_square, static_cast<Real>(bound * bound));
+    largest_rstd = lesser(largest_rstd, static_cast<Real>(1 / bound));
+  }
   // The same for at most `most` of the groups, from the k-th on.
   NORMKIT_HOT Job part(Index k, Index most) const {
     Job some = *this;

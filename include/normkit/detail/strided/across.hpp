@@ -5,11 +5,11 @@
 #include "normkit/detail/strided/stage.hpp"
 
 NORMKIT_BEGIN_DETAIL
-template <class Real> struct Across : OnTiles<Across<Real>, Real> {
-  using Base = OnTiles<Across, Real>;
+template <class Real> struct Across : Tiles<Real> {
+  using Base = Tiles<Real>;
   using Base::call, Base::groups, Base::origin, Base::stage, Base::stats;
-  static constexpr Index levels = 6, node = Branch<Real>::node;
-  static_assert(sum_lanes<Real>(false, Pass::measure) <= 1 << levels);
+  static constexpr Index levels = 7, node = Branch<Real>::node;
+  static_assert(sum_lanes<Real>(false, Pass::measure) < 1 << levels);
 
   // The coefficients that d and n take.
   static constexpr unsigned of_d = 1U << coefficient::minus_pivot | 1U << coefficient::scale;
@@ -17,24 +17,26 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
 
   Stats<Real> channel_stats{};
   alignas(tuning::cache_line) Real tree[std::size_t{levels * node}];
+  Nest strip;
 
-  Across(const PlannedCall<Real>& whole, double* slab)
-      : Base(whole, slab,
-             {whole.plan.channels.extent > 1 ? 2 : 1,
-              {whole.plan.neighbours, whole.plan.channels}}) {}
+  Across(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
+    strip.depth = channels() > 1 ? 2 : 1;
+    strip.loop[0] = whole.plan.neighbours, strip.loop[1] = whole.plan.channels;
+    stage.follow(strip);
+  }
 
   void run(const Offsets& first, Index count) {
     const Index reread =
         power_of_two_up_to(lesser<Index>(tuning::reread_elements / call.job.width, stats.capacity));
     this->in_batches(
-        first, count,
+        *this, first, count,
         reread * channels() >= tuning::fewest_reread_channels ? reread : stats.capacity);
   }
 
   Index channels() const { return call.plan.channels.extent; }
   const Loop& lines() const { return call.plan.elements.innermost(); }
   Index band_lines() const {
-    const Index fitting = tuning::band_elements / absolute(lines().stride[0]);
+    const Index fitting = tuning::band_elements / (call.plan.neighbours.extent * channels());
     return greater(power_of_two_up_to(fitting), tuning::fewest_band_lines);
   }
   // The elements to the next band, or to the next strip where that is all of the batch.
@@ -43,24 +45,25 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
     return channels() > 1 ? band_lines() * lines().stride[0] : groups.count;
   }
 
-  // Visits each strip of each band, with its groups' `wanted` coefficients in each lane.
+  // Visits each strip of each band of positions, with its groups' `wanted` coefficients in each
+  // lane.
   template <class Visit> void in_strips(unsigned wanted, Index head, const Visit& visit) {
-    const Nest& elements = call.plan.elements;
-    if (channels() == 1)
-      return visit(Window{origin, &lines(), lines().extent, 0, groups.count}, stats);
-    const Index band = band_lines(), all = groups.count * channels();
-    for (Index run = 0; run < elements.iterations(elements.depth - 1); ++run) {
-      Window window{elements.at(origin, run, elements.depth - 1), &lines(), 0, 0, 0};
-      for (Index left = lines().extent; left > 0;
-           left -= band, window.origin.advance(lines(), band)) {
-        window.lines = lesser(band, left);
-        for (Index& first = window.first_lane = 0; first < all; first += window.lanes) {
-          window.lanes = lesser<Index>(first < head ? head : stats.capacity, all - first);
-          call.kernels.spread(stats, channels(), {first, window.lanes}, wanted, channel_stats);
-          visit(window, channel_stats);
-        }
+    const Index positions = call.job.width / channels(), all = groups.count * channels();
+    if (channels() == 1) return visit(Stretch{0, positions}, Stretch{0, all}, stats);
+    for (Index first = 0, band = band_lines(); first < positions; first += band) {
+      for (Stretch lanes{0, 0}; lanes.first < all; lanes.first += lanes.count) {
+        lanes.count = lesser<Index>(lanes.first < head ? head : stats.capacity, all - lanes.first);
+        call.kernels.spread(stats, channels(), lanes, wanted, channel_stats);
+        visit(Stretch{first, lesser(band, positions - first)}, lanes, channel_stats);
       }
     }
+  }
+  // The positions from `first` to `end` that are evenly spaced.
+  NORMKIT_NOINLINE Window window_of(Index first, Index end, const Stretch& lanes) const {
+    const Nest& elements = call.plan.elements;
+    const Index line = elements.depth == 1 ? first : first % lines().extent;
+    return {elements.at(origin, first, elements.depth), &lines(),
+            lesser(end - first, lines().extent - line), lanes.first, lanes.count};
   }
 
   // Short channels have an order of their own: each over the positions of a band, then the
@@ -70,10 +73,11 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
     if (channels() > 1)
       std::memset(totals, 0, static_cast<std::size_t>(groups.count) * sizeof *totals);
     in_strips(pass == Pass::measure ? of_d : of_n | 1U << coefficient::gain, 0,
-              [&](const Window& window, Stats<Real>& sums) {
+              [&](const Stretch& band, const Stretch& lanes, Stats<Real>& sums) {
                 sums.clear_sums();
-                sum_strip(pass, window, sums);
-                if (channels() > 1) add_channels(window, sums, totals);
+                if (channels() == 1) return sum_like_a_row(pass, window_of(0, band.count, lanes));
+                sum_positions(pass, band, lanes);
+                add_channels(lanes, totals);
               });
     for (Index k = 0; channels() > 1 && k < groups.count; ++k) {
       for (int which = 0; which < term::all; ++which)
@@ -81,13 +85,14 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
     }
   }
 
-  void add_channels(const Window& window, Stats<Real>& sums, double (*totals)[term::all]) const {
-    const Index group = window.first_lane / channels();
+  void add_channels(const Stretch& lanes, double (*totals)[term::all]) {
+    Stats<Real>& sums = channel_stats;
+    const Index group = lanes.first / channels();
     totals += group;
-    for (Index lane = 0, end = (group + 1) * channels() - window.first_lane; lane < window.lanes;
+    for (Index lane = 0, end = (group + 1) * channels() - lanes.first; lane < lanes.count;
          end += channels(), ++totals) {
       double products = (*totals)[term::products], values = (*totals)[term::values];
-      for (const Index last = lesser(end, window.lanes); lane < last; ++lane) {
+      for (const Index last = lesser(end, lanes.count); lane < last; ++lane) {
         products = pinned(products + as_double(sums.sum(term::products)[lane]));
         values = pinned(values + as_double(sums.sum(term::values)[lane]));
       }
@@ -95,35 +100,73 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
     }
   }
 
-  // Follows the order of a row: the lines that one lane of a chunk would meet, then the tree over
-  // those lanes. Taking them in bit-reversed order finishes each node as soon as possible.
-  void sum_strip(Pass pass, const Window& all, Stats<Real>& sums) {
-    const Index most = channels() > 1 ? 1 : call.kernels.sum_lanes[static_cast<int>(pass)];
-    Window window = all;
-    const bool is_copied = stage.fit(window, pass);
-    const void* pipeline = is_copied ? nullptr : stage.place(all, pass);
-    const Index requested = channels() > 1 && !is_copied ? ahead() : 0;
+  // Chunks of positions, wherever the operands' strides cut them.
+  void sum_positions(Pass pass, const Stretch& band, const Stretch& lanes) {
+    const Index end = band.first + band.count, requested = ahead();
+    for (Index first = band.first; first < end;) {
+      const Window all = window_of(first, end, lanes);
+      const void* const in_place = placed(all, pass);
+      for (Index line = 0, count = 0; line < all.lines; line += count, first += count) {
+        count = lesser(all.lines - line, tuning::sum_depth - first % tuning::sum_depth);
+        Branch<Real> leaf{line, line + count, 1, lanes.count, requested, tree};
+        leaf.continues = first % tuning::sum_depth != 0;
+        leaf.is_root = (first + count) % tuning::sum_depth == 0 || first + count == end;
+        sum_leaf(pass, all, in_place, leaf, channel_stats);
+      }
+    }
+  }
+
+  // The lines that one lane of a chunk would meet, then the tree over those lanes. Taking them in
+  // bit-reversed order finishes each node as soon as possible.
+  void sum_like_a_row(Pass pass, const Window& all) {
+    const Index most = call.kernels.sum_lanes[static_cast<int>(pass)];
+    const void* const in_place = placed(all, pass);
     for (Index start = 0; start < all.lines; start += most * tuning::sum_depth) {
       const Index count = lesser(all.lines - start, most * tuning::sum_depth);
       const Index lanes = lesser(most, power_of_two_up_to(2 * count - 1));
-      Loop spaced{};
-      for (int k = 0; is_copied && k < most_operands; ++k)
-        spaced.stride[k] = lines().stride[k] * lanes;
       for (Index done = 0, lane = 0, depth = 0; done < lanes; ++done) {
-        Branch<Real> branch{start + lane, start + count, lanes,
-                            all.lanes,    requested,     tree + depth * node};
-        branch.is_root = done == lanes - 1;
-        while ((done >> branch.finished & 1) != 0) ++branch.finished;
-        if (is_copied) {
-          window = {all.origin, &spaced, divide_up(count - lane, lanes), all.first_lane, all.lanes};
-          window.origin.advance(lines(), start + lane);
-          if (window.lines > 0) pipeline = stage.place(window, pass);
-          branch.first = 0, branch.end = window.lines, branch.step = 1;
-        }
-        call.kernels.sum_across[static_cast<int>(pass)](pipeline, branch, sums);
-        depth += 1 - branch.finished;
-        lane ^= lanes - (lanes >> (branch.finished + 1));
+        Branch<Real> leaf{start + lane, start + count, lanes, all.lanes, 0, tree + depth * node};
+        leaf.is_root = done == lanes - 1;
+        while ((done >> leaf.finished & 1) != 0) ++leaf.finished;
+        sum_leaf(pass, all, in_place, leaf, stats);
+        depth += 1 - leaf.finished;
+        lane ^= lanes - (lanes >> (leaf.finished + 1));
       }
+    }
+  }
+
+  // The pipeline, or null where an operand needs a copy.
+  const void* placed(Window all, Pass pass) {
+    return stage.fit(all, pass) ? nullptr : stage.place(all, pass);
+  }
+  NORMKIT_INLINE void sum_leaf(Pass pass, const Window& all, const void* in_place,
+                               const Branch<Real>& leaf, Stats<Real>& sums) {
+    if (in_place == nullptr) return sum_copies(pass, all, leaf, sums);
+    call.kernels.sum_across[static_cast<int>(pass)](in_place, leaf, sums);
+  }
+  // As many of a leaf's lines at a time as there is room for.
+  NORMKIT_NOINLINE void sum_copies(Pass pass, Window window, const Branch<Real>& leaf,
+                                   Stats<Real>& sums) {
+    Loop spaced = lines();
+    for (int k = 0; k < spaced.operands; ++k) spaced.stride[k] *= leaf.step;
+    Index left = divide_up(leaf.end - leaf.first, leaf.step);
+    if (left > 0) window.origin.advance(lines(), leaf.first);
+    window.line_loop = &spaced, window.lines = left;
+    stage.fit(window, pass);
+    for (bool continues = leaf.continues;; continues = true) {
+      left -= window.lines = lesser(window.lines, left);
+      const Branch<Real> part{0,
+                              window.lines,
+                              1,
+                              leaf.lanes,
+                              0,
+                              leaf.top,
+                              left == 0 ? leaf.finished : 0,
+                              left == 0 && leaf.is_root,
+                              continues};
+      call.kernels.sum_across[static_cast<int>(pass)](stage.place(window, pass), part, sums);
+      if (left == 0) return;
+      window.origin.advance(spaced, window.lines);
     }
   }
 
@@ -142,8 +185,12 @@ template <class Real> struct Across : OnTiles<Across<Real>, Real> {
   void write() {
     const Tile tile = whole_rows(groups, 0, ahead());
     in_strips(call.job.backward ? ~0U : of_n, head(),
-              [&](const Window& window, Stats<Real>& lanes) {
-                stage.write(call.kernels.write_across, window, tile, lanes);
+              [&](const Stretch& band, const Stretch& lanes, Stats<Real>& coefficients) {
+                for (Index first = band.first, end = first + band.count; first < end;) {
+                  const Window window = window_of(first, end, lanes);
+                  stage.write(call.kernels.write_across, window, tile, coefficients);
+                  first += window.lines;
+                }
               });
   }
 };
@@ -174,7 +221,7 @@ template <class Real> struct BlockOfGroups {
 };
 
 // Repeats each group's coefficients. What a vector writes beyond them is overwritten or unused.
-template <class Real> void spread(const Stats<Real>& stats, Index channels, const Lanes& lanes,
+template <class Real> void spread(const Stats<Real>& stats, Index channels, const Stretch& lanes,
                                   unsigned wanted, Stats<Real>& to) {
   const Index first = lanes.first / channels, count = lanes.count;
   for (int which = 0; which < coefficient::all; ++which) {
@@ -271,6 +318,10 @@ void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& st
   for (Index i = 0; i < branch.lanes; i += B::lanes) {
     BlockOfGroups<Real> groups(stats, i);
     B products = B::broadcast(0), values = products;
+    if (NORMKIT_UNLIKELY(branch.continues)) {
+      products = B::load(branch.top + term::products * stats.capacity + i);
+      if (Terms::centred) values = B::load(branch.top + term::values * stats.capacity + i);
+    }
     const int count = lanes_in<Real>(branch.lanes - i);
     auto input = *static_cast<const typename Terms::Input*>(pipeline);
     move_on(input, branch.first);

@@ -5,16 +5,18 @@
 #include "normkit/detail/strided/stage.hpp"
 
 NORMKIT_BEGIN_DETAIL
-template <class Real> struct Along : OnTiles<Along<Real>, Real> {
-  using Base = OnTiles<Along, Real>;
+template <class Real> struct Along : Tiles<Real> {
+  using Base = Tiles<Real>;
   using Base::call, Base::groups, Base::origin, Base::stage, Base::stats;
 
-  Along(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab, whole.plan.elements) {}
+  Along(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
+    stage.follow(whole.plan.elements);
+  }
 
   void run(const Offsets& first, Index count) {
-    const Index room = call.kernels.buffered ? tuning::stash_elements : tuning::along_elements;
-    const auto fitting = greater<Index>(room / round_up(call.job.width, most_lanes), 1);
-    this->in_batches(first, count, lesser<Index>(fitting, tuning::rows_per_flush));
+    const auto fitting =
+        greater<Index>(tuning::along_elements / round_up(call.job.width, most_lanes), 1);
+    this->in_batches(*this, first, count, lesser<Index>(fitting, tuning::rows_per_flush));
   }
 
   // Whole chunks are read where they lie. One that crosses the end of a run is pieced together.
@@ -45,16 +47,8 @@ template <class Real> struct Along : OnTiles<Along<Real>, Real> {
                            call.job.traffic.prefetches ? groups.count * neighbours.stride[0] : 0);
     if (elements.depth > 1 && elements.innermost().extent >= tuning::short_run)
       return write_runs(tile);
-    const Index most = call.kernels.buffered ? tuning::stash_elements : width;
-    Window first_tile{origin, &neighbours, groups.count, 0, lesser(most, width)};
-    if (call.kernels.surveys) stage.fit(first_tile, Pass::write);
-    for (int pass = call.kernels.surveys && first_tile.lanes < width ? 0 : 1; pass < 2; ++pass) {
-      tile.is_survey = pass == 0;
-      for (Index first = 0; first < width; first += most) {
-        const Window window{origin, &neighbours, groups.count, first, lesser(most, width - first)};
-        stage.write(call.kernels.write_along, window, tile, stats);
-      }
-    }
+    stage.write(call.kernels.write_along, {origin, &neighbours, groups.count, 0, width}, tile,
+                stats);
   }
 
   // The runs of a group are the lines of a tile, and so are the next group's where they follow on.
@@ -62,8 +56,7 @@ template <class Real> struct Along : OnTiles<Along<Real>, Real> {
     const Nest& elements = call.plan.elements;
     const int levels = elements.depth - 2;
     const Loop& runs = elements.loop[levels];
-    const Index together =
-        levels == 0 && follows_on(call.plan.neighbours, runs, group_index) ? groups.count : 1;
+    const Index together = levels == 0 && follows_on(call.plan.neighbours, runs) ? groups.count : 1;
     Window window{{}, &runs, together * runs.extent, 0, elements.innermost().extent};
     tile.lines_per_group = runs.extent;
     Offsets start = origin;
@@ -105,20 +98,12 @@ template <class P, class Real>
 NORMKIT_NOINLINE void write_along(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
-  if constexpr (P::buffered) {
-    alignas(tuning::cache_line) float buffer[tuning::stash_elements];
-    const Index pitch = round_up(tile.lanes, most_lanes);
-    const auto to_buffer = p.writing_to(buffer, pitch);
-    write_along<Bare<decltype(to_buffer)>>(&to_buffer, tile, stats);
-    drain(p.sink, Backend<float>{}, buffer, pitch, tile);
-  } else {
-    const Real* coefficients = stats.of[0] + tile.first_line / tile.lines_per_group;
-    Index in_group = tile.first_line % tile.lines_per_group;
-    for (Index left = tile.lines; left > 0; ++coefficients, in_group = 0) {
-      OneGroup<Real, coefficient::all> group(coefficients, stats.capacity);
-      for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(p, 1))
-        write_line<true>(p, group, tile.lanes, tile.ahead);
-    }
+  const Real* coefficients = stats.of[0] + tile.first_line / tile.lines_per_group;
+  Index in_group = tile.first_line % tile.lines_per_group;
+  for (Index left = tile.lines; left > 0; ++coefficients, in_group = 0) {
+    OneGroup<Real, coefficient::all> group(coefficients, stats.capacity);
+    for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(p, 1))
+      write_line<true>(p, group, tile.lanes, tile.ahead);
   }
 }
 

@@ -31,6 +31,7 @@ struct OperandInfo : Operand, OperandKind {
   bool is_named(const char* as) const { return *name == *as && std::strcmp(name, as) == 0; }
   bool has_lines() const { return shape != Shape::per_group; }
   bool is_parameter() const { return shape == Shape::parameter || shape == Shape::scalar; }
+  bool may_repeat() const { return !written && (is_parameter() || shape == Shape::broadcast); }
 };
 
 // With room for a whole block to run past the end, from any start.
@@ -44,7 +45,9 @@ struct Operands : SkipsNone {
   const Operand* key_operand;  // the one whose order in memory the loops follow
   int key = 0, count = 0;
   Index totals = 0;  // of all summed gradients. A slab has these doubles, and then partial sums.
-  OperandInfo of[most_operands];
+  OperandInfo* of;
+
+  explicit Operands(OperandInfo* room) : of(room) {}
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char* name, Pass first) {
@@ -69,7 +72,7 @@ struct Operands : SkipsNone {
 // A task's own copy of the pipeline, whose operands it points at the lines that it works on.
 class PipelineCopy {
  public:
-  static constexpr std::size_t most_bytes = (most_operands + 4) * sizeof(Operand);
+  static constexpr std::size_t most_bytes = 2 * most_operands * sizeof(Operand);
 
   explicit PipelineCopy(const Operands& operands) {
     std::memcpy(bytes_, operands.pipeline, operands.pipeline_bytes);
@@ -90,9 +93,12 @@ template <class Real> struct Branch {
   Real* top;         // the place above the nodes that wait for their other half
   int finished = 0;  // of those, by this leaf
   bool is_root = false;
+  bool continues = false;  // from sums that wait at the top
 };
 
-struct Lanes {
+template <class Real> struct Tiles;
+
+struct Stretch {
   Index first, count;
 };
 
@@ -105,7 +111,7 @@ template <class Real> struct Kernels : Estimators<Real> {
   TileKernel<Real> sum_along[2];  // by Pass
   void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
   TileKernel<Real> write_along, write_across;
-  void (*spread)(const Stats<Real>&, Index channels, const Lanes&, unsigned wanted,
+  void (*spread)(const Stats<Real>&, Index channels, const Stretch&, unsigned wanted,
                  Stats<Real>& to);
   void (*move_partial)(Real* partial, Index count, double* totals);
   void (*move_totals)(double* partial, Index count, double* totals);
@@ -117,6 +123,8 @@ template <class Real> struct Kernels : Estimators<Real> {
   void (*narrow[3])(const void* from, Index count, void* to);
   bool widened;
   Index sum_lanes[2];  // by Pass
-  bool buffered, surveys, uses_stash;
+  void (*write_buffered)(Tiles<Real>&);
+  int phases;
+  bool surveys, uses_stash;
 };
 NORMKIT_END_DETAIL

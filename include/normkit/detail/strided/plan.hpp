@@ -12,13 +12,15 @@ inline constexpr int group_index = most_operands;
 struct Loop {
   Index extent;
   Index stride[most_operands + 1];
+  int operands = 0;
 };
 
 struct Offsets {
   Index of[most_operands + 1];
 
   NORMKIT_NOINLINE void advance(const Loop& loop, Index steps) {
-    for (int k = 0; k <= most_operands; ++k) of[k] += loop.stride[k] * steps;
+    for (int k = 0; k < loop.operands; ++k) of[k] += loop.stride[k] * steps;
+    of[group_index] += loop.stride[group_index] * steps;
   }
 };
 
@@ -44,7 +46,11 @@ struct Nest {
     return sum;
   }
   NORMKIT_NOINLINE Offsets at(Offsets origin, Index index, int levels) const {
-    for (int k = 0; index != 0 && k <= most_operands; ++k) origin.of[k] += offset(k, index, levels);
+    for (int level = levels - 1; index != 0; --level) {
+      const Index outer = level == 0 ? 0 : index / loop[level].extent;
+      origin.advance(loop[level], index - outer * loop[level].extent);
+      index = outer;
+    }
     return origin;
   }
 };
@@ -61,6 +67,7 @@ struct Plan {
   Loop channels;    // across: a short innermost run of each group, which shares the lanes
   Nest outer;       // the other loops over groups
   Nest elements;    // the loops within a group; there is at least one
+  Nest in_order;    // the same in the order of their indices, for a sink with phases
   Offsets origin;
 
   // Where the neighbours are all the groups.
@@ -72,7 +79,9 @@ struct Plan {
 // The stride with which an operand follows one axis of x.
 inline Index stride_along(const OperandInfo& operand, const Geometry& geometry, int axis) {
   const Layout& layout = *operand.layout;
-  if (layout.rank != geometry.x->rank) axis -= geometry.first;
+  if (operand.shape == Shape::table && axis == geometry.last) return 0;
+  // A parameter that stops short of the last axis starts at the first that is normalized.
+  axis -= lesser(geometry.x->rank - layout.rank, geometry.first);
   if (!operand.has_lines() || axis < 0 || axis >= layout.rank || layout.extent[axis] == 1) return 0;
   if (!operand.summed) return layout.stride[axis];
   Index stride = 1;
@@ -80,9 +89,10 @@ inline Index stride_along(const OperandInfo& operand, const Geometry& geometry, 
   return stride;
 }
 
-// The rank of a loop in memory order. A repeated input has no order, so that loop goes outermost.
+// The rank of a loop in memory order, which all share without a key. A repeated input has no order,
+// so that loop goes outermost.
 inline Index distance_of(const Loop& loop, int key) {
-  return loop.stride[key] == 0 ? max_offset + 1 : absolute(loop.stride[key]);
+  return key < 0 || loop.stride[key] == 0 ? max_offset + 1 : absolute(loop.stride[key]);
 }
 
 NORMKIT_NOINLINE inline void insert_loop(Nest& nest, const Loop& loop, int key) {
@@ -100,9 +110,9 @@ NORMKIT_NOINLINE inline Loop remove_loop(Nest& nest, int level) {
   return removed;
 }
 
-// Whether the outer loop just continues the inner one, in the first `count` strides.
-inline bool follows_on(const Loop& outer, const Loop& inner, int count) {
-  for (int k = 0; k < count; ++k) {
+// Whether the outer loop just continues the inner one, in every operand.
+inline bool follows_on(const Loop& outer, const Loop& inner) {
+  for (int k = 0; k < outer.operands; ++k) {
     if (outer.stride[k] != inner.stride[k] * inner.extent) return false;
   }
   return true;
@@ -111,8 +121,11 @@ inline bool follows_on(const Loop& outer, const Loop& inner, int count) {
 NORMKIT_NOINLINE inline void merge_loops(Nest& nest) {
   for (int level = nest.depth - 1; level > 0; --level) {
     Loop& inner = nest.loop[level];
-    if (!follows_on(nest.loop[level - 1], inner, group_index + 1)) continue;
-    inner.extent *= nest.loop[level - 1].extent;
+    const Loop& outer = nest.loop[level - 1];
+    if (!follows_on(outer, inner) ||
+        outer.stride[group_index] != inner.stride[group_index] * inner.extent)
+      continue;
+    inner.extent *= outer.extent;
     remove_loop(nest, level - 1);
   }
   if (nest.depth == 0) nest.loop[nest.depth++] = {1, {}};
@@ -120,24 +133,27 @@ NORMKIT_NOINLINE inline void merge_loops(Nest& nest) {
 
 // Sorts the axes into loops over groups and loops within one, both in the memory order of the key.
 // GroupNorm's two loops over its channel axis are left in `neighbours` and `channels`.
-inline void gather_loops(const Operands& operands, const Geometry& geometry, Plan& plan) {
+inline void gather_loops(const Operands& operands, const Geometry& geometry, bool in_order,
+                         Plan& plan) {
   const bool by_channels = geometry.channel_groups > 0;
-  plan.outer.depth = plan.elements.depth = 0;
+  plan.outer.depth = plan.elements.depth = plan.in_order.depth = 0;
   plan.origin = {};
   Index later_groups = 1;
   for (int axis = geometry.x->rank - 1; axis >= 0; --axis) {
-    Loop loop{geometry.x->extent[axis], {}};
+    Loop loop{geometry.x->extent[axis], {}, operands.count};
     for (int k = 0; k < operands.count; ++k)
       loop.stride[k] = stride_along(operands.of[k], geometry, axis);
     if (by_channels && axis == geometry.first) {
       loop.extent /= geometry.channel_groups;
       plan.channels = loop;
+      if (in_order) insert_loop(plan.in_order, loop, -1);
       insert_loop(plan.elements, loop, operands.key);
       for (Index& stride : loop.stride) stride *= loop.extent;
       loop.extent = later_groups = geometry.channel_groups;
       loop.stride[group_index] = 1;
       plan.neighbours = loop;
     } else if (by_channels ? axis > 0 : axis >= geometry.first && axis <= geometry.last) {
+      if (in_order) insert_loop(plan.in_order, loop, -1);
       insert_loop(plan.elements, loop, operands.key);
     } else {
       loop.stride[group_index] = later_groups;
@@ -148,28 +164,29 @@ inline void gather_loops(const Operands& operands, const Geometry& geometry, Pla
 }
 
 // Channels last: a group's channels are a short contiguous run, followed by the next group's.
-inline bool has_short_channels(const Plan& plan, int most) {
+inline bool has_short_channels(const Plan& plan, int key, int most) {
   const Nest& elements = plan.elements;
   const Index channels = plan.channels.extent;
-  return elements.depth > 1 && channels > 1 && channels <= most && plan.channels.stride[0] == 1 &&
-         elements.loop[elements.depth - 2].stride[0] > channels;
+  return elements.depth > 1 && channels > 1 && channels <= most && plan.channels.stride[key] == 1 &&
+         elements.loop[elements.depth - 2].stride[key] > channels;
 }
 
 // Whether a kernel can take an operand as it lies, with lanes that follow this loop.
 inline bool lies_in_lanes(const OperandInfo& operand, Index stride) {
-  return stride == 1 || (stride == 0 && operand.is_parameter() && !operand.written);
+  return stride == 1 || (stride == 0 && (operand.may_repeat() || operand.shape == Shape::table));
 }
 
 // The loop whose iterations the row kernel can take as its rows, or -1. Every one of them must add
 // to the same partial sums. The innermost that has enough rows is best, or else the longest.
 inline int loop_of_rows(const Operands& operands, const Plan& plan) {
-  if (plan.elements.depth > 1) return -1;
+  if (plan.elements.depth > 1 || plan.in_order.depth > 1) return -1;
   const Loop& row = plan.elements.loop[0];
   for (int k = 0; k < operands.count && row.extent > 1; ++k) {
     const OperandInfo& operand = operands.of[k];
-    const bool is_gain = operand.shape == Shape::scalar &&
-                         (!operand.written || row.extent <= tuning::stash_elements);
-    if (operand.has_lines() && !is_gain && row.stride[k] != 1) return -1;
+    const bool is_gain =
+        operand.shape == Shape::scalar && (!operand.written || row.extent <= stash_elements<float>);
+    if (operand.has_lines() && !is_gain && operand.shape != Shape::table && row.stride[k] != 1)
+      return -1;
   }
   int best = -1;
   for (int level = 0; level < plan.outer.depth; ++level) {
@@ -187,10 +204,12 @@ inline int loop_of_rows(const Operands& operands, const Plan& plan) {
 // All traversals sum in one order, which follows the key's normalized strides alone, so the choice
 // is free to look at the batch. Short channels are the exception, and look at nothing else.
 NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry& geometry,
-                                        bool may_use_rows, int strip_capacity, Plan& plan) {
-  gather_loops(operands, geometry, plan);
+                                        bool may_use_rows, bool in_order, int strip_capacity,
+                                        Plan& plan) {
+  gather_loops(operands, geometry, in_order, plan);
+  if (in_order) merge_loops(plan.in_order);
   if (geometry.channel_groups > 0) {
-    if (has_short_channels(plan, strip_capacity)) {
+    if (has_short_channels(plan, operands.key, strip_capacity)) {
       plan.traversal = Traversal::across;
       --plan.elements.depth;
       return merge_loops(plan.elements);

@@ -50,9 +50,14 @@ struct Window {
 
 template <class Real> class Stage {
  public:
-  Stage(const PlannedCall<Real>& call, double* slab, const Nest& lanes)
-      : call_(call), slab_(slab), lanes_(lanes), pipeline_(call.operands) {
-    for (int k = 0; k < call.operands.count; ++k) {
+  Stage(const PlannedCall<Real>& call, double* slab)
+      : call_(call), slab_(slab), pipeline_(call.operands) {}
+
+  // The loops whose iterations are the lanes.
+  const Nest& lanes() const { return *lanes_; }
+  NORMKIT_NOINLINE void follow(const Nest& lanes) {
+    lanes_ = &lanes;
+    for (int k = 0; k < call_.operands.count; ++k) {
       run_[k] = 1;
       for (int level = lanes.depth - 1; level >= 0; --level) {
         if (lanes.loop[level].stride[k] != step(k) * run_[k]) break;
@@ -83,7 +88,7 @@ template <class Real> class Stage {
     }
     if (bytes[0] + bytes[1] == 0) return false;
     const Index piece =
-        pass == Pass::write
+        pass >= Pass::write
             ? lesser(Index{tuning::sum_depth} * sum_lanes<Real>(true, pass),
                      power_of_two_up_to(tuning::staging_bytes / (bytes[0] + bytes[1])))
             : tuning::sum_depth * call_.kernels.sum_lanes[static_cast<int>(pass)];
@@ -129,14 +134,15 @@ template <class Real> class Stage {
   NORMKIT_NOINLINE void write(TileKernel<Real> kernel, const Window& all, Tile tile,
                               Stats<Real>& stats) {
     Window window = all;
-    fit(window, Pass::write, tile.is_survey);
+    const Pass pass = later(Pass::write, tile.phase);
+    fit(window, pass, tile.is_survey);
     const Index most_lines = window.lines, most = window.lanes;
     for (Index line = 0; line < all.lines; line += most_lines) {
       tile.lines = window.lines = lesser(most_lines, all.lines - line);
       for (Index lane = 0; lane < all.lanes; lane += most) {
         tile.first_element = window.first_lane = all.first_lane + lane;
         tile.lanes = window.lanes = lesser(most, all.lanes - lane);
-        kernel(place(window, Pass::write, tile.is_survey), tile, stats);
+        kernel(place(window, pass, tile.is_survey), tile, stats);
         for (int k = 0; outputs_ >> k != 0; ++k) {
           if ((outputs_ >> k & 1U) != 0) transfer(k, window, true);
         }
@@ -148,27 +154,30 @@ template <class Real> class Stage {
   }
 
  private:
-  Index step(int k) const { return lanes_.innermost().stride[k]; }
+  Index step(int k) const { return lanes_->innermost().stride[k]; }
   Index bytes_of(int k) const {
     const OperandInfo& info = call_.operands.of[k];
     return info.summed || is_converted(info) ? int{sizeof(Real)} : info.element_bytes;
   }
   bool is_converted(const OperandInfo& info) const {
-    return call_.kernels.widened && info.storage != Storage::wide;
+    return call_.kernels.widened && info.storage != Storage::wide && info.shape != Shape::table;
   }
   Index offset_of(int k, const Window& window, Index lane) const {
-    return window.origin.of[k] + lanes_.offset(k, window.first_lane + lane, lanes_.depth);
+    return window.origin.of[k] + lanes_->offset(k, window.first_lane + lane, lanes_->depth);
   }
   Index left_in_run(int k, Index lane) const {
     return run_[k] - (lane < run_[k] ? lane : lane % run_[k]);
   }
   // A parameter of one group whose channels are last repeats after each run, and is copied once.
   bool has_periods(int k) const {
-    return call_.operands.of[k].is_parameter() && lanes_.depth == 2 &&
-           lanes_.loop[0].stride[k] == 0;
+    const OperandInfo& info = call_.operands.of[k];
+    return (info.summed || info.may_repeat()) && lanes_->depth == 2 &&
+           lanes_->loop[0].stride[k] == 0;
   }
   bool takes_part(int k, Pass pass) const {
-    return call_.operands.of[k].has_lines() && call_.operands.of[k].first_pass <= pass;
+    const OperandInfo& info = call_.operands.of[k];
+    return info.has_lines() &&
+           (pass > Pass::write ? info.first_pass == pass : info.first_pass <= pass);
   }
   bool is_copied(int k, const Window& window, Pass pass, bool is_survey) const {
     const OperandInfo& info = call_.operands.of[k];
@@ -248,23 +257,23 @@ template <class Real> class Stage {
   alignas(tuning::cache_line) char copies_[tuning::staging_bytes];
   const PlannedCall<Real>& call_;
   double* slab_;
-  const Nest lanes_;
+  const Nest* lanes_ = nullptr;
   PipelineCopy pipeline_;
   Index run_[most_operands];  // the lanes over which an operand keeps one step
   unsigned outputs_ = 0;      // a bit for each copy that is to be emptied
 };
 
 // What the two traversals on tiles share. Each has a `sum` and a `write` for a batch of groups.
-template <class Walker, class Real> struct OnTiles {
-  OnTiles(const PlannedCall<Real>& planned, double* slab, const Nest& lanes)
-      : stage(planned, slab, lanes), call(planned) {}
+template <class Real> struct Tiles {
+  Tiles(const PlannedCall<Real>& whole, double* slab) : stage(whole, slab), call(whole) {}
 
   // `count` consecutive neighbours, from `first` on.
-  void in_batches(const Offsets& first, Index count, Index batch) {
+  template <class Walker>
+  void in_batches(Walker& walker, const Offsets& first, Index count, Index batch) {
     const Loop& neighbours = call.plan.neighbours;
     const Shard<Real>& shard = call.shard;
     const auto sum = [](void* self, Pass pass) { static_cast<Walker*>(self)->sum(pass); };
-    const GroupBatch<Real> found{stats, job, call.kernels, sum, static_cast<Walker*>(this)};
+    const GroupBatch<Real> found{stats, job, call.kernels, sum, &walker};
     for (origin = first; count > 0; count -= batch, origin.advance(neighbours, batch)) {
       groups = {origin.of[group_index], neighbours.stride[group_index], lesser(batch, count)};
       call.kernels.reset(stats, groups.count);
@@ -274,7 +283,8 @@ template <class Walker, class Real> struct OnTiles {
       } else {
         job.backward ? found.adopt_or_measure(), found.find_gradient_means() : found.measure();
       }
-      if (call.kernels.write_along != nullptr) static_cast<Walker*>(this)->write();
+      if (call.kernels.write_along == nullptr) continue;
+      call.kernels.phases > 0 ? call.kernels.write_buffered(*this) : walker.write();
     }
   }
 

@@ -40,6 +40,16 @@ NORMKIT_INLINE bool same_shape(const Layout& a, const Layout& b) {
   return a.rank == b.rank && equal_extents(a.extent, b.extent, a.rank);
 }
 
+// Whether each of the first extents is the second's, or 1.
+NORMKIT_INLINE bool repeats_over(const Index* a, const Index* b, int count) {
+  for (int axis = 0; axis < count; ++axis) {
+    if (a[axis] != 1 && a[axis] != b[axis]) return false;
+  }
+  return true;
+}
+
+NORMKIT_INLINE Index last_extent(const Layout& layout) { return layout.extent[layout.rank - 1]; }
+
 // The indices of a batch's groups.
 struct GroupRange {
   Index first, stride, count;
