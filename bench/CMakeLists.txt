@@ -13,7 +13,7 @@ target_link_libraries(normkit_bench_settings INTERFACE normkit::eigen normkit::o
 target_compile_definitions(normkit_bench_settings INTERFACE EIGEN_DONT_PARALLELIZE)
 
 # normkit is built at plain -O2. Every other file under contenders/ is built for this machine.
-set(plain_files normkit.cpp fusions.cpp)
+set(plain_files normkit.cpp fusions.cpp steps.cpp)
 list(TRANSFORM plain_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/contenders/)
 file(GLOB tuned_files CONFIGURE_DEPENDS contenders/*.cpp)
 list(REMOVE_ITEM tuned_files ${plain_files} ${CMAKE_CURRENT_SOURCE_DIR}/contenders/normkit_flags.cpp)

@@ -20,8 +20,11 @@ const char* const usage = R"(Times normkit beside every other contender that was
 
   --suite NAME        a set of the options below (default: grid); later options change it
   --ops LIST          layer, rms, llama, gemma, layer_backward, rms_backward, group_nchw,
-                      group_nhwc, add_rms, gate_rms, rms_int8, rms_q8_0, rms_linear, rms_read, checks
-  --shapes LIST       ROWSxWIDTH, NxCxHW for axis 1, or TOKENSxWIDTHxOUTPUTS for rms_linear
+                      group_nhwc, add_rms, gate_rms, gated_add_layer, rms_plus, rms_gate, rms_rope,
+                      group_nchw_silu, group_nhwc_silu, rms_int8, rms_q8_0, rms_q8_k, rms_linear,
+                      rms_read, checks
+  --shapes LIST       ROWSxWIDTH, NxCxHW for axis 1, or TOKENSxWIDTHxOUTPUTS for rms_linear;
+                      rms_rope splits a width into heads of 128 where it can
   --dtypes LIST       f32, f64, f16, bf16
   --threads LIST      thread counts
   --caches LIST       hot, or cold: each call alone, after 4 MiB have gone through the caches
@@ -61,7 +64,16 @@ const std::map<std::string, Options>& suites() {
        {{"ops", "layer,layer_backward,group_nchw,group_nhwc"},
         {"shapes", "8x96x3136,1x768x500,8x768x49"},
         {"dtypes", "f32,bf16"}}},
-      {"fusions", {{"ops", "add_rms,gate_rms,rms_int8,rms_q8_0"}, {"dtypes", "f32,bf16"}}},
+      {"fusions",
+       {{"ops",
+         "add_rms,gate_rms,gated_add_layer,rms_plus,rms_gate,rms_rope,rms_int8,rms_q8_0,rms_q8_k"},
+        {"dtypes", "f32,bf16"}}},
+      {"images",
+       {{"ops", "group_nchw,group_nhwc,group_nchw_silu,group_nhwc_silu"},
+        {"shapes", "2x1280x64,2x1280x256,2x640x1024,2x320x4096,16x320x4096"},
+        {"dtypes", "f32,bf16"}}},
+      {"quantizers",
+       {{"ops", "rms_q8_0,rms_q8_k"}, {"shapes", "1x2048,512x2048"}, {"dtypes", "f32"}}},
       {"product",
        {{"ops", "rms_linear"},
         {"dtypes", "f32"},
@@ -149,6 +161,8 @@ Job job_for(Op op, Dtype dtype, const std::string& shape) {
   job.rows = extents[0];
   job.width = extents[1];
   if (extents.size() == 3) (op == Op::rms_linear ? job.outputs : job.inner) = extents[2];
+  if (op == Op::rms_rope && job.width % 128 == 0) job.heads = job.width / 128;
+  job.rows *= job.heads, job.width /= job.heads;
   return job;
 }
 

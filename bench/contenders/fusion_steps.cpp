@@ -2,29 +2,71 @@
 #include <algorithm>
 #include <cmath>
 #include <normkit/fusions.hpp>
+#include <numeric>
 
 #include "contenders/fusions.hpp"
 
 namespace bench {
 namespace {
 
-template <class Formula> void elementwise(const Job& job, Formula formula) {
+// Compilers vectorize a store of the bits, but not one of the struct around them.
+template <class T> void store(T& to, float value) {
+  if constexpr (sizeof(T) == 2) {
+    to.bits = T(value).bits;
+  } else {
+    to = value;
+  }
+}
+
+float silu(float z) { return z / (1 + std::exp(-z)); }
+
+// to = formula(from, other, weight).
+template <class Formula>
+void elementwise(const Job& job, const void* from, void* to, Formula formula) {
   with_type(job.dtype, [&](auto type) {
     using T = decltype(type);
-    const T* const x = static_cast<const T*>(job.x);
-    const T* const other = static_cast<const T*>(job.other);
-    T* const result = static_cast<T*>(job.side);
-    const Index size = job.size();
-    for (Index i = 0; i < size; ++i) {
-      const auto value =
-          static_cast<T>(formula(static_cast<float>(x[i]), static_cast<float>(other[i])));
-      if constexpr (sizeof(T) == 2) {
-        result[i].bits = value.bits;
-      } else {
-        result[i] = value;
-      }
+    const T* const weight = static_cast<const T*>(job.weight);
+    const Index size = job.size(), width = job.op == Op::gated_add_layer ? job.width : size;
+    for (Index first = 0; first < size; first += width) {
+      const T* const x = static_cast<const T*>(from) + first;
+      const T* const other = static_cast<const T*>(job.other) + first;
+      T* const result = static_cast<T*>(to) + first;
+#pragma omp simd
+      for (Index i = 0; i < width; ++i)
+        store(result[i], formula(static_cast<float>(x[i]), other + i, weight + i));
     }
   });
+}
+
+template <class T> void rotate(const Job& job) {
+  const Index half = job.width / 2, heads = job.heads;
+  T* a = static_cast<T*>(job.out);
+  const T* cos = static_cast<const T*>(job.other);
+  for (Index token = job.rows / heads; token > 0; --token, cos += 2 * half) {
+    for (Index head = 0; head < heads; ++head, a += 2 * half) {
+#pragma omp simd
+      for (Index i = 0; i < half; ++i) {
+        const float first = a[i], second = a[half + i];
+        store(a[i], first * cos[i] - second * cos[half + i]);
+        store(a[half + i], second * cos[i] + first * cos[half + i]);
+      }
+    }
+  }
+}
+
+void quantize_k(const float* __restrict y, normkit::BlockQ8_K& __restrict block) {
+  float highest = 0, lowest = 0;
+#pragma omp simd reduction(max : highest) reduction(min : lowest)
+  for (Index i = 0; i < 256; ++i)
+    highest = std::max(highest, y[i]), lowest = std::min(lowest, y[i]);
+  const float inverse = -127 / (highest > -lowest ? highest : lowest);
+#pragma omp simd
+  for (Index i = 0; i < 256; ++i)
+    block.values[i] = static_cast<std::int8_t>(std::rint(y[i] * inverse));
+  for (Index k = 0; k < 16; ++k)
+    block.sums[k] = static_cast<std::int16_t>(
+        std::accumulate(block.values + 16 * k, block.values + 16 * k + 16, 0));
+  block.scale = 1 / inverse;
 }
 
 // Returns the scale.
@@ -42,11 +84,28 @@ inline float quantize(const float* __restrict y, Index count, std::int8_t* __res
 }  // namespace
 
 void add_step(const Job& job) {
-  elementwise(job, [](float x, float residual) { return x + residual; });
+  elementwise(job, job.x, job.side, [](float x, auto* residual, auto*) { return x + *residual; });
+}
+
+void gated_add_step(const Job& job) {
+  elementwise(job, job.x, job.side,
+              [](float x, auto* residual, auto* gate) { return *gate * x + *residual; });
 }
 
 void gate_step(const Job& job) {
-  elementwise(job, [](float x, float z) { return x * z / (1 + std::exp(-z)); });
+  elementwise(job, job.x, job.side, [](float x, auto* z, auto*) { return x * silu(*z); });
+}
+
+void later_step(const Job& job) {
+  if (job.op == Op::rms_plus) {
+    elementwise(job, job.out, job.out, [](float y, auto* other, auto*) { return y + *other; });
+  } else if (job.op == Op::rms_gate) {
+    elementwise(job, job.out, job.out, [](float y, auto* z, auto*) { return y * silu(*z); });
+  } else if (job.ends_in_silu()) {
+    elementwise(job, job.out, job.out, [](float y, auto*, auto*) { return silu(y); });
+  } else {
+    job.dtype == Dtype::f32 ? rotate<float>(job) : rotate<normkit::bfloat16>(job);
+  }
 }
 
 void quantize_step(const Job& job) {
@@ -56,6 +115,11 @@ void quantize_step(const Job& job) {
       job.rstd[row] = quantize(y + row * job.width, job.width,
                                static_cast<std::int8_t*>(job.out) + row * job.width);
     }
+    return;
+  }
+  if (job.op == Op::rms_q8_k) {
+    for (Index k = 0, count = job.size() / 256; k < count; ++k)
+      quantize_k(y + 256 * k, static_cast<normkit::BlockQ8_K*>(job.out)[k]);
     return;
   }
   auto* const blocks = static_cast<normkit::BlockQ8_0*>(job.out);

@@ -16,7 +16,7 @@ template <class T> struct Views {
 
   template <class U = T> nk::View<U> tensor(void* data) const {
     if (job.inner == 1) return nk::view_as<U>(data, {job.rows, job.width});
-    if (job.op == Op::group_nhwc) return nk::view_as<U>(data, {job.rows, job.inner, job.width});
+    if (job.has_channels_last()) return nk::view_as<U>(data, {job.rows, job.inner, job.width});
     return nk::view_as<U>(data, {job.rows, job.width, job.inner});
   }
   nk::View<T> parameter(void* data) const { return nk::view_as<T>(data, {job.width}); }

@@ -41,18 +41,22 @@ struct Group {
   double rstd = 0;
 };
 
+double silu(double z) { return z / (1 + std::exp(-z)); }
+
+double rounded(const Job& job, double value) {
+  return with_type(job.dtype, [&](auto type) {
+    using T = decltype(type);
+    return static_cast<double>(
+        static_cast<T>(static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(value)));
+  });
+}
+
 double source(const Job& job, Index i) {
-  if (job.op == Op::add_rms) {
-    return with_type(job.dtype, [&](auto type) {
-      using T = decltype(type);
-      return static_cast<double>(
-          static_cast<T>(static_cast<const T*>(job.x)[i] + static_cast<const T*>(job.other)[i]));
-    });
-  }
   const double x = element(job, job.x, i);
-  if (job.op != Op::gate_rms) return x;
-  const double z = element(job, job.other, i);
-  return x * z / (1 + std::exp(-z));
+  if (job.op == Op::gate_rms) return x * silu(element(job, job.other, i));
+  if (job.tensors_written() == 1) return x;
+  const double gate = job.op == Op::add_rms ? 1 : element(job, job.weight, i % job.width);
+  return rounded(job, gate * x + element(job, job.other, i));
 }
 
 void normalize(const Job& job, Index index, Group& group) {
@@ -68,7 +72,7 @@ void normalize(const Job& job, Index index, Group& group) {
   for (Index c = first; c < first + channels; ++c) {
     for (Index position = 0; position < positions; ++position) {
       group.at.push_back(
-          start + (job.op == Op::group_nhwc ? position * job.width + c : c * job.inner + position));
+          start + (job.has_channels_last() ? position * job.width + c : c * job.inner + position));
       group.channel.push_back(c);
       group.n.push_back(source(job, group.at.back()));
     }
@@ -99,6 +103,21 @@ std::vector<double> exact_output(const Job& job, const Group& group) {
     result[k] = group.rstd * (result[k] - mean - group.n[k] * projection);
   }
   return result;
+}
+
+void apply_step(const Job& job, const Group& group, std::vector<double>& y) {
+  const Index half = job.width / 2, table = group.at[0] / job.width / job.heads * job.width;
+  for (Index k = 0; job.op == Op::rms_rope && k < half; ++k) {
+    const double a = y[k], b = y[k + half];
+    const double cos = element(job, job.other, table + k),
+                 sin = element(job, job.other, table + half + k);
+    y[k] = a * cos - b * sin, y[k + half] = b * cos + a * sin;
+  }
+  for (std::size_t k = 0; k < y.size(); ++k) {
+    if (job.op == Op::rms_plus) y[k] += element(job, job.other, group.at[k]);
+    if (job.op == Op::rms_gate) y[k] *= silu(element(job, job.other, group.at[k]));
+    if (job.ends_in_silu()) y[k] = silu(y[k]);
+  }
 }
 
 void save_statistics(const Job& job) {
@@ -132,7 +151,9 @@ Data::Data(Job& job, Index misalignment) : misalignment_(misalignment) {
     return tensor;
   };
   job.x = input(job.size(), job.offset, 1);
-  job.other = input(job.tensors_read() > 1 ? job.size() : job.width * job.outputs, 0, 1);
+  job.other = input(job.tensors_read() > 1 || job.op == Op::rms_rope ? job.size() / job.heads
+                                                                     : job.width * job.outputs,
+                    0, job.op == Op::rms_rope ? 0.5 : 1);
   job.weight = input(job.width, 1, 0.2);
   job.bias = input(std::max(job.width, job.outputs), 0, 0.2);
   job.out = allocate(std::max(job.size(), job.rows * job.outputs) * job.element_bytes());
@@ -156,7 +177,8 @@ double error_of(const Job& job) {
     normalize(
         job, group_count(job) <= samples ? sample : (group_count(job) - 1) * sample / (samples - 1),
         group);
-    const std::vector<double> exact = exact_output(job, group);
+    std::vector<double> exact = exact_output(job, group);
+    apply_step(job, group, exact);
     for (std::size_t k = 0; k < exact.size(); ++k) {
       const double error =
           std::abs(element(job, job.out, group.at[k]) - exact[k]) / (1 + std::abs(exact[k]));

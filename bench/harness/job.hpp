@@ -18,10 +18,17 @@ enum class Op {
   rms_backward,
   group_nchw,
   group_nhwc,
-  add_rms,     // side = x + other; out = rms(side)
-  gate_rms,    // out = rms(x * silu(other))
-  rms_int8,    // out holds int8 values, and rstd their scales
-  rms_q8_0,    // out holds Q8_0 blocks
+  add_rms,          // side = x + other; out = rms(side)
+  gate_rms,         // out = rms(x * silu(other))
+  gated_add_layer,  // side = weight * x + other; out = layer(side)
+  rms_plus,         // out = rms(x) + other
+  rms_gate,         // out = rms(x) * silu(other)
+  rms_rope,         // out = rope(rms(x)), with each token's cosines and then its sines in `other`
+  group_nchw_silu,
+  group_nhwc_silu,
+  rms_int8,  // out holds int8 values, and rstd their scales
+  rms_q8_0,  // out holds Q8_0 blocks
+  rms_q8_k,
   rms_linear,  // out = rms(x) * matrix + bias
   rms_read,    // rms, and then a pass that reads its output
   checks,      // layer, without its kernel
@@ -42,6 +49,7 @@ struct Job {
   Index width;
   Index inner = 1;
   Index outputs = 0;  // the columns of rms_linear's matrix
+  Index heads = 1;    // the rows of one token, in rms_rope
   int threads = 1;
   bool cold = false;  // each call is timed alone, as between two matrix products
   double offset = 0;  // the mean of x
@@ -61,17 +69,25 @@ struct Job {
   Index size() const { return rows * width * inner; }
   Index element_bytes() const { return dtype == Dtype::f64 ? 8 : dtype == Dtype::f32 ? 4 : 2; }
   bool is_backward() const { return op == Op::layer_backward || op == Op::rms_backward; }
-  bool is_group() const { return op == Op::group_nchw || op == Op::group_nhwc; }
-  bool is_centred() const { return op == Op::layer || op == Op::layer_backward || is_group(); }
+  bool is_group() const {
+    return op == Op::group_nchw || op == Op::group_nchw_silu || has_channels_last();
+  }
+  bool has_channels_last() const { return op == Op::group_nhwc || op == Op::group_nhwc_silu; }
+  bool ends_in_silu() const { return op == Op::group_nchw_silu || op == Op::group_nhwc_silu; }
+  bool has_step() const { return op >= Op::rms_plus && op <= Op::group_nhwc_silu; }
+  bool is_quantized() const { return op >= Op::rms_int8 && op <= Op::rms_q8_k; }
+  bool is_centred() const {
+    return op == Op::layer || op == Op::layer_backward || op == Op::gated_add_layer || is_group();
+  }
   // One of the four functors over the last axis.
   bool is_plain() const { return op <= Op::rms_backward && inner == 1; }
   bool has_convention() const { return op == Op::llama || op == Op::gemma; }
   // Whether `out` is a tensor of x's shape and type, and nothing else is timed with it.
-  bool writes_tensor() const { return op <= Op::gate_rms || has_convention(); }
+  bool writes_tensor() const { return op < Op::rms_int8 || has_convention(); }
   int tensors_read() const {
-    return is_backward() || op == Op::add_rms || op == Op::gate_rms ? 2 : 1;
+    return is_backward() || (op >= Op::add_rms && op <= Op::rms_gate) ? 2 : 1;
   }
-  int tensors_written() const { return op == Op::add_rms ? 2 : 1; }
+  int tensors_written() const { return op == Op::add_rms || op == Op::gated_add_layer ? 2 : 1; }
 };
 
 struct Run {

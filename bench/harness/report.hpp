@@ -6,9 +6,11 @@
 namespace bench {
 
 inline const std::vector<std::string> op_names = {
-    "layer",      "rms",      "layer_backward", "rms_backward", "group_nchw",
-    "group_nhwc", "add_rms",  "gate_rms",       "rms_int8",     "rms_q8_0",
-    "rms_linear", "rms_read", "checks",         "llama",        "gemma"};
+    "layer",      "rms",      "layer_backward",  "rms_backward",    "group_nchw",
+    "group_nhwc", "add_rms",  "gate_rms",        "gated_add_layer", "rms_plus",
+    "rms_gate",   "rms_rope", "group_nchw_silu", "group_nhwc_silu", "rms_int8",
+    "rms_q8_0",   "rms_q8_k", "rms_linear",      "rms_read",        "checks",
+    "llama",      "gemma"};
 inline const std::vector<std::string> dtype_names = {"f32", "f64", "f16", "bf16"};
 
 std::string shape_text(const Job& job);

@@ -27,7 +27,7 @@ class Steps {
     const auto type = job.dtype == Dtype::f32   ? memory::data_type::f32
                       : job.dtype == Dtype::f16 ? memory::data_type::f16
                                                 : memory::data_type::bf16;
-    const auto order = job.op == Op::group_nhwc ? memory::format_tag::acb : memory::format_tag::abc;
+    const auto order = job.has_channels_last() ? memory::format_tag::acb : memory::format_tag::abc;
     tensor_ = job.is_group() ? memory::desc({job.rows, job.width, job.inner}, type, order)
                              : memory::desc({job.rows, job.width}, type, memory::format_tag::ab);
 #if ONEDNN_VERSION >= 309
@@ -90,9 +90,19 @@ class Steps {
 #if ONEDNN_VERSION >= 303
     if (job_.is_group()) {
       using Primitive = dnnl::group_normalization_forward;
+      dnnl::post_ops after;
+      if (job_.ends_in_silu()) after.append_eltwise(dnnl::algorithm::eltwise_swish, 1, 0);
+      // Its vectorized kernel, which takes a post-op, is for channels that are last.
+      dnnl::primitive_attr attributes;
+      if (job_.has_channels_last()) attributes.set_post_ops(after);
       steps_.emplace_back(Primitive(describe<Primitive>(inference, tensor_, tensor_, channel_groups,
-                                                        epsilon_, flags_)),
+                                                        epsilon_, flags_, attributes)),
                           arguments);
+      if (!job_.ends_in_silu() || job_.has_channels_last()) return;
+      steps_.emplace_back(
+          dnnl::eltwise_forward(describe<dnnl::eltwise_forward>(
+              inference, dnnl::algorithm::eltwise_swish, tensor_, tensor_, 1.0F, 0.0F)),
+          Arguments{{DNNL_ARG_SRC, tensor(job_.out)}, {DNNL_ARG_DST, tensor(job_.out)}});
       return;
     }
 #endif

@@ -35,7 +35,7 @@ Run prepare(const Job& job) {
   const at::TensorOptions type(types[static_cast<int>(job.dtype)]);
   const auto tensor = [&](void* data) {
     if (job.inner == 1) return at::from_blob(data, {job.rows, job.width}, type);
-    if (job.op != Op::group_nhwc)
+    if (!job.has_channels_last())
       return at::from_blob(data, {job.rows, job.width, job.inner, 1}, type);
     return at::from_blob(data, {job.rows, job.inner, 1, job.width}, type).permute({0, 3, 1, 2});
   };
@@ -47,7 +47,10 @@ Run prepare(const Job& job) {
   if (job.is_backward()) {
     call = backward_operator(job, tensor(job.other), x, weight, bias);
   } else if (job.is_group()) {
-    call = [=, &job] { return at::group_norm(x, channel_groups, weight, bias, job.epsilon); };
+    call = [=, &job] {
+      at::Tensor y = at::group_norm(x, channel_groups, weight, bias, job.epsilon);
+      return job.ends_in_silu() ? at::silu_(y) : y;
+    };
   } else if (over_channels) {
     call = [=, &job] {
       return at::layer_norm(x.permute({0, 2, 3, 1}), {job.width}, weight, bias, job.epsilon)
