@@ -55,12 +55,30 @@ void move_bytes(const Job& job, Index begin, Index end) {
   if (Streaming) __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
+// For a quantized output: one line is written for every few that are read.
+template <bool Streaming> void shrink_bytes(const Job& job, Index begin, Index end) {
+  constexpr Index ahead = 1024;
+  const Index ratio = job.element_bytes();
+  const char* const x = line_of(job.x);
+  char* const out = line_of(job.out);
+  for (Index to = begin / ratio / line * line, from = to * ratio; from + ratio * line <= end;
+       to += line) {
+    Vector all(0);
+    for (const Index last = from + ratio * line; from < last; from += sizeof(Vector)) {
+      __builtin_prefetch(x + from + ahead);
+      all ^= load(x + from);
+    }
+    for (Index k = 0; k < line; k += sizeof(Vector)) store<Streaming>(out + to + k, all);
+  }
+  if (Streaming) __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
 void copy_bytes(const Job& job, Index begin, Index end) {
   std::memcpy(line_of(job.out) + begin, line_of(job.x) + begin, end - begin);
 }
 
 Run in_shares(const Job& job, void (*move)(const Job&, Index, Index)) {
-  if (!job.writes_tensor() && job.op != Op::rms_read) return {};
+  if (!job.writes_tensor() && !job.is_quantized() && job.op != Op::rms_read) return {};
   return {[&job, move, lines = job.size() * job.element_bytes() / line] {
     if (job.threads == 1) {
       move(job, 0, lines * line);
@@ -75,13 +93,14 @@ Run in_shares(const Job& job, void (*move)(const Job&, Index, Index)) {
 }
 
 template <bool Streaming> Run prepare(const Job& job) {
+  if (job.is_quantized()) return in_shares(job, shrink_bytes<Streaming>);
   return in_shares(job, job.tensors_written() == 2 ? move_bytes<Streaming, 2, 2>
                         : job.tensors_read() == 2  ? move_bytes<Streaming, 2, 1>
                                                    : move_bytes<Streaming, 1, 1>);
 }
 
 Run prepare_memcpy(const Job& job) {
-  return job.tensors_read() == 1 ? in_shares(job, copy_bytes) : Run{};
+  return job.tensors_read() == 1 && !job.is_quantized() ? in_shares(job, copy_bytes) : Run{};
 }
 
 const bool entered = enter({"copy", Kind::floor, prepare<false>}) &&

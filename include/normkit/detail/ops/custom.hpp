@@ -33,7 +33,7 @@ template <class Real, class Next, Mode M>
 NORMKIT_HOT void run_line(const Custom<Real>& custom, const Line<Real, M>& line, const Next& next) {
   custom.call(custom.function, line.values, static_cast<std::size_t>(line.count),
               static_cast<std::size_t>(line.group), static_cast<std::size_t>(line.first));
-  line.pass_on(0, next);
+  pass_on(line, 0, next);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

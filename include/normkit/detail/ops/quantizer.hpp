@@ -10,7 +10,7 @@
 NORMKIT_BEGIN_DETAIL
 struct Quantizer {
   static constexpr int phases = 1;
-  static constexpr bool surveys = false;
+  static constexpr bool surveys = false, pulls = false;
 
   static NORMKIT_INLINE void check(const Geometry& geometry) {
     check_last_axis(geometry, "a quantized output");

@@ -5,10 +5,11 @@
 
 NORMKIT_BEGIN_DETAIL
 template <class Real, class Cos, class Sin> struct Rope : StepOp {
-  static constexpr bool needs_line = true;
+  static constexpr bool needs_line = true, pulls = true;
 
   Cos cos;
   Sin sin;
+  Index pairs, cos_stride, sin_stride;
   bool interleaved;
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor, Pass pass = Pass::write) {
@@ -42,7 +43,13 @@ template <class Real, class Cos, class Sin>
 NORMKIT_INLINE auto step_of(const RopeStep<Cos, Sin>& given) {
   auto cos = detail::input<Real, Shape::table>(given.cos);
   auto sin = detail::input<Real, Shape::table>(given.sin);
-  return Rope<Real, decltype(cos), decltype(sin)>{{}, cos, sin, given.is_interleaved};
+  return Rope<Real, decltype(cos), decltype(sin)>{{},
+                                                  cos,
+                                                  sin,
+                                                  given.cos.extent(-1),
+                                                  given.cos.stride(-1),
+                                                  given.sin.stride(-1),
+                                                  given.is_interleaved};
 }
 
 // The entries of a table whose last axis is not contiguous.
@@ -57,13 +64,13 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class Real, class Table, class Count>
+template <class Real, bool Split, class Table, class Count>
 NORMKIT_HOT Block<Real> entries(const Table& table, Index stride, Index i, Count count) {
   std::remove_const_t<typename Table::Element> room[std::size_t{Block<Real>::lanes}];
   const auto* from = table.line() + i * stride;
   if (NORMKIT_UNLIKELY(stride != 1))
     from = gathered(from, stride, Block<Real>::in_use(count), room);
-  return Block<Real>::load(from, count);
+  return Block<Real>::template load<Split>(from, count);
 }
 
 template <class V> NORMKIT_HOT void turn(V& a, V& b, const V& cos, const V& sin) {
@@ -72,41 +79,49 @@ template <class V> NORMKIT_HOT void turn(V& a, V& b, const V& cos, const V& sin)
   a = first;
 }
 
-// The pairs from i on.
-template <class Op, class Real, Mode M, class Next, class Count>
-NORMKIT_HOT void turn_pairs(const Op& rope, const Index (&strides)[2], Index pairs,
-                            const Line<Real, M>& line, const Next& next, Index i, Count count) {
-  using B = Block<Real>;
-  B cos = entries<Real>(rope.cos, strides[0], i, count),
-    sin = entries<Real>(rope.sin, strides[1], i, count);
-  if (!rope.interleaved) {
-    B a = B::load(line.values + i, count), b = B::load(line.values + pairs + i, count);
-    turn(a, b, cos, sin);
-    line.emit(next, a, i, count);
-    return line.emit(next, b, pairs + i, count);
-  }
-  NORMKIT_ROLLED
-  for (int left = 2 * B::in_use(count), at = 0; left > 0; left -= B::lanes, at += B::lanes) {
-    Count part = count;
-    if constexpr (std::is_same_v<Count, int>) part = lesser(left, B::lanes);
-    B both = B::load(line.values + 2 * i + at, part).split();
-    turn(both.low, both.high, cos.low, sin.low);
-    line.emit(next, both.template in_order<true>(), 2 * i + at, part);
-    cos.low = cos.high, sin.low = sin.high;
-  }
+// The pairs from i on, whose elements are far apart.
+template <class Real, class Cos, class Sin, Mode M, class Values, class Next, class Count>
+NORMKIT_HOT void turn_halves(const Rope<Real, Cos, Sin>& rope, const Line<Real, M, Values>& line,
+                             const Next& next, Index i, Count count) {
+  using Halves = Tensor<const bfloat16, Shape::table>;
+  constexpr bool split =
+      may_split<Values> && std::is_same_v<Cos, Halves> && std::is_same_v<Sin, Halves>;
+  const At<Real, M, split, Count> first{i, count, true}, second{rope.pairs + i, count, true};
+  Block<Real> a = pull(line.values, first), b = pull(line.values, second);
+  turn(a, b, entries<Real, split>(rope.cos, rope.cos_stride, i, count),
+       entries<Real, split>(rope.sin, rope.sin_stride, i, count));
+  put(next, a, first);
+  put(next, b, second);
 }
 
-template <class Real, class Cos, class Sin, class Next, Mode M>
-NORMKIT_HOT void run_line(const Rope<Real, Cos, Sin>& rope, const Line<Real, M>& line,
+// The block of neighbouring pairs from element i on.
+template <class Op, class Real, Mode M, class Values, class Next, class Count>
+NORMKIT_HOT void turn_neighbours(const Op& rope, const Line<Real, M, Values>& line,
+                                 const Next& next, Index i, Count count) {
+  const At<Real, M, false, Count> at{i, count, true};
+  const int pairs = Block<Real>::in_use(count) / 2;
+  Block<Real> both = pull(line.values, at).split();
+  turn(both.low, both.high, entries<Real, false>(rope.cos, rope.cos_stride, i / 2, pairs).low,
+       entries<Real, false>(rope.sin, rope.sin_stride, i / 2, pairs).low);
+  put(next, both.template in_order<true>(), at);
+}
+
+template <class Real, class Cos, class Sin, Mode M, class Values, class Next>
+NORMKIT_HOT void run_line(const Rope<Real, Cos, Sin>& rope, const Line<Real, M, Values>& line,
                           const Next& next) {
-  const int last = rope.cos.layout->rank - 1;
-  const Index strides[] = {rope.cos.layout->stride[last], rope.sin.layout->stride[last]};
-  const Index pairs = line.first == 0 ? rope.cos.layout->extent[last] : 0;
+  constexpr Index lanes = Block<Real>::lanes;
+  const Index pairs = line.first == 0 ? rope.pairs : 0;
   Index i = 0;
-  for (; i + Block<Real>::lanes <= pairs; i += Block<Real>::lanes)
-    turn_pairs(rope, strides, pairs, line, next, i, Whole{});
-  if (i < pairs) turn_pairs(rope, strides, pairs, line, next, i, static_cast<int>(pairs - i));
-  line.pass_on(2 * pairs, next);
+  if (rope.interleaved) {
+    for (; i + lanes <= 2 * pairs; i += lanes) turn_neighbours(rope, line, next, i, Whole{});
+    if (i < 2 * pairs)
+      turn_neighbours(rope, line, next, opaque(i), static_cast<int>(2 * pairs - i));
+  } else {
+    for (; i + lanes <= pairs; i += lanes) turn_halves(rope, line, next, i, Whole{});
+    if (NORMKIT_UNLIKELY(i < pairs))
+      turn_halves(rope, line, next, opaque(i), static_cast<int>(pairs - i));
+  }
+  if (NORMKIT_UNLIKELY(2 * pairs < line.count)) pass_on(line, opaque(2 * pairs), next);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

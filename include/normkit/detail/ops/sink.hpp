@@ -8,7 +8,7 @@
 NORMKIT_BEGIN_DETAIL
 template <class Y> struct Store {
   static constexpr int phases = 0;
-  static constexpr bool surveys = false;
+  static constexpr bool surveys = false, pulls = false;
 
   Y y;
 

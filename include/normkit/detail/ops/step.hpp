@@ -2,7 +2,8 @@
 // sink.
 //
 // Its op has a `step_result` for one block. One that `needs_line` has a `run_line` instead, which
-// finds its inputs in the buffer and puts its results into what follows.
+// pulls its inputs from a Line and puts its results into what follows. The line lies in the buffer,
+// unless the op only `pulls` and the rows are narrow.
 #ifndef NORMKIT_OPS_STEP
 #define NORMKIT_OPS_STEP
 #include "normkit/detail/ops/sink.hpp"
@@ -11,7 +12,7 @@
 NORMKIT_BEGIN_DETAIL
 // The base of every step's op.
 struct StepOp {
-  static constexpr bool needs_line = false;
+  static constexpr bool needs_line = false, pulls = false;
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor&, Pass = Pass::write) {}
   NORMKIT_INLINE void check(const Geometry&) const {}
@@ -37,6 +38,7 @@ NORMKIT_INLINE auto step_of(const OperandStep<Name, Held>& given) {
 template <class T, class Op, class Next> struct Step {
   static constexpr int own_phases = Op::needs_line ? 2 : 0, phases = own_phases + Next::phases;
   static constexpr bool surveys = Next::surveys;
+  static constexpr bool pulls = Op::needs_line ? Op::pulls && Next::phases == 0 : Next::pulls;
 
   Op op;
   Next next;
@@ -48,6 +50,10 @@ template <class T, class Op, class Next> struct Step {
   }
   NORMKIT_INLINE void check(const Geometry& geometry) const {
     op.check(geometry), next.check(geometry);
+  }
+  NORMKIT_INLINE const auto& line_step() const {
+    if constexpr (Op::needs_line) return *this;
+    if constexpr (!Op::needs_line) return next.line_step();
   }
   NORMKIT_INLINE auto& last() { return next.last(); }
   NORMKIT_INLINE const auto& last() const { return next.last(); }
@@ -85,28 +91,38 @@ NORMKIT_HOT void put(const Step<T, Op, Next>& step, const typename A::B& v, A at
   put(step.next, step_result(step.op, at.template rounded<T>(v, step.rounding), at), at);
 }
 
-// Part of one group, in the buffer.
-template <class Real, Mode M> struct Line {
-  using B = Block<Real>;
+// What the steps before one that needs its line make of v.
+template <class T, class Op, class Next, class A>
+NORMKIT_HOT typename A::B line_input(const Step<T, Op, Next>& step, const typename A::B& v, A at) {
+  typename A::B input = at.template rounded<T>(v, step.rounding);
+  if constexpr (Op::needs_line) return input;
+  if constexpr (!Op::needs_line) return line_input(step.next, step_result(step.op, input, at), at);
+}
 
-  Real* values;
+// Part of one group. `values` are those in the buffer, or whatever else `pull` can load from.
+template <class Real, Mode M, class Values = Real*> struct Line {
+  Values values;
   Index first, count, group;
-
-  template <class Next, class Count>
-  static NORMKIT_HOT void emit(const Next& next, const B& v, Index i, Count count) {
-    put(next, v, At<Real, M, false, Count>{i, count, true});
-  }
-  // Puts the values from i on as they are.
-  template <class Next> NORMKIT_HOT void pass_on(Index i, const Next& next) const {
-    for (; i + B::lanes <= count; i += B::lanes) emit(next, B::load(values + i), i, Whole{});
-    const auto rest = static_cast<int>(count - i);
-    if (rest > 0) emit(next, B::load(values + i, rest), i, rest);
-  }
 };
+
+template <class Real, class A> NORMKIT_HOT Block<Real> pull(const Real* values, A at) {
+  return Block<Real>::load(values + at.i, at.count);
+}
+
+// Puts the values from i on as they are.
+template <class Real, Mode M, class Values, class Next>
+NORMKIT_HOT void pass_on(const Line<Real, M, Values>& line, Index i, const Next& next) {
+  for (; i + Block<Real>::lanes <= line.count; i += Block<Real>::lanes) {
+    const At<Real, M, false> at{i, {}, true};
+    put(next, pull(line.values, at), at);
+  }
+  const At<Real, M, false, int> rest{i, static_cast<int>(line.count - i)};
+  if (rest.count > 0) put(next, pull(line.values, rest), rest);
+}
 
 template <class Real, class Next, Mode M>
 NORMKIT_HOT void run_line(Unchanged, const Line<Real, M>& line, const Next& next) {
-  line.pass_on(0, next);
+  pass_on(line, 0, next);
 }
 
 template <class Real, Mode M, class Op, class Next>

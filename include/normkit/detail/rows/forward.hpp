@@ -182,31 +182,5 @@ auto run_rows(const P& given, const Job<Real>& job)
   } while ((i += turn) < width);
   return 1;
 }
-
-// Rows whose source has a stash, or whose sink a buffer, go in batches that fill half of them.
-template <class P, class Real>
-std::enable_if_t<P::uses_stash, Index> run_rows(P p, const Job<Real>& job) {
-  using Stash = std::conditional_t<decltype(p.source)::stashes,
-                                   Real[std::size_t{stash_elements<Real>}], None>;
-  [[maybe_unused]] alignas(tuning::cache_line) Stash stash;
-  [[maybe_unused]] std::conditional_t<(P::phases > 0), Buffer<Real>, None> buffer;
-  const Index pitch = round_up(job.width, most_lanes);
-  const auto most = greater<Index>(stash_elements<Real> / 2 / pitch, 1);
-  for (Index row = 0; row < job.groups.count; row += most, move_on(p, most)) {
-    Job<Real> batch = job.part(row, most);
-    Index& done = batch.groups.count;
-    if constexpr (!is_none<Stash>) p.source.kept = {operand_of(+stash, pitch)};
-    if constexpr (P::phases > 0) {
-      Tile tile = whole_rows(batch.groups, job.width, 0);
-      tile.buffer = &buffer, tile.pitch = pitch;
-      tile.lines = done = run_rows<true>(p.until_buffer(tile), batch);
-      drain(p.sink, Backend<Real, Mode::rows>{}, tile, 0);
-    } else {
-      done = run_rows<true>(p, batch);
-    }
-    if (done < most) return row + done;
-  }
-  return job.groups.count;
-}
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -17,6 +17,7 @@ template <class Real> struct NarrowBatch {
   unsigned off_centre, out_of_range;  // a bit for each row
   const void* pipeline;               // whose source is its first part
   Index first, count, width;
+  Index ahead;  // elements to what is worth prefetching
 };
 
 template <class Terms, class Real> void sum_narrow_rows(NarrowBatch<Real>& batch) {
@@ -84,11 +85,12 @@ NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& 
 
 // Returns the number of rows before the first that needs the second attempt.
 template <bool Centred, class Real>
-NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job,
+NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, Index pitch,
                                        NarrowPass<Real> sum, AroundPivot<Real> pivot,
                                        NarrowPass<Real> write) {
   NarrowBatch<Real> batch;
   batch.pipeline = pipeline, batch.width = job.width;
+  batch.ahead = job.traffic.prefetches ? 2 * reduced_together * pitch : 0;
   for (Index first = 0; first < job.groups.count; first += reduced_together) {
     const auto wanted = lesser<Index>(reduced_together, job.groups.count - first);
     batch.first = first, batch.count = wanted;
@@ -104,6 +106,14 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
     if (NORMKIT_UNLIKELY(rows < wanted)) return first + rows;
   }
   return job.groups.count;
+}
+
+template <class Terms, class P, class Real>
+NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job, NarrowPass<Real> write) {
+  AroundPivot<Real> pivot = nullptr;
+  if constexpr (P::centred) pivot = &Terms::around_pivot;
+  return run_narrow_rows<P::centred>(&p, job, p.source.x.pitch, &sum_narrow_rows<Terms, Real>,
+                                     pivot, write);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -76,12 +76,8 @@ NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
   if constexpr (!decltype(p.source)::reads_sum) {
     const Index bytes = job.width * Index{sizeof *p.source.x.line()};
     if (job.groups.count >= tuning::fewest_narrow_rows &&
-        bytes < (job.traffic.prefetches ? tuning::narrow_bytes_in_memory : tuning::narrow_bytes)) {
-      AroundPivot<Real> around_pivot = nullptr;
-      if constexpr (P::centred) around_pivot = &Terms::around_pivot;
-      return run_narrow_rows<P::centred>(&p, job, &sum_narrow_rows<Terms, Real>, around_pivot,
-                                         &write_narrow_rows<P, Real>);
-    }
+        bytes < (job.traffic.prefetches ? tuning::narrow_bytes_in_memory : tuning::narrow_bytes))
+      return run_as_narrow<Terms>(p, job, &write_narrow_rows<P, Real>);
   }
   if constexpr (decltype(p.source)::reads_sum && may_stream<decltype(p.source.kept)>) {
     if (p.source.kept.streams) return sum_and_write<Terms, true>(p, job);

@@ -1,6 +1,7 @@
 // A pipeline's kernels for each backend.
 #ifndef NORMKIT_RUN_KERNELS
 #define NORMKIT_RUN_KERNELS
+#include "normkit/detail/rows/buffered.hpp"
 #include "normkit/detail/rows/sharing.hpp"
 #include "normkit/detail/strided/across.hpp"
 #include "normkit/detail/strided/buffered.hpp"

@@ -1,0 +1,75 @@
+// The forward on rows whose source has a stash, or whose sink has phases.
+#ifndef NORMKIT_ROWS_BUFFERED
+#define NORMKIT_ROWS_BUFFERED
+#include "normkit/detail/ops/step.hpp"
+#include "normkit/detail/rows/forward.hpp"
+#define NORMKIT_KERNEL_FILE "normkit/detail/rows/buffered.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// A row whose results are computed as a step pulls them, so that it needs no buffer.
+template <class P, class Group> struct Pulled {
+  const P& p;
+  const Group& group;
+};
+template <class P, class Group> inline constexpr bool may_split<Pulled<P, Group>> = may_split<P>;
+
+template <class P, class Group, class A>
+NORMKIT_HOT typename A::B pull(const Pulled<P, Group>& row, A at) {
+  const P& p = row.p;
+  typename A::B n = normalized<P::centred>(read(p.source, at), row.group, at);
+  return line_input(
+      p.sink,
+      apply<A::mode>(p.affine, n, weight_at(p.affine.weight, at), bias_at(p.affine.bias, at)), at);
+}
+
+template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) {
+  using Group = OneGroup<Real, NarrowBatch<Real>::coefficients>;
+  P p = *static_cast<const P*>(batch.pipeline);
+  move_on(p, batch.first);
+  const Index width = batch.width, ahead = batch.ahead;
+  for (Index k = 0, count = batch.count; k < count; ++k, move_on(p, 1)) {
+    for (Index i = 0; NORMKIT_UNLIKELY(ahead != 0) && i < width; i += Block<Real>::lanes)
+      request<Block<Real>::lanes>(p, opaque(i) + ahead);
+    Group group(batch.of[0] + k, reduced_together);
+    const auto& step = p.sink.line_step();
+    run_line(step.op, Line<Real, Mode::rows, Pulled<P, Group>>{{p, group}, 0, width, 0}, step.next);
+  }
+}
+
+// Batches that fill half of the stash and the buffer.
+template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job<Real>& job) {
+  using Stash = std::conditional_t<decltype(p.source)::stashes,
+                                   Real[std::size_t{stash_elements<Real>}], None>;
+  [[maybe_unused]] alignas(tuning::cache_line) Stash stash;
+  [[maybe_unused]] std::conditional_t<(P::phases > 0), Buffer<Real>, None> buffer;
+  const Index pitch = round_up(job.width, most_lanes);
+  const auto most = greater<Index>(stash_elements<Real> / 2 / pitch, 1);
+  for (Index row = 0; row < job.groups.count; row += most, move_on(p, most)) {
+    Job<Real> batch = job.part(row, most);
+    Index& done = batch.groups.count;
+    if constexpr (!is_none<Stash>) p.source.kept = {operand_of(+stash, pitch)};
+    if constexpr (P::phases > 0) {
+      Tile tile = whole_rows(batch.groups, job.width, 0);
+      tile.buffer = &buffer, tile.pitch = pitch;
+      tile.lines = done = run_rows<true>(p.until_buffer(tile), batch);
+      drain(p.sink, Backend<Real, Mode::rows>{}, tile, 0);
+    } else {
+      done = run_rows<true>(p, batch);
+    }
+    if (done < most) return row + done;
+  }
+  return job.groups.count;
+}
+
+template <class P, class Real>
+std::enable_if_t<P::uses_stash, Index> run_rows(const P& p, const Job<Real>& job) {
+  if constexpr (decltype(p.sink)::pulls && is_none<decltype(p.source.kept)>) {
+    if (job.width <= ChunkSum<MeasureOf<P>, Mode::plain>::chunk)
+      return run_as_narrow<MeasureOf<P>>(p, job, &write_pulled_rows<P, Real>);
+  }
+  return run_batches(p, job);
+}
+#include "normkit/detail/simd/end_kernels.inc"
+#endif
