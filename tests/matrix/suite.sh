@@ -6,7 +6,7 @@ compiler=clang++-14 backends=("") launcher= options=() filter='*'
 case $1 in
   address)
     flags="-O1 -fno-inline -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
-    files="accuracy;block;cases;errors;fusions;memory;properties;shards" backends=(portable avx2 avx512)
+    files="accuracy;block;cases;errors;fusions;memory;properties;shards;steps" backends=(portable avx2 avx512)
     filter='-Accuracy.EveryWidthAndType:Accuracy.HostileRowsSideBySide' ;;
   threads)
     flags="-O1 -g1 -fsanitize=thread -DNORMKIT_NO_AVX512" files="threads" ;;

@@ -121,6 +121,13 @@ void fusions() {
   blocks.resize(blocks.size() - width / 32);  // a NaN's payload is not promised
   absorb(blocks);
 
+  const auto table = nk::view(other.data(), {kinds, 100});
+  rms(v(x), weight, v(y), nk::then(nk::silu, nk::rope(table, table), nk::plus(weight)));
+  absorb(y);
+  std::vector<nk::BlockQ8_K> wide(kinds - 1);
+  rms(nk::view(x.data(), {kinds - 1, 256}, {width, 1}), nk::none, nk::quantize_q8_k(wide));
+  absorb(wide);
+
   const nk::LayerNorm<float> norm{1e-5};
   nk::partial_moments(norm, v(x), moments);
   for (std::size_t k = kinds - 1; k > 0; --k) moments[k] = nk::merge(moments[k], moments[k - 1]);

@@ -30,8 +30,12 @@ template <class T, class Real> void use_all(std::size_t rows, int width) {
   rms.round_before_weight()(nk::silu_gate(x, x), nk::none, nk::quantize_q8_0(blocks));
   rms(x, storage,
       nk::quantize_int8(nk::view_as<std::int8_t>(static_cast<void*>(nullptr), {1}), reals));
-  nk::GroupNorm<T>{1e-5, nk::Groups{rows}}(x, storage, storage, x);
-  nk::ScaleNorm<T>{1e-5}.backward()(x, x, 2, x, storage);
+  std::vector<nk::BlockQ8_K> wide(rows);
+  rms(nk::add(x, x, x).gate(x).bias(storage).unrounded(), storage, nk::quantize_q8_k(wide),
+      nk::then(nk::custom([](Real*, std::size_t, std::size_t, std::size_t) {}), nk::times_silu(x)));
+  rms(x, storage, x, nk::then(nk::times(x), nk::rope(x, x).interleaved(), nk::plus(storage)));
+  nk::GroupNorm<T>{1e-5, nk::Groups{rows}}(x, storage, storage, x, nk::then(nk::silu));
+  nk::ScaleNorm<T>{1e-5}.clamp_norm().backward()(x, x, 2, x, storage);
   nk::partial_moments(norm, x, moments);
   nk::partial_sums(rms.backward(), x, x, storage, moments, sums);
   norm(x, storage, storage, x, nk::merged(moments));

@@ -62,6 +62,9 @@ inline constexpr Index sharers_of_third_level = 4;
 inline constexpr Index most_second_levels = 16;
 inline constexpr Index cached_elements = Index{1} << 17;
 
+// The CPU cannot foresee the short lines of a strip, so they are requested sooner (Ice Lake).
+inline constexpr Index earlier_for_strips = 2;
+
 // How far ahead. Zen 4 needs this much to keep memory busy; Ice Lake is level from a quarter of it.
 inline constexpr Index prefetch_elements = 4096;
 

@@ -32,7 +32,7 @@ NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... option
       auto job = extras.job(Kind, settings, geometry);
       if (NORMKIT_UNLIKELY(size >= tuning::cached_elements))
         job.traffic = detail::dense_traffic<(operands_in<P> <= 6 ? 8 : most_operands)>(
-            &describe<P>, &p, geometry);
+            &describe<P>, &p, geometry.who, *geometry.x, geometry.first);
       stopped = detail::run_rows_on_this_cpu(p, job);
       if (NORMKIT_UNLIKELY(job.traffic.streams)) end_streaming();
       if (NORMKIT_LIKELY(stopped == geometry.groups)) return;

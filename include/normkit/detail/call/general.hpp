@@ -25,8 +25,10 @@ NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(void* pipeline, const
 template <class Real> using Describe = const Kernels<Real>& (*)(void*, const Geometry&, Operands&);
 
 // The list of operands leaves the stack before a dense call's kernel runs.
-template <int Most, class Real>
-NORMKIT_NOINLINE Traffic dense_traffic(Describe<Real> list, void* p, Geometry geometry) {
+template <int Most, class Real> NORMKIT_NOINLINE Traffic dense_traffic(Describe<Real> list, void* p,
+                                                                       const char* who,
+                                                                       const Layout& x, int first) {
+  const Geometry geometry = geometry_of(who, x, first, x.rank - 1);
   OperandInfo room[std::size_t{Most}];
   Operands operands(room);
   list(p, geometry, operands);

@@ -37,8 +37,10 @@ template <class Real, bool Backward> struct Extras {
     const Index closeness = Backward || shard.exports ? width / tuning::strict_centring_width : 0;
     const Index count = family == Family::scale ? 1 : greater<Index>(width, 1);
     const bool clamps = family == Family::scale && settings.clamp_norm;
-    const double epsilon = clamps || (shard.exports && !Backward) ? 0 : settings.epsilon;
-    Job<Real> job{only.count > 0 ? only : GroupRange{0, 1, geometry.groups}, epsilon, width};
+    Job<Real> job;  // braces would clear it with a string instruction, which is slow to start
+    job.groups = only.count > 0 ? only : GroupRange{0, 1, geometry.groups};
+    job.epsilon = clamps || (shard.exports && !Backward) ? 0 : settings.epsilon;
+    job.width = width;
     job.inverse_count = static_cast<Real>(quotient(1, static_cast<double>(count)));
     job.centring = static_cast<Real>(1 + greater<Index>(closeness, 1));
     job.backward = Backward;

@@ -51,7 +51,7 @@ void drain(const QuantizeInt8<Real>& sink, Backend<Real, M>, const Tile& tile, i
       stored[k * tile.groups.stride] = static_cast<Real>(last ? scales.scale[k] : scales.peak[k]);
       if (tile.is_survey) continue;
       round_to_int8(values + k * pitch, tile.lanes, scales.inverse[k],
-                    sink.values.line() + (line + k) * sink.values.pitch);
+                    sink.values.line() + (line + k) * sink.values.pitch, {tile, y});
     }
   }
 }

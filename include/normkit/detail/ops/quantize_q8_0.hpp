@@ -15,6 +15,7 @@ NORMKIT_BEGIN_KERNELS
 template <class Real, Mode M, class Float = float>
 void drain(const QuantizeBlocks<BlockQ8_0>& sink, Backend<Real, M>, const Tile& tile, int) {
   constexpr Index run = values_covered<BlockQ8_0>;
+  const Requests requests(tile, in_buffer<Float, Real>(tile));
   // Whole rows that follow one another count as one, so that narrow ones fill the 16 scales.
   const Index together = tile.groups.stride == 1 && tile.lanes == tile.width ? tile.lines : 1;
   for (Index line = 0; line < tile.lines; line += together) {
@@ -33,7 +34,7 @@ void drain(const QuantizeBlocks<BlockQ8_0>& sink, Backend<Real, M>, const Tile& 
       }
       for (Index k = 0; k < runs; ++k, values += run, ++block) {
         std::memcpy(&block->scale, halves + k, sizeof(float16));
-        round_to_int8(values, run, scales.inverse[k], block->values);
+        round_to_int8(values, run, scales.inverse[k], block->values, requests);
       }
     }
   }

@@ -35,10 +35,10 @@ template <class Float> NORMKIT_HOT Float signed_peak(const Float* values) {
 }
 
 template <class Float>
-NORMKIT_HOT void quantize(const Float* values, Float peak, BlockQ8_K& block) {
+NORMKIT_HOT void quantize(const Float* values, Float peak, BlockQ8_K& block, Requests requests) {
   using V = Vector<Float>;
   using L = Lane<Float>;
-  constexpr int run = 16;
+  constexpr Index run = 16;
   if (NORMKIT_UNLIKELY(magnitude_bits(peak) == 0))
     return static_cast<void>(std::memset(&block, 0, sizeof block));
   const Float inverse = (L::broadcast(-127) / L::broadcast(peak)).first_lane();
@@ -50,11 +50,13 @@ NORMKIT_HOT void quantize(const Float* values, Float peak, BlockQ8_K& block) {
   // Adding this rounds to even. No product lies beyond 127.5, so none needs a clamp.
   V rounder = V::broadcast(0x1.8p23F), factor = V::broadcast(inverse);
   Reducer<Reduction::sum, Float> lanes;
+  NORMKIT_UNROLL_4
   for (int k = 0; k < reduced_together; ++k) {
+    if (k * run % most_lanes == 0) requests.at(values + k * run, block.values + k * run);
     V sum = V::broadcast(0);
     NORMKIT_UNROLL
     for (int lane = 0; lane < run; lane += V::lanes) {
-      const int i = k * run + lane;
+      const Index i = k * run + lane;
       V whole = (V::load(values + i) * factor + rounder) - rounder;
       whole.template store_int8<true>(block.values + i);
       sum = lane == 0 ? whole : sum + whole;
@@ -76,7 +78,7 @@ void drain(const QuantizeBlocks<BlockQ8_K>& sink, Backend<Real, M>, const Tile& 
     Float peak = 0;
     for (Index i = -run; i < tile.lanes; i += run) {
       const Float next = i + run < tile.lanes ? signed_peak(values + i + run) : 0;
-      if (i >= 0) quantize(values + i, peak, *block++);
+      if (i >= 0) quantize(values + i, peak, *block++, {tile, in_buffer<Float, Real>(tile)});
       peak = next;
     }
   }

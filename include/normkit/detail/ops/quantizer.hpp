@@ -20,6 +20,24 @@ struct Quantizer {
   }
 };
 
+// A quantizer leaves memory idle. So it requests its own next lines, and the next batch's x.
+struct Requests {
+  std::uintptr_t x, values;
+  std::uintptr_t x_bytes;
+
+  NORMKIT_HOT Requests(const Tile& tile, const float* first)
+      : x(tile.next_x),
+        values(address_of(first)),
+        x_bytes(static_cast<std::uintptr_t>(tile.x_bytes)) {}
+  // For `most_lanes` values.
+  NORMKIT_HOT void at(const float* value, const void* output) const {
+    if (NORMKIT_LIKELY(x == 0)) return;
+    const std::uintptr_t first = x + (address_of(value) - values) / sizeof(float) * x_bytes;
+    prefetch<false>(first), prefetch<false>(first + most_lanes / 2 * x_bytes);
+    prefetch<false>(address_of(output, tuning::prefetch_elements));
+  }
+};
+
 template <class Format> inline constexpr const char* format_name = nullptr;
 
 // Into the blocks of one of ggml's formats.
@@ -89,11 +107,18 @@ template <class Float> struct Scales {
   }
 };
 
-template <class Float>
-NORMKIT_HOT void round_to_int8(const Float* values, Index count, Float inverse, std::int8_t* to) {
+template <class Float> NORMKIT_HOT void round_to_int8(const Float* values, Index count,
+                                                      Float inverse, std::int8_t* to,
+                                                      Requests requests) {
   using V = Vector<Float>;
   V factor = V::broadcast(inverse);
   Index i = 0;
+  for (; i + most_lanes <= count; i += most_lanes) {
+    requests.at(values + i, to + i);
+    NORMKIT_UNROLL
+    for (int k = 0; k < most_lanes; k += V::lanes)
+      (V::load(values + i + k) * factor).store_int8(to + i + k);
+  }
   for (; i + V::lanes <= count; i += V::lanes) (V::load(values + i) * factor).store_int8(to + i);
   if (i == count) return;
   std::int8_t last[std::size_t{V::lanes}];

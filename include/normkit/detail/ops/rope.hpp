@@ -83,9 +83,9 @@ template <class V> NORMKIT_HOT void turn(V& a, V& b, const V& cos, const V& sin)
 template <class Real, class Cos, class Sin, Mode M, class Values, class Next, class Count>
 NORMKIT_HOT void turn_halves(const Rope<Real, Cos, Sin>& rope, const Line<Real, M, Values>& line,
                              const Next& next, Index i, Count count) {
-  using Halves = Tensor<const bfloat16, Shape::table>;
+  using SplitTable = Tensor<const bfloat16, Shape::table>;
   constexpr bool split =
-      may_split<Values> && std::is_same_v<Cos, Halves> && std::is_same_v<Sin, Halves>;
+      may_split<Values> && std::is_same_v<Cos, SplitTable> && std::is_same_v<Sin, SplitTable>;
   const At<Real, M, split, Count> first{i, count, true}, second{rope.pairs + i, count, true};
   Block<Real> a = pull(line.values, first), b = pull(line.values, second);
   turn(a, b, entries<Real, split>(rope.cos, rope.cos_stride, i, count),

@@ -14,6 +14,8 @@ struct Tile {
   Index first_element, width;
   void* buffer = nullptr;
   Index pitch = 0, origin = 0;  // in the buffer, where element 0 of line 0 would lie
+  std::uintptr_t next_x = 0;    // what a quantizer is to request, or 0
+  Index x_bytes = 0;
   int phase = 0;
   bool is_survey = false;
 };

@@ -53,6 +53,12 @@ template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job
     if constexpr (P::phases > 0) {
       Tile tile = whole_rows(batch.groups, job.width, 0);
       tile.buffer = &buffer, tile.pitch = pitch;
+      if (P::phases == 1 && operands_in<decltype(p.source)> == 1 && p.source.x.pitch == job.width &&
+          job.traffic.prefetches) {
+        tile.x_bytes = sizeof *p.source.x.line();
+        tile.next_x = address_of(p.source.x.line(), most * job.width * tile.x_bytes);
+        batch.traffic.prefetches = false;
+      }
       tile.lines = done = run_rows<true>(p.until_buffer(tile), batch);
       drain(p.sink, Backend<Real, Mode::rows>{}, tile, 0);
     } else {

@@ -20,7 +20,7 @@ template <class Real> struct SharingRows {
   static constexpr Index capacity = Stats<Real>::capacity;
 
   // The lanes of each chunk from `start` to `end`: the first of every row, then the second.
-  Reducer<Reduction::sum, Real> products, values;
+  Reducer<Reduction::sum, Real> lanes[term::all];
   Index start, end;
   const void* pipeline;  // whose first parts are what the sums read
   Real* of;              // the coefficients of the first row
@@ -49,9 +49,9 @@ template <class Terms, class Real> void sum_rows(SharingRows<Real>& rows) {
         sum.add_step(input, group, i);
       }
       sum.add_rest(input, group, steps_end, end);
-      rows.products.set(k, fold_blocks<Sum::split, Sum::blocks>(sum.products));
+      rows.lanes[term::products].set(k, fold_blocks<Sum::split, Sum::blocks>(sum.products));
       if constexpr (Terms::centred)
-        rows.values.set(k, fold_blocks<Sum::split, Sum::blocks>(sum.values));
+        rows.lanes[term::values].set(k, fold_blocks<Sum::split, Sum::blocks>(sum.values));
       move_on(input, 1), offset += pitch;
     }
   } while ((start += Sum::chunk) < rows.end);
@@ -116,46 +116,40 @@ template <class P, class Real> void write_rows(const SharingRows<Real>& rows) {
 }
 
 // Completes the rows' coefficients. Keeps those before the first whose sums are too large.
-template <bool Centred, class Real> NORMKIT_HOT void find_means(SharingRows<Real>& rows,
-                                                                const Job<Real>& job,
-                                                                void (*sum)(SharingRows<Real>&)) {
+template <class Real> NORMKIT_HOT void find_means(SharingRows<Real>& rows, const Job<Real>& job,
+                                                  void (*sum)(SharingRows<Real>&), int terms) {
   using V = Vector<Real>;
-  using L = Lane<Real>;
-  constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(Centred, Pass::sum_gradients);
-  Real* const products = rows.of + coefficient::minus_projection * rows.capacity;
-  Real* const values = rows.of + coefficient::gradient_mean * rows.capacity;
-  unsigned too_large = 0;
-  if (job.width <= chunk) {  // a row in each lane, and those beyond them overwrite nothing in use
-    rows.start = 0, rows.end = job.width;
+  constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(true, Pass::sum_gradients);
+  static_assert(tuning::sharing_elements <= 4 * chunk, "Rows of several chunks come in pairs.");
+  alignas(V) Real sums[term::all][reduced_together] = {};
+  LineSums<Real> lines[2]{};
+  for (rows.start = 0; rows.start < job.width; rows.start = rows.end) {
+    rows.end = lesser(rows.start + reduced_together / 2 * chunk, job.width);
     sum(rows);
-    for (int k = 0; k < rows.count; k += V::lanes) {
-      V first = rows.products.results(k), second = Centred ? rows.values.results(k) : first;
-      too_large |= to_means<Centred>(job, first, second) << k;
-      first.store(products + k), second.store(values + k);
+    const Index entries = divide_up(rows.end - rows.start, chunk) * rows.count;
+    NORMKIT_ROLLED
+    for (int which = 0; which < terms; ++which) {
+      NORMKIT_ROLLED
+      for (int k = 0; k < entries; k += V::lanes)
+        rows.lanes[which].results(k).store(sums[which] + k);
     }
-  } else {
-    static_assert(tuning::sharing_elements <= 4 * chunk);
-    LineSums<Real> lines[2]{};
-    for (rows.start = 0; rows.start < job.width; rows.start = rows.end) {
-      rows.end = lesser(rows.start + reduced_together / 2 * chunk, job.width);
-      sum(rows);
-      const Index entries = divide_up(rows.end - rows.start, chunk) * rows.count;
-      Real first[reduced_together], second[reduced_together];
-      for (int k = 0; k < entries; k += V::lanes) {
-        rows.products.results(k).store(first + k);
-        if (Centred) rows.values.results(k).store(second + k);
-      }
-      for (Index k = 0; k < entries; ++k) {
-        lines[k & (rows.count - 1)].add(
-            {L::broadcast(first[k]), L::broadcast(Centred ? second[k] : 0)},
-            rows.start == 0 && k < rows.count);
-      }
+    for (Index k = 0; job.width > chunk && k < entries; ++k) {
+      const Sums<Real> next{Lane<Real>::broadcast(sums[term::products][k]),
+                            Lane<Real>::broadcast(sums[term::values][k])};
+      lines[k & (rows.count - 1)].add(next, rows.start == 0 && k < rows.count);
     }
-    for (int k = 0; k < rows.count; ++k) {
-      Sums<Real>& sums = lines[k].total;
-      too_large |= (to_means<Centred>(job, sums.products, sums.values) & 1U) << k;
-      products[k] = sums.products.first_lane(), values[k] = sums.values.first_lane();
-    }
+  }
+  // The lanes beyond the rows overwrite nothing that is in use.
+  unsigned too_large = 0;
+  const bool is_long = job.width > chunk;
+  for (int k = 0; k < rows.count; k += is_long ? 1 : V::lanes) {
+    V products = is_long ? V::broadcast(lines[k].total.products.first_lane())
+                         : V::load(sums[term::products] + k);
+    V values = is_long ? V::broadcast(lines[k].total.values.first_lane())
+                       : V::load(sums[term::values] + k);
+    too_large |= to_means(job, products, values) << k;
+    products.store(rows.of + coefficient::minus_projection * rows.capacity + k);
+    values.store(rows.of + coefficient::gradient_mean * rows.capacity + k);
   }
   for (Index k = rows.count - 1; NORMKIT_UNLIKELY(too_large != 0) && k >= 0; --k) {
     if ((too_large >> k & 1U) != 0) rows.count = k;
@@ -168,12 +162,13 @@ template <class Real> struct RowPasses {
   void (*sum)(SharingRows<Real>&);
   void (*write)(const SharingRows<Real>&);
   const Operand *x, *dx;
+  int terms;  // RMSNorm has no sum of g
   bool has_fixed_parameters;
 };
 
-template <bool Centred, class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
-                                                                      const RowPasses<Real>& passes,
-                                                                      const Job<Real>& job) {
+template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
+                                                        const RowPasses<Real>& passes,
+                                                        const Job<Real>& job) {
   constexpr Index capacity = Stats<Real>::capacity;
   const Index width = job.width, count = job.groups.count;
   // Wide rows that come from memory gain more by requesting the next than by sharing.
@@ -183,8 +178,7 @@ template <bool Centred, class Real> NORMKIT_NOINLINE Index run_passes(const void
   while (most > 1 && most < reduced_together && 2 * most * width <= tuning::sharing_elements)
     most *= 2;
   SharingRows<Real> rows;
-  rows.products.clear();
-  if (Centred) rows.values.clear();
+  for (int which = 0; which < passes.terms; ++which) rows.lanes[which].clear();
   rows.pipeline = pipeline, rows.width = width;
   rows.ahead = prefetches ? passes.x->pitch + tuning::prefetch_elements : 0;
   const bool is_near = passes.dx != nullptr && !passes.dx->streams && !prefetches && count > most &&
@@ -203,7 +197,7 @@ template <bool Centred, class Real> NORMKIT_NOINLINE Index run_passes(const void
       if (unknown[slot + k] && !passes.measure(pipeline, job, first + k, rows.of + k, capacity))
         rows.count = k;
     }
-    if (rows.count > 0) find_means<Centred>(rows, job, passes.sum);
+    if (rows.count > 0) find_means(rows, job, passes.sum, passes.terms);
     if (rows.count > 0) passes.write(rows);
     const bool is_due = (first + most) % tuning::rows_per_flush == 0 && first + most < count;
     if (is_due && job.flush != nullptr) job.flush->move_sums(job.flush);
@@ -217,8 +211,9 @@ template <class P, class Real>
 std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) {
   const RowPasses<Real> passes{&MeasureOf<P>::around_pivot, &sum_rows<SumGradientsOf<P>, Real>,
                                &write_rows<P, Real>,        &p.source.x,
-                               written_next(p.input.dx),    has_fixed_parameters(p)};
-  return run_passes<P::centred>(&p, passes, job);
+                               written_next(p.input.dx),    P::centred ? 2 : 1,
+                               has_fixed_parameters(p)};
+  return run_passes(&p, passes, job);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

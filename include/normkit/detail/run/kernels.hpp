@@ -3,8 +3,9 @@
 #define NORMKIT_RUN_KERNELS
 #include "normkit/detail/rows/buffered.hpp"
 #include "normkit/detail/rows/sharing.hpp"
-#include "normkit/detail/strided/across.hpp"
+#include "normkit/detail/run/tasks.hpp"
 #include "normkit/detail/strided/buffered.hpp"
+#include "normkit/detail/strided/channels.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
 #endif
 
@@ -35,7 +36,10 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   kernels.phases = P::phases;
   kernels.surveys = P::surveys;
   kernels.uses_stash = P::uses_stash;
-  if constexpr (is_tuned && P::has_channels) kernels.spread = &spread<Real>;
+  if constexpr (is_tuned && P::has_channels) {
+    kernels.spread = &spread<Real>;
+    kernels.walk_channels = &walk<ChannelsLast<Real>, Real>;
+  }
   kernels.reset = &reset<Real>;
   kernels.estimate_stats = &estimate_stats<Real>;
   kernels.widened = !std::is_same_v<Tiled, P>;

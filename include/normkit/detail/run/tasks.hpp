@@ -34,7 +34,7 @@ struct Units {
 // Strips are narrowed while there are fewer than the `wanted` units.
 template <class Real> Units units_of(const Plan& plan, Index wanted) {
   const Index runs = plan.outer.iterations(plan.outer.depth);
-  Index groups = plan.traversal == Traversal::across ? Stats<Real>::capacity : 1;
+  Index groups = plan.traversal >= Traversal::across ? Stats<Real>::capacity : 1;
   while (runs * divide_up(plan.neighbours.extent, groups) <
              lesser(wanted, tuning::most_narrow_strips) &&
          groups > 1 && groups * plan.channels.extent > most_lanes)
@@ -67,6 +67,7 @@ void traverse(const PlannedCall<Real>& call, double* slab, Index share, Index sh
     case Traversal::rows: walk<Rows<Real>>(call, slab, share, shares); break;
     case Traversal::along: walk<Along<Real>>(call, slab, share, shares); break;
     case Traversal::across: walk<Across<Real>>(call, slab, share, shares); break;
+    case Traversal::channels: call.kernels.walk_channels(call, slab, share, shares); break;
   }
   if (call.job.traffic.streams) end_streaming();
 }

@@ -64,6 +64,12 @@ NORMKIT_HOT void store_bytes(void* to, int bytes, __m256i low, __m256i high) {
   if (Smallest <= 2 && (bytes & 2) != 0) std::memcpy(next, &rest, 2);
 }
 
+// Beside the conversions a call costs little, and kernels compile faster without the branches. As
+// it is static, g++ knows which registers it spares, and need not save them all around it.
+NORMKIT_NOINLINE static inline void store_halves(void* to, int count, __m256i halves) noexcept {
+  store_bytes<2>(to, 2 * count, halves, halves);
+}
+
 template <class Real> struct Native {
   using Register = typename Math<Real>::Register;
 
@@ -123,9 +129,8 @@ template <class Real> struct Native {
   static NORMKIT_HOT void store_first(Real* to, int count, Register low, Register high) {
     store_bytes<sizeof(Real)>(to, count * int{sizeof(Real)}, __m256i(low), __m256i(high));
   }
-  // Beside the conversions a call costs little, and kernels compile faster without the branches.
-  NORMKIT_NOINLINE static void store_first_halves(void* to, int count, __m256i halves) noexcept {
-    store_bytes<2>(to, 2 * count, halves, halves);
+  static NORMKIT_HOT void store_first_halves(void* to, int count, __m256i halves) {
+    store_halves(to, count, halves);
   }
 
   static NORMKIT_HOT Register first(Register value, int count) {

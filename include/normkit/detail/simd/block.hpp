@@ -206,8 +206,10 @@ template <class Real> struct Block {
       return {permuted<Interleaved<0>>(low, high), permuted<Interleaved<1>>(low, high)};
     return {low, high};
   }
-  NORMKIT_HOT Block split() const {
-    return {permuted<EverySecond<0>>(low, high), permuted<EverySecond<1>>(low, high)};
+  template <bool Split = true> NORMKIT_HOT Block split() const {
+    if constexpr (Split)
+      return {permuted<EverySecond<0>>(low, high), permuted<EverySecond<1>>(low, high)};
+    return {low, high};
   }
   static constexpr int in_use(Whole) { return lanes; }
   static constexpr int in_use(int count) { return count; }

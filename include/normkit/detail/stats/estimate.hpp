@@ -37,12 +37,12 @@ NORMKIT_HOT Estimate<V> estimate(const Job<Real>& job, V squares, V values) {
 
 // Turns the sums of g * n and g into minus_projection and gradient_mean. Returns the groups whose
 // sums are too large.
-template <bool Centred, class Real, class V>
+template <class Real, class V>
 NORMKIT_HOT unsigned to_means(const Job<Real>& job, V& products, V& values) {
   V huge = V::broadcast(Range<Real>::huge);
   products = -products * V::broadcast(job.inverse_count);
   values = values * V::broadcast(job.inverse_count);
-  return products.beyond(huge) | (Centred ? values.beyond(huge) : 0);
+  return products.beyond(huge) | values.beyond(huge);
 }
 
 // Lanes beyond the groups get 0, as do all where nothing was saved.
@@ -127,7 +127,7 @@ template <class Real> Marks estimate_gradients(const Job<Real>& job, Stats<Real>
   for (Index k = 0; k < job.groups.count; k += Vector<Real>::lanes) {
     auto products = Vector<Real>::load(stats.sum(term::products) + k);
     auto values = Vector<Real>::load(stats.sum(term::values) + k);
-    too_large.add(k, to_means<true>(job, products, values) & lanes_in_use(job, k));
+    too_large.add(k, to_means(job, products, values) & lanes_in_use(job, k));
     products.store(stats.of[coefficient::minus_projection] + k);
     values.store(stats.of[coefficient::gradient_mean] + k);
   }

@@ -46,7 +46,7 @@ template <class Real> struct Range {
 };
 
 struct Traffic {
-  bool prefetches;
+  bool prefetches_strips, prefetches;
   bool streams;  // some output goes past the cache
 };
 

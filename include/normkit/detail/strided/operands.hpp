@@ -97,6 +97,7 @@ template <class Real> struct Branch {
 };
 
 template <class Real> struct Tiles;
+template <class Real> struct PlannedCall;
 
 struct Stretch {
   Index first, count;
@@ -123,6 +124,8 @@ template <class Real> struct Kernels : Estimators<Real> {
   void (*narrow[3])(const void* from, Index count, void* to);
   bool widened;
   Index sum_lanes[2];  // by Pass
+  // Only the pipelines that need these two compile them.
+  void (*walk_channels)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
   void (*write_buffered)(Tiles<Real>&);
   int phases;
   bool surveys, uses_stash;

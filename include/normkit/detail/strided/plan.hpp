@@ -56,15 +56,16 @@ struct Nest {
 };
 
 enum class Traversal {
-  rows,    // the row kernel
-  along,   // tiles whose lanes are the elements of one group
-  across,  // tiles whose lanes are neighbouring groups
+  rows,      // the row kernel
+  along,     // tiles whose lanes are the elements of one group
+  across,    // tiles whose lanes are neighbouring groups
+  channels,  // tiles whose lanes are the channels of neighbouring groups
 };
 
 struct Plan {
   Traversal traversal;
   Loop neighbours;  // the loop over groups that a kernel sees
-  Loop channels;    // across: a short innermost run of each group, which shares the lanes
+  Loop channels;    // a short innermost run of each group, which shares the lanes
   Nest outer;       // the other loops over groups
   Nest elements;    // the loops within a group; there is at least one
   Nest in_order;    // the same in the order of their indices, for a sink with phases
@@ -210,7 +211,7 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
   if (in_order) merge_loops(plan.in_order);
   if (geometry.channel_groups > 0) {
     if (has_short_channels(plan, operands.key, strip_capacity)) {
-      plan.traversal = Traversal::across;
+      plan.traversal = Traversal::channels;
       --plan.elements.depth;
       return merge_loops(plan.elements);
     }

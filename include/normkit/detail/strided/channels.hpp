@@ -1,0 +1,196 @@
+// The traversal of a GroupNorm whose channels are last. Each lane is a channel, and each line a
+// position. The sums have an order of their own: each channel over the positions of a band, then
+// the channels, and then the bands.
+#ifndef NORMKIT_STRIDED_CHANNELS
+#define NORMKIT_STRIDED_CHANNELS
+#include "normkit/detail/strided/across.hpp"
+
+NORMKIT_BEGIN_DETAIL
+template <class Real> struct ChannelsLast : Strips<Real> {
+  using Base = Strips<Real>;
+  using Base::call, Base::groups, Base::lines, Base::origin, Base::stage, Base::stats, Base::strip;
+  // The coefficients that d and n take.
+  static constexpr unsigned of_d = 1U << coefficient::minus_pivot | 1U << coefficient::scale;
+  static constexpr unsigned of_n = of_d | 1U << coefficient::slope | 1U << coefficient::shift;
+
+  Stats<Real> channel_stats{};
+  alignas(tuning::cache_line) Real waiting[std::size_t{Branch<Real>::node}];
+  double totals[std::size_t{Stats<Real>::capacity}][term::all];
+  const Index channels = call.plan.channels.extent;
+  const Index band_lines =
+      greater(tuning::fewest_band_lines,
+              power_of_two_up_to(tuning::band_elements / (call.plan.neighbours.extent * channels)));
+  const Index ahead = call.job.traffic.prefetches_strips ? band_lines * lines().stride[0] : 0;
+
+  ChannelsLast(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
+    strip.depth = 2, strip.loop[0] = whole.plan.neighbours, strip.loop[1] = whole.plan.channels;
+    stage.follow(strip);
+  }
+
+  void run(const Offsets& first, Index count) {
+    const Index most = stats.capacity;
+    const Index reread = power_of_two_up_to(lesser(tuning::reread_elements / call.job.width, most));
+    const bool pays = reread * channels >= tuning::fewest_reread_channels;
+    this->in_batches(*this, first, count, pays ? reread : most);
+  }
+
+  // Visits each strip of each band, with its groups' `wanted` coefficients in `channel_stats`.
+  template <class Visit> void in_strips(unsigned wanted, Index head, const Visit& visit) {
+    const Index positions = call.job.width / channels, all = groups.count * channels;
+    for (Index first = 0; first < positions; first += band_lines) {
+      for (Stretch lanes{0, 0}; lanes.first < all; lanes.first += lanes.count) {
+        lanes.count = lesser<Index>(lanes.first < head ? head : stats.capacity, all - lanes.first);
+        call.kernels.spread(stats, channels, lanes, wanted, channel_stats);
+        visit(first, lesser(first + band_lines, positions), lanes);
+      }
+    }
+  }
+  // The positions from `first` to `end` that are evenly spaced.
+  NORMKIT_NOINLINE Window window_of(Index first, Index end, const Stretch& lanes) const {
+    const Nest& elements = call.plan.elements;
+    const Index line = elements.depth == 1 ? first : first % lines().extent;
+    return {elements.at(origin, first, elements.depth), &lines(),
+            lesser(end - first, lines().extent - line), lanes.first, lanes.count};
+  }
+
+  NORMKIT_NOINLINE void sum(Pass pass) {
+    std::memset(totals, 0, static_cast<std::size_t>(groups.count) * sizeof *totals);
+    const unsigned wanted = pass == Pass::measure ? of_d : of_n | 1U << coefficient::gain;
+    in_strips(wanted, 0, [&](Index first, Index end, const Stretch& lanes) {
+      sum_positions(pass, first, end, lanes);
+      add_channels(lanes);
+    });
+    for (Index k = 0; k < groups.count; ++k) {
+      for (int which = 0; which < term::all; ++which)
+        stats.sum(which)[k] = static_cast<Real>(totals[k][which]);
+    }
+  }
+
+  // Chunks of positions, wherever the operands' strides cut them.
+  void sum_positions(Pass pass, Index first, Index end, const Stretch& lanes) {
+    channel_stats.clear_sums();
+    while (first < end) {
+      const Window all = window_of(first, end, lanes);
+      const void* const in_place = this->placed(all, pass);
+      for (Index line = 0, count = 0; line < all.lines; line += count, first += count) {
+        count = lesser(all.lines - line, tuning::sum_depth - first % tuning::sum_depth);
+        Branch<Real> leaf{line, line + count, 1, lanes.count, ahead, waiting};
+        leaf.continues = first % tuning::sum_depth != 0;
+        leaf.is_root = (first + count) % tuning::sum_depth == 0 || first + count == end;
+        this->sum_leaf(pass, all, in_place, leaf, channel_stats);
+      }
+    }
+  }
+
+  void add_channels(const Stretch& lanes) {
+    for (Index group = lanes.first / channels, lane = 0; lane < lanes.count; ++group) {
+      double products = totals[group][term::products], values = totals[group][term::values];
+      for (const Index end = lesser((group + 1) * channels - lanes.first, lanes.count); lane < end;
+           ++lane) {
+        products = pinned(products + as_double(channel_stats.sum(term::products)[lane]));
+        values = pinned(values + as_double(channel_stats.sum(term::values)[lane]));
+      }
+      totals[group][term::products] = products, totals[group][term::values] = values;
+    }
+  }
+
+  // The channels before the first output reaches a cache line.
+  Index head() const {
+    if (groups.count * channels < tuning::aligned_store_width) return 0;
+    for (int k = 0; k < call.operands.count; ++k) {
+      const OperandInfo& info = call.operands.of[k];
+      if (!info.written || info.shape != Shape::like_x) continue;
+      const auto bytes = (0 - address_of(info.at(origin.of[k]))) % tuning::cache_line;
+      return static_cast<Index>(bytes) / info.element_bytes;
+    }
+    return 0;
+  }
+
+  void write() {
+    const unsigned wanted = call.job.backward ? ~0U : of_n;
+    in_strips(wanted, head(), [&](Index first, Index end, const Stretch& lanes) {
+      while (first < end) {
+        const Window window = window_of(first, end, lanes);
+        stage.write(call.kernels.write_across, window, whole_rows(groups, 0, ahead), channel_stats);
+        first += window.lines;
+      }
+    });
+  }
+};
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/strided/channels.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// Repeats each group's coefficients. What a vector writes beyond them is overwritten or unused.
+template <class Real> void spread(const Stats<Real>& stats, Index channels, const Stretch& lanes,
+                                  unsigned wanted, Stats<Real>& to) {
+  const Index first = lanes.first / channels, count = lanes.count;
+  for (int which = 0; which < coefficient::all; ++which) {
+    if ((wanted >> which & 1U) == 0) continue;
+    const Real* value = stats.of[which] + first;
+    for (Index lane = 0, end = (first + 1) * channels - lanes.first; lane < count;
+         lane = end, end += channels) {
+      auto all = Vector<Real>::broadcast(*value++);
+      do all.store(to.of[which] + lane);
+      while ((lane += all.lanes) < lesser(end, count));
+    }
+  }
+}
+
+// One block of several lines, which have the same parameters.
+template <class Groups> struct Column {
+  const Groups& groups;
+  Index lines, ahead;
+};
+
+template <class P, class Groups, class A, class... Blocks>
+NORMKIT_HOT void write_column(const P& p, const Column<Groups>& column, A at,
+                              Blocks&... parameters) {
+  P line = p;
+  Index left = column.lines;
+  do {
+    if (NORMKIT_UNLIKELY(column.ahead != 0))
+      request<A::B::lanes>(line, opaque(at.i) + column.ahead);
+    write_block(line, column.groups, at, parameters...);
+    move_on<false>(line, 1);
+  } while (--left > 0);
+}
+template <class P, class Groups, class A, class B>
+NORMKIT_HOT void write_block(const P& p, const Column<Groups>& column, A at, const B& weight,
+                             const B& bias) {
+  write_column(p, column, at, weight, bias);
+}
+template <class P, class Groups, class A, class B>
+NORMKIT_HOT void write_block(const P& p, const Column<Groups>& column, A at, const B& weight,
+                             B& dweight, B& dbias) {
+  write_column(p, column, at, weight, dweight, dbias);
+}
+
+// Goes down a few lines before it goes on to their next block.
+template <class P, class Real>
+void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) {
+  constexpr Index lanes = Block<Real>::lanes;
+  constexpr bool split = may_split<P> && !P::backward;
+  const Tile tile = given;
+  for (Index first = 0; first < tile.lines; first += tuning::column_lines) {
+    const Index lines = lesser<Index>(tile.lines - first, tuning::column_lines);
+    for (Index i = 0; i < tile.lanes; i += lanes) {
+      P p = *static_cast<const P*>(opaque(pipeline));
+      const Index together = has_fixed_parameters(p) ? lines : 1;
+      move_on(p, first);
+      BlockOfGroups<Real, split> groups(stats, i);
+      const Column<decltype(groups)> column{groups, together, tile.ahead};
+      for (Index left = lines; left > 0; left -= together, move_on(p, 1)) {
+        if (NORMKIT_LIKELY(i + lanes <= tile.lanes)) {
+          write(p, column, At<Real, Mode::any, split>{i, {}, true});
+        } else {
+          write(p, column, At<Real, Mode::any, split, int>{i, static_cast<int>(tile.lanes - i)});
+        }
+      }
+    }
+  }
+}
+#include "normkit/detail/simd/end_kernels.inc"
+#endif
