@@ -18,7 +18,7 @@ template <class T, int ChannelAxis = 1> class GroupNorm
   NORMKIT_NO_SYMBOL constexpr GroupNorm(double epsilon, Groups groups)
       : Base({epsilon, ChannelAxis, ChannelAxis, groups.count, false, false}) {}
 
-  /// `weight` and `bias` have shape [channels], or x's rank with 1 wherever they repeat, or are
+  /// `weight` and `bias` have shape [channels], or broadcast against x from the right, or are
   /// `none`. Options: stats(mean, rstd), each with batch * groups elements, then, on.
   template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
   void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y, const Options&... options) const {

@@ -22,8 +22,8 @@ template <class T, int First = -1, int Last = First> class LayerNorm
   NORMKIT_NO_SYMBOL constexpr LayerNorm(double epsilon, const Axes& axes)
       : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
 
-  /// `weight` and `bias` have the shape of the normalized axes, or x's rank with 1 wherever they
-  /// repeat, or are `none`. y may be the same view as x. Options: stats(mean, rstd), then, on.
+  /// `weight` and `bias` have the shape of the normalized axes, or broadcast against x from the
+  /// right, or are `none`. y may be the same view as x. Options: stats(mean, rstd), then, on.
   template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y,
                                  const Options&... options) const {

@@ -11,7 +11,7 @@ namespace nk = normkit;
 using T = nk::bfloat16;
 
 extern nk::View<float> x, y, z, weight, bias, mean, rstd, dy, dx, dweight, dbias, residual, sum,
-    dresidual, dsum, scale, shift, gain, scales;
+    dresidual, dsum, scale, shift, gain, scales, gate, embedding, cos_table, sin_table;
 extern nk::View<std::int8_t> values;
 extern nk::LayerNorm<float> layer;
 extern nk::RMSNorm<float> rms;

@@ -14,7 +14,7 @@ namespace nk = normkit;
 namespace {
 
 // It changes with any change to the arithmetic or to its order.
-constexpr std::uint64_t this_release = 0xfea2c0c4ca1de423;
+constexpr std::uint64_t this_release = 0x197ae005a292a48b;
 
 std::uint64_t hash = 0;
 std::uint64_t state = 0;

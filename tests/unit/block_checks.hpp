@@ -63,7 +63,11 @@ template <class Real> void arithmetic() {
   const std::vector<Real> root = lanes_of(B{(x * x).low.root(), (x * x).high.root()});
   const std::vector<Real> peak =
       lanes_of(B{x.low.larger_magnitude(y.low), x.high.larger_magnitude(y.high)});
+  const std::vector<Real> ends = lanes_of(B{x.low.larger(y.low), x.high.smaller(y.high)});
+  const std::vector<Real> apart = lanes_of(x.split());
   for (std::size_t k = 0; k < a.size(); ++k) {
+    EXPECT_EQ(ends[k], 2 * k < a.size() ? std::fmax(a[k], b[k]) : std::fmin(a[k], b[k]));
+    EXPECT_EQ(apart[k / 2 + k % 2 * a.size() / 2], a[k]);
     EXPECT_EQ(sum[k], a[k] + b[k]);
     EXPECT_EQ(difference[k], a[k] - b[k]);
     EXPECT_EQ(product[k], a[k] * b[k]);
