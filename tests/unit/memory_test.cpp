@@ -80,6 +80,27 @@ TEST(Memory, AddressesChangeNoBitAndGapsStayUntouched) {
   }
 }
 
+TEST(Memory, AddressesChangeNoGradientOfChannelsThatAreCopied) {
+  Random random(7);
+  Problem p;
+  p.norm = Norm::group;
+  p.channel_groups = 32;
+  const Shape shape{2, 100, 288};
+  p = with_tensors(p, random.tensor(Dtype::f32, shape), random);
+  p.x = random.fill(Tensor(Dtype::f32, shape, {57600, 576, 1}));
+  p.dy = random.fill(Tensor(Dtype::f32, shape, {28800, 1, 100}));
+  p.added_gradient = p.dy;
+  p.dresidual = Tensor(Dtype::f32, shape, p.dy.strides);
+  const Tensor dx(Dtype::f32, {2, 100, 304});
+  std::string first;
+  for (Index shift = 0; shift < 16; ++shift) {
+    p.dx = dx.slice(2, shift, 288);
+    run(p);
+    if (shift == 0) first = p.bits();
+    ASSERT_TRUE(p.bits() == first) << shift;
+  }
+}
+
 TEST(NoSurprises, ForwardAllocatesNothing) {
   for (std::uint64_t seed = 1; seed <= 200; ++seed) {
     Random random(seed);

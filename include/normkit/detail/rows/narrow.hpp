@@ -90,7 +90,7 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
                                        NarrowPass<Real> write) {
   NarrowBatch<Real> batch;
   batch.pipeline = pipeline, batch.width = job.width;
-  batch.ahead = job.traffic.prefetches ? 2 * reduced_together * pitch : 0;
+  batch.ahead = job.traffic.prefetches ? pitch * 2 * reduced_together : 0;
   for (Index first = 0; first < job.groups.count; first += reduced_together) {
     const auto wanted = lesser<Index>(reduced_together, job.groups.count - first);
     batch.first = first, batch.count = wanted;

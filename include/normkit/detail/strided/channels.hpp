@@ -177,7 +177,7 @@ void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) 
   for (Index first = 0; first < tile.lines; first += tuning::column_lines) {
     const Index lines = lesser<Index>(tile.lines - first, tuning::column_lines);
     for (Index i = 0; i < tile.lanes; i += lanes) {
-      P p = *static_cast<const P*>(opaque(pipeline));
+      auto p = *static_cast<const P*>(opaque(pipeline));
       const Index together = has_fixed_parameters(p) ? lines : 1;
       move_on(p, first);
       BlockOfGroups<Real, split> groups(stats, i);

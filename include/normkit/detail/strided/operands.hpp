@@ -72,7 +72,7 @@ struct Operands : SkipsNone {
 // A task's own copy of the pipeline, whose operands it points at the lines that it works on.
 class PipelineCopy {
  public:
-  static constexpr std::size_t most_bytes = 2 * most_operands * sizeof(Operand);
+  static constexpr std::size_t most_bytes = sizeof(Operand) * 2 * most_operands;
 
   explicit PipelineCopy(const Operands& operands) {
     std::memcpy(bytes_, operands.pipeline, operands.pipeline_bytes);

@@ -93,7 +93,10 @@ template <class Real> class Stage {
                      power_of_two_up_to(tuning::staging_bytes / (bytes[0] + bytes[1])))
             : tuning::sum_depth * call_.kernels.sum_lanes[static_cast<int>(pass)];
     window.lanes = lesser(window.lanes, piece);
-    const Index room = tuning::staging_bytes / round_up(window.lanes, most_lanes) - bytes[0];
+    // Addresses and threads cut strips of channels, but must not change the lines of a partial sum.
+    const bool is_cut = call_.plan.traversal == Traversal::channels;
+    const Index lanes = is_cut ? Stats<Real>::capacity : round_up(window.lanes, most_lanes);
+    const Index room = tuning::staging_bytes / lanes - bytes[0];
     if (bytes[1] > 0) window.lines = lesser(window.lines, room / bytes[1]);
     return true;
   }
