@@ -175,7 +175,7 @@ void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) 
   constexpr bool split = may_split<P> && !P::backward;
   const Tile tile = given;
   for (Index first = 0; first < tile.lines; first += tuning::column_lines) {
-    const Index lines = lesser<Index>(tile.lines - first, tuning::column_lines);
+    const Index lines = lesser(tile.lines - first, tuning::column_lines);
     for (Index i = 0; i < tile.lanes; i += lanes) {
       auto p = *static_cast<const P*>(opaque(pipeline));
       const Index together = has_fixed_parameters(p) ? lines : 1;
