@@ -26,9 +26,8 @@ NORMKIT_BEGIN_KERNELS
 // One level of the tree for both vectors, whose results then share one.
 template <Reduction Kind, int Distance, class Real>
 NORMKIT_HOT Vector<Real> fold(Vector<Real> a, Vector<Real> b) {
-  using Lanes = std::make_integer_sequence<int, Vector<Real>::lanes>;
-  Vector<Real> own = permuted<Folded<Distance, false>>(a, b, Lanes{});
-  Vector<Real> partner = permuted<Folded<Distance, true>>(a, b, Lanes{});
+  Vector<Real> own = permuted<Folded<Distance, false>>(a, b);
+  Vector<Real> partner = permuted<Folded<Distance, true>>(a, b);
   if constexpr (Kind == Reduction::sum) return own + partner;
   if constexpr (Kind == Reduction::peak) return own.larger_magnitude(partner);
 }
