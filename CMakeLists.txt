@@ -10,22 +10,22 @@ option(NORMKIT_BUILD_TESTS "Build normkit's tests" ${PROJECT_IS_TOP_LEVEL})
 option(NORMKIT_BUILD_BENCHMARKS "Build normkit's benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(NORMKIT_BUILD_EXAMPLES "Build normkit's examples" ${PROJECT_IS_TOP_LEVEL})
 option(NORMKIT_INSTALL "Add normkit's install rules" ${PROJECT_IS_TOP_LEVEL})
+option(NORMKIT_SHARED "Build normkit::c as a shared library" ${BUILD_SHARED_LIBS})
 option(NORMKIT_FETCH_DEPENDENCIES "Download pinned releases of what is not installed" ON)
 
-include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 
 add_library(normkit INTERFACE)
 add_library(normkit::normkit ALIAS normkit)
 target_compile_features(normkit INTERFACE cxx_std_17)
-target_include_directories(normkit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(normkit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 normkit_use_xsimd(normkit)
 
 if(NORMKIT_BUILD_TESTS OR NORMKIT_BUILD_BENCHMARKS OR NORMKIT_BUILD_EXAMPLES)
   normkit_need_eigen()
   include(cmake/Development.cmake)
 endif()
+include(cmake/CLibrary.cmake)
 set(normkit_target_scope GLOBAL)
 include(cmake/normkitOptionalTargets.cmake)
 

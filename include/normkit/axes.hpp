@@ -6,7 +6,7 @@
 namespace normkit {
 
 /// In a functor's axis position: the constructor is given the axes.
-inline constexpr int dynamic = std::numeric_limits<int>::min();
+inline constexpr int dynamic = (std::numeric_limits<int>::min)();
 
 /// The axes `first` to `last`, both included. Negative numbers count from the end.
 struct Axes {

@@ -45,14 +45,20 @@ inline namespace NORMKIT_BUILD {
 /// Eigen::half and Eigen::bfloat16 become float16 and bfloat16.
 template <class Object, std::enable_if_t<detail::is_eigen<detail::Bare<Object>>, int> = 0>
 auto view(Object&& object) {
-  return detail::view_of_eigen(object);
+  auto elements = detail::view_of_eigen(object);
+  constexpr bool dies =
+      !std::is_lvalue_reference_v<Object> && detail::owns_elements<detail::Bare<Object>>;
+  if constexpr (dies) return detail::Fleeting(elements);
+  if constexpr (!dies) return elements;
 }
 
 /// A sink: out = y * matrix + bias, without storing all of y. x is [tokens, features], `matrix` is
 /// [features, outputs], `bias` is a vector or `none`, and `out` is [tokens, outputs]. All three are
 /// Eigen matrices of float (double under double).
 ///
-/// The product is Eigen's: it allocates, and its last bits depend on the number of tokens.
+/// The product is Eigen's: it allocates, and its last bits depend on the number of tokens. Eigen's
+/// functions are shared by the whole program, so all units that multiply matrices with Eigen need
+/// the same -m flags.
 template <class Matrix, class Bias, class Out>
 detail::ProductSink<Matrix, Bias, Out> linear(Matrix&& matrix, Bias&& bias, Out&& out) {
   return {{}, static_cast<Matrix&&>(matrix), static_cast<Bias&&>(bias), {static_cast<Out&&>(out)}};

@@ -4,6 +4,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <new>
 #include <stdexcept>
 
 #include "normkit/detail/base/compiler.hpp"
@@ -20,9 +21,22 @@ class Error : public std::invalid_argument {
 }  // namespace normkit
 
 NORMKIT_BEGIN_DETAIL
+inline constexpr std::size_t message_bytes = 768;
+
+#if !NORMKIT_EXCEPTIONS
+// The C interface sets this, and does not return from it during one of its own calls.
+inline void (*before_abort)(const char* message, bool lacks_memory) = nullptr;
+
+[[noreturn]] inline void give_up(const char* message, bool lacks_memory) {
+  if (before_abort != nullptr) before_abort(message, lacks_memory);
+  std::fprintf(stderr, "%s\n", message);
+  std::abort();
+}
+#endif
+
 [[noreturn]] NORMKIT_COLD NORMKIT_PRINTF(2, 3) inline void fail(const char* who, const char* format,
                                                                 ...) {
-  char message[768];
+  char message[message_bytes];
   const auto used =
       static_cast<std::size_t>(std::snprintf(message, sizeof message, "normkit::%s: ", who));
   std::va_list values;
@@ -32,8 +46,20 @@ NORMKIT_BEGIN_DETAIL
 #if NORMKIT_EXCEPTIONS
   throw Error(message);
 #else
-  std::fprintf(stderr, "%s\n", message);
-  std::abort();
+  give_up(message, false);
+#endif
+}
+
+inline constexpr const char* no_memory =
+    "normkit: there is no memory for the sums of the gradients";
+
+inline void* allocate(std::size_t bytes) {
+#if NORMKIT_EXCEPTIONS
+  return ::operator new(bytes);
+#else
+  void* const memory = ::operator new(bytes, std::nothrow);
+  if (memory == nullptr) give_up(no_memory, true);
+  return memory;
 #endif
 }
 NORMKIT_END_DETAIL

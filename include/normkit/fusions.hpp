@@ -23,8 +23,8 @@ static_assert(sizeof(BlockQ8_K) == 292);
 namespace detail {
 
 // The sum is fma(alpha, residual, gate * (x + bias)), in whichever order these are called.
-template <class X, class Residual, class Sum, class Bias = None, class Gate = None,
-          bool Rounds = true>
+template <class X, class Residual, class Sum, class Bias = Absent, class Gate = Absent,
+          class Rounds = std::true_type>
 struct AddSource : Fusion {
   X x;
   Residual residual;
@@ -39,18 +39,19 @@ struct AddSource : Fusion {
   }
   /// Adds c to x. It has x's shape or a parameter's.
   template <class C, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto bias(C&& c) const {
-    static_assert(std::is_same_v<Bias, None>, "normkit: nk::add was given two biases.");
-    return AddSource<X, Residual, Sum, Held<C>, Gate, Rounds>{
+    static_assert(std::is_same_v<Bias, Absent>, "normkit: nk::add was given two biases.");
+    return AddSource<X, Residual, Sum, Kept<C>, Gate, Rounds>{
         {}, x, residual, sum, detail::hold(c), multiplier, factor};
   }
   /// Multiplies x, with its bias, by g. It has x's shape or a parameter's.
   template <class G, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto gate(G&& g) const {
-    static_assert(std::is_same_v<Gate, None>, "normkit: nk::add was given two gates.");
-    return AddSource<X, Residual, Sum, Bias, Held<G>, Rounds>{
+    static_assert(std::is_same_v<Gate, Absent>, "normkit: nk::add was given two gates.");
+    return AddSource<X, Residual, Sum, Bias, Kept<G>, Rounds>{
         {}, x, residual, sum, addend, detail::hold(g), factor};
   }
   /// The norm reads the sum in fp32, whatever type `sum` stores.
-  [[nodiscard]] NORMKIT_NO_SYMBOL AddSource<X, Residual, Sum, Bias, Gate, false> unrounded() const {
+  [[nodiscard]] NORMKIT_NO_SYMBOL AddSource<X, Residual, Sum, Bias, Gate, std::false_type>
+  unrounded() const {
     return {{}, x, residual, sum, addend, multiplier, factor};
   }
 };
@@ -75,7 +76,7 @@ inline namespace NORMKIT_BUILD {
 /// With `none` for `sum` it stays in fp32 and is not stored. y has the bits of a plain call on it.
 /// The residual has x's shape or a parameter's.
 template <class X, class Residual, class Sum>
-detail::AddSource<detail::Held<X>, detail::Held<Residual>, detail::Held<Sum>> add(
+detail::AddSource<detail::Kept<X>, detail::Kept<Residual>, detail::Kept<Sum>> add(
     X&& x, Residual&& residual, Sum&& sum) {
   static_assert(detail::is_always_present<Residual>, "normkit: nk::add needs a residual tensor.");
   static_assert(
@@ -86,7 +87,7 @@ detail::AddSource<detail::Held<X>, detail::Held<Residual>, detail::Held<Sum>> ad
 
 /// Normalizes x * silu(z), formed in fp32: the gate of Mamba-2.
 template <class X, class Z>
-detail::GateSource<detail::Held<X>, detail::Held<Z>> silu_gate(X&& x, Z&& z) {
+detail::GateSource<detail::Kept<X>, detail::Kept<Z>> silu_gate(X&& x, Z&& z) {
   static_assert(detail::is_always_present<Z>, "normkit: nk::silu_gate needs a tensor z.");
   return {{}, detail::hold(x), detail::hold(z)};
 }
@@ -95,7 +96,7 @@ detail::GateSource<detail::Held<X>, detail::Held<Z>> silu_gate(X&& x, Z&& z) {
 /// scale = max |y| / 127 and value = round(y / scale). A row of zeros gets the scale 0 and a NaN
 /// row the scale NaN; both get values of 0. The norm must be over the last axis.
 template <class Values, class Scales>
-detail::Int8Sink<detail::Held<Values>, detail::Held<Scales>> quantize_int8(Values&& values,
+detail::Int8Sink<detail::Kept<Values>, detail::Kept<Scales>> quantize_int8(Values&& values,
                                                                            Scales&& scales) {
   static_assert(std::is_same_v<detail::Held<Values>, View<std::int8_t>>,
                 "normkit: the values of quantize_int8 must be writable std::int8_t.");
@@ -104,14 +105,14 @@ detail::Int8Sink<detail::Held<Values>, detail::Held<Scales>> quantize_int8(Value
 
 /// The same with one scale for every 32 values. `blocks` is dense, with x.size() / 32 elements, and
 /// gets the bytes that ggml's reference quantizer makes of the fp32 y. 32 must divide the width.
-template <class Blocks> detail::Q8Sink<detail::Held<Blocks>> quantize_q8_0(Blocks&& blocks) {
+template <class Blocks> detail::Q8Sink<detail::Kept<Blocks>> quantize_q8_0(Blocks&& blocks) {
   static_assert(std::is_same_v<detail::Held<Blocks>, View<BlockQ8_0>>,
                 "normkit: the blocks of quantize_q8_0 must be writable nk::BlockQ8_0.");
   return {{}, detail::hold(blocks)};
 }
 
 /// The same for ggml's K-quant products, with x.size() / 256 blocks. 256 must divide the width.
-template <class Blocks> detail::Q8Sink<detail::Held<Blocks>> quantize_q8_k(Blocks&& blocks) {
+template <class Blocks> detail::Q8Sink<detail::Kept<Blocks>> quantize_q8_k(Blocks&& blocks) {
   static_assert(std::is_same_v<detail::Held<Blocks>, View<BlockQ8_K>>,
                 "normkit: the blocks of quantize_q8_k must be writable nk::BlockQ8_K.");
   return {{}, detail::hold(blocks)};

@@ -19,9 +19,10 @@ template <class T, int ChannelAxis = 1> class GroupNorm
       : Base({epsilon, ChannelAxis, ChannelAxis, groups.count, false, false}) {}
 
   /// `weight` and `bias` have shape [channels], or broadcast against x from the right, or are
-  /// `none`. Options: stats(mean, rstd), each with batch * groups elements, then, on.
+  /// `none`. Options: stats(mean, rstd), each with batch * groups elements, then, on, part.
   template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
-  void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y, const Options&... options) const {
+  void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y, Options&&... options) const {
+    static_assert(detail::Lifetimes<X, Weight, Bias, Y, Options...>::hold);
     detail::call_forward<detail::Family::group, T, dynamic, dynamic>(
         settings_of(*this), detail::hold(x), detail::hold(weight), detail::hold(bias),
         detail::hold(y), options...);
@@ -48,7 +49,8 @@ template <class T, int ChannelAxis> class GroupNormBackward
   template <class Dy, class X, class Weight, class Dx, class Dweight, class Dbias, class... Options,
             class = detail::Build>
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight, Dbias&& dbias,
-                  const Options&... options) const {
+                  Options&&... options) const {
+    static_assert(detail::Lifetimes<Dy, X, Weight, Dx, Dweight, Dbias, Options...>::hold);
     detail::call_backward<detail::Family::group, T, -1>(
         settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(weight),
         detail::hold(dx), detail::hold(dweight), detail::hold(dbias), options...);

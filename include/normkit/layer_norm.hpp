@@ -23,10 +23,11 @@ template <class T, int First = -1, int Last = First> class LayerNorm
       : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
 
   /// `weight` and `bias` have the shape of the normalized axes, or broadcast against x from the
-  /// right, or are `none`. y may be the same view as x. Options: stats(mean, rstd), then, on.
+  /// right, or are `none`. y may be the same view as x. Options: stats(mean, rstd), then, on, part.
   template <class X, class Weight, class Bias, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y,
-                                 const Options&... options) const {
+                                 Options&&... options) const {
+    static_assert(detail::Lifetimes<X, Weight, Bias, Y, Options...>::hold);
     detail::call_forward<detail::Family::layer, T, First, Last>(
         settings_of(*this), detail::hold(x), detail::hold(weight), detail::hold(bias),
         detail::hold(y), options...);
@@ -53,11 +54,12 @@ template <class T, int First, int Last> class LayerNormBackward
       : Base(settings_of(forward)) {}
 
   /// Any of dx, dweight and dbias may be `none`. Without stats(mean, rstd) the statistics are
-  /// recomputed. Other options: accumulate_parameters, add_gradient, residual_gradient, on.
+  /// recomputed. Other options: accumulate_parameters, add_gradient, residual_gradient, on, part.
   template <class Dy, class X, class Weight, class Dx, class Dweight, class Dbias, class... Options,
             class = detail::Build>
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight, Dbias&& dbias,
-                  const Options&... options) const {
+                  Options&&... options) const {
+    static_assert(detail::Lifetimes<Dy, X, Weight, Dx, Dweight, Dbias, Options...>::hold);
     detail::call_backward<detail::Family::layer, T, Last>(
         settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(weight),
         detail::hold(dx), detail::hold(dweight), detail::hold(dbias), options...);

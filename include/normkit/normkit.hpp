@@ -11,7 +11,7 @@
 namespace normkit {
 inline namespace NORMKIT_BUILD {
 
-/// The instruction set in use: "avx512", "avx2", "avx", "sse2", "neon" or "scalar".
+/// The instruction set in use: "avx512", "avx2", "avx", "sse2", "neon", "wasm" or "scalar".
 inline const char* backend() { return detail::backend_name(); }
 
 }  // namespace NORMKIT_BUILD

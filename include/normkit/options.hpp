@@ -14,7 +14,16 @@ struct Task {
   NORMKIT_NO_SYMBOL void operator()(std::size_t index) const noexcept { run(work, index); }
 };
 
-enum class OptionKind { stats, accumulate, add_gradient, residual_gradient, on, merged, then };
+enum class OptionKind {
+  stats,
+  accumulate,
+  add_gradient,
+  residual_gradient,
+  on,
+  merged,
+  then,
+  part
+};
 
 template <OptionKind Kind> struct Option { static constexpr int option_bit = 1 << int(Kind); };
 
@@ -42,6 +51,10 @@ template <class Executor> struct OnOption : Option<OptionKind::on> {
   Changeable<Executor> executor;
 };
 
+struct PartOption : Option<OptionKind::part> {
+  Index ith, nth;
+};
+
 }  // namespace detail
 
 /// Makes a backward add to dweight and dbias, which must then not be 16-bit.
@@ -52,26 +65,26 @@ inline namespace NORMKIT_BUILD {
 /// Where a LayerNorm or GroupNorm writes its statistics, and where its backward reads them.
 /// Each is dense, with one float for each group (double under double), or is `none`.
 template <class Mean, class Rstd>
-detail::StatsOption<detail::Held<Mean>, detail::Held<Rstd>> stats(Mean&& mean, Rstd&& rstd) {
+detail::StatsOption<detail::Kept<Mean>, detail::Kept<Rstd>> stats(Mean&& mean, Rstd&& rstd) {
   return {{}, detail::hold(mean), detail::hold(rstd)};
 }
 
 /// The same for RMSNorm and ScaleNorm, which have no mean.
-template <class Rstd> detail::StatsOption<std::nullptr_t, detail::Held<Rstd>> stats(Rstd&& rstd) {
+template <class Rstd> detail::StatsOption<std::nullptr_t, detail::Kept<Rstd>> stats(Rstd&& rstd) {
   return {{}, nullptr, detail::hold(rstd)};
 }
 
 /// Makes a backward write dx = gradient + the norm's gradient. `add_gradient(dx)` is `dx +=`.
 /// An empty std::optional adds nothing.
 template <class Gradient>
-detail::AddGradientOption<detail::Held<Gradient>> add_gradient(Gradient&& gradient) {
+detail::AddGradientOption<detail::Kept<Gradient>> add_gradient(Gradient&& gradient) {
   return {{}, detail::hold(gradient)};
 }
 
 /// Makes a backward also write dresidual = alpha * dx: the gradient of the residual in
 /// `add(x, residual, sum).alpha(alpha)`.
 template <class Gradient>
-detail::ResidualGradientOption<detail::Held<Gradient>> residual_gradient(Gradient&& dresidual,
+detail::ResidualGradientOption<detail::Kept<Gradient>> residual_gradient(Gradient&& dresidual,
                                                                          double alpha) {
   static_assert(detail::is_always_present<Gradient>,
                 "normkit: residual_gradient needs a tensor; leave the option out to write none.");
@@ -88,6 +101,13 @@ template <class Executor> detail::OnOption<Executor> on(Executor&& executor) {
   static_assert(std::is_invocable_v<Executor&, std::size_t, detail::Task&>,
                 "normkit: an executor must be callable as executor(count, task).");
   return {{}, {static_cast<Executor&&>(executor)}};
+}
+
+/// For an engine whose `nth` threads all enter the operator: this call does share `ith` of the
+/// groups, and starts no thread. The shares are disjoint, cover every group, and give the bits of
+/// one whole call. It is an Error together with `on`, or with a parameter's gradient.
+inline detail::PartOption part(detail::Integer ith, detail::Integer nth) {
+  return {{}, ith.value(), nth.value()};
 }
 
 }  // namespace NORMKIT_BUILD

@@ -19,9 +19,10 @@ template <class T, int First = -1, int Last = First> class RMSNorm
   NORMKIT_NO_SYMBOL constexpr RMSNorm(double epsilon, const Axes& axes)
       : Base(detail::over_axes<First, Last>(epsilon, axes)) {}
 
-  /// `weight` is shaped as LayerNorm's. Options: stats(rstd), then, on.
+  /// `weight` is shaped as LayerNorm's. Options: stats(rstd), then, on, part.
   template <class X, class Weight, class Y, class... Options, class = detail::Build>
-  NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Y&& y, const Options&... options) const {
+  NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Y&& y, Options&&... options) const {
+    static_assert(detail::Lifetimes<X, Weight, Y, Options...>::hold);
     detail::call_forward<detail::Family::rms, T, First, Last>(settings_of(*this), detail::hold(x),
                                                               detail::hold(weight), none,
                                                               detail::hold(y), options...);
@@ -51,7 +52,8 @@ template <class T, int First, int Last> class RMSNormBackward
   template <class Dy, class X, class Weight, class Dx, class Dweight, class... Options,
             class = detail::Build>
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight,
-                  const Options&... options) const {
+                  Options&&... options) const {
+    static_assert(detail::Lifetimes<Dy, X, Weight, Dx, Dweight, Options...>::hold);
     detail::call_backward<detail::Family::rms, T, Last>(
         settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(weight),
         detail::hold(dx), detail::hold(dweight), none, options...);

@@ -35,9 +35,11 @@ template <class T, int First = -1, int Last = First> class ScaleNorm
     return this->with(&detail::Settings::clamp_norm);
   }
 
-  /// `gain` is a number, a tensor with one element, or `none`. Options: stats(rstd), then, on.
+  /// `gain` is a number, a tensor with one element, or `none`. Options: stats(rstd), then, on,
+  /// part.
   template <class X, class Gain, class Y, class... Options, class = detail::Build>
-  NORMKIT_INLINE void operator()(X&& x, Gain&& gain, Y&& y, const Options&... options) const {
+  NORMKIT_INLINE void operator()(X&& x, Gain&& gain, Y&& y, Options&&... options) const {
+    static_assert(detail::Lifetimes<X, Gain, Y, Options...>::hold);
     const auto& tensor = detail::gain_tensor<T>(gain);
     detail::call_forward<detail::Family::scale, T, First, Last>(settings_of(*this), detail::hold(x),
                                                                 detail::hold(tensor), none,
@@ -71,8 +73,8 @@ template <class T, int First, int Last> class ScaleNormBackward
   /// As RMSNormBackward. `dgain` has one element.
   template <class Dy, class X, class Gain, class Dx, class Dgain, class... Options,
             class = detail::Build>
-  void operator()(Dy&& dy, X&& x, Gain&& gain, Dx&& dx, Dgain&& dgain,
-                  const Options&... options) const {
+  void operator()(Dy&& dy, X&& x, Gain&& gain, Dx&& dx, Dgain&& dgain, Options&&... options) const {
+    static_assert(detail::Lifetimes<Dy, X, Gain, Dx, Dgain, Options...>::hold);
     const auto& tensor = detail::gain_tensor<T>(gain);
     detail::call_backward<detail::Family::scale, T, Last>(
         settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(tensor),

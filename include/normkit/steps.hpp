@@ -44,7 +44,7 @@ struct Times;
 struct TimesSilu;
 
 template <class... Steps> struct ListOf {
-  using Type = None;
+  using Type = Absent;
   static NORMKIT_INLINE Type make() { return none; }
 };
 template <class First, class... Rest> struct ListOf<First, Rest...> {
@@ -69,21 +69,22 @@ inline namespace NORMKIT_BUILD {
 /// step.
 template <class... Steps> NORMKIT_INLINE auto then(Steps&&... steps) {
   using List = detail::ListOf<Steps...>;
+  static_assert(detail::Lifetimes<Steps...>::hold);
   return detail::ThenOption<typename List::Type>{{}, List::make(static_cast<Steps&&>(steps)...)};
 }
 
 /// v + t. An operand has x's shape or a parameter's, and may be the very same view as y.
-template <class T> detail::OperandStep<detail::Plus, detail::Held<T>> plus(T&& t) {
+template <class T> detail::OperandStep<detail::Plus, detail::Kept<T>> plus(T&& t) {
   return {{}, detail::hold(t)};
 }
 
 /// v * t.
-template <class T> detail::OperandStep<detail::Times, detail::Held<T>> times(T&& t) {
+template <class T> detail::OperandStep<detail::Times, detail::Kept<T>> times(T&& t) {
   return {{}, detail::hold(t)};
 }
 
 /// v * silu(z).
-template <class Z> detail::OperandStep<detail::TimesSilu, detail::Held<Z>> times_silu(Z&& z) {
+template <class Z> detail::OperandStep<detail::TimesSilu, detail::Kept<Z>> times_silu(Z&& z) {
   return {{}, detail::hold(z)};
 }
 
@@ -91,7 +92,7 @@ template <class Z> detail::OperandStep<detail::TimesSilu, detail::Held<Z>> times
 /// The tables have x's rank, 1 wherever they repeat, and a last extent h of at most half the width.
 /// Element i pairs with i + h, and those from 2h on pass through.
 template <class Cos, class Sin>
-detail::RopeStep<detail::Held<Cos>, detail::Held<Sin>> rope(Cos&& cos, Sin&& sin) {
+detail::RopeStep<detail::Kept<Cos>, detail::Kept<Sin>> rope(Cos&& cos, Sin&& sin) {
   return {{}, detail::hold(cos), detail::hold(sin), false};
 }
 

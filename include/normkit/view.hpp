@@ -21,7 +21,7 @@ class Integer {
   NORMKIT_NO_SYMBOL constexpr Index value() const { return value_; }
 
  private:
-  static constexpr Index too_large = std::numeric_limits<Index>::max();
+  static constexpr Index too_large = (std::numeric_limits<Index>::max)();
   Index value_;
 };
 
@@ -135,11 +135,18 @@ View<detail::ConstLike<T, Foreign>> view_as(Foreign* data, const detail::Integer
 
 }  // namespace NORMKIT_BUILD
 
-/// The type of `none`.
-struct None {};
+namespace detail {
+struct Absent {};
+}  // namespace detail
+
+/// The type of `none`. <X11/Xlib.h> has a macro of that name.
+#pragma push_macro("None")
+#undef None
+using None = detail::Absent;
+#pragma pop_macro("None")
 
 /// Stands for an absent weight or bias, or for a gradient, sum or statistic that is not wanted.
 /// An empty `std::optional<View<T>>` says the same at run time.
-inline constexpr None none{};
+inline constexpr detail::Absent none{};
 
 }  // namespace normkit

@@ -13,6 +13,8 @@ declare -A dependencies=(
   [newest]="-isystem $newest/include -isystem $newest/include/eigen3"
 )
 
+has_avx512() { grep -qw avx512vl /proc/cpuinfo; }
+
 fail() {
   echo "FAILED: $*" >&2
   exit 1

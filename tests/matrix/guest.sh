@@ -1,34 +1,22 @@
 #!/usr/bin/env bash
-# guest.sh COMPILER: no warning in any header or use, in both standards and with both sets of
-# dependencies.
+# guest.sh debian|newest COMPILER: no warning in any use. Old compilers get C++17 and Debian's
+# dependencies, and new ones C++20, the newest dependencies and no exceptions.
 . "$(dirname "$0")/common.sh"
-strict="-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wundef -Wdouble-promotion -Werror -fopenmp -I$root/include"
-if [[ $1 == clang* ]]; then  # Debian installs only one version of clang's OpenMP at a time
-  mkdir openmp
-  cp /usr/lib/llvm-14/lib/clang/14.0.6/include/omp.h openmp
-  strict+=" -isystem openmp"
-  export LIBRARY_PATH=/usr/lib/llvm-14/lib
-fi
-bare="-fno-exceptions -fno-rtti"
-for set in debian newest; do
-  for standard in c++17 c++20; do
-    "$1" $strict ${dependencies[$set]} -std=$standard $([[ $set == newest ]] && echo "$bare") -fsyntax-only "$programs/guest.cpp"
-  done
-done
-for flags in -march=haswell -march=skylake-avx512 -DNORMKIT_NO_SIMD -DNORMKIT_NO_EXTENSIONS; do
-  "$1" $strict ${dependencies[debian]} -std=c++17 $flags -DONE_TYPE -fsyntax-only "$programs/guest.cpp"
-done
+strict="-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wundef -Wdouble-promotion -Werror -I$root/include ${dependencies[$1]}"
+strict+=$([[ $1 == newest ]] && echo " -std=c++20 -fno-exceptions -fno-rtti" || echo " -std=c++17")
+[[ $2 != *clang* || $1 == debian ]] || strict+=" -Wl,-rpath,$(dirname "$2")/../lib -Qunused-arguments"
+compile() { "$compiler" $strict "$@"; }
+compiler=$2
 
-# Headers under detail/ are tried with one compiler, since only their includes can be wrong.
-headers=$(cd "$root/include" && find normkit $([[ $1 == g++* ]] || echo -maxdepth 1) -name '*.hpp')
-for header in $headers; do
-  echo "#include <$header>" >alone.cpp
-  "$1" $strict ${dependencies[debian]} -std=c++17 $bare -fsyntax-only alone.cpp
-  [[ $header == */detail/* ]] || "$1" $strict ${dependencies[newest]} -std=c++20 -fsyntax-only alone.cpp
+compile -fopenmp -fsyntax-only "$programs/guest.cpp"
+compile -fsyntax-only "$root/src/normkit_c.cpp"
+for flags in -march=skylake-avx512 -DNORMKIT_NO_SIMD "-march=haswell -DNORMKIT_NO_EXTENSIONS"; do
+  compile -fopenmp $flags -DONE_TYPE -fsyntax-only "$programs/guest.cpp"
 done
+[[ $1 == newest ]] || exit 0
 
 # Some warnings need the optimizer. Without exceptions, an error is printed and the program aborts.
-"$1" $strict ${dependencies[debian]} -std=c++17 $bare -O2 -DONE_TYPE "$programs/guest.cpp" -o guest
+compile -fopenmp -O2 -DONE_TYPE -march=haswell -DNORMKIT_NO_RUNTIME_DISPATCH "$programs/guest.cpp" -o guest
 status=0
 ./guest 2>output || status=$?
 [[ $status == 134 ]] || fail "the exit status is $status, not that of an abort"

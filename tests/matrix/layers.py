@@ -21,7 +21,7 @@ LAYERS = [
     "call",
     "layer_norm rms_norm group_norm scale_norm",
     "normkit",
-    "eigen openmp shards",
+    "eigen openmp shards c",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 

@@ -1,15 +1,21 @@
 #!/usr/bin/env bash
-# suite.sh NAME: unit tests in another build.
+# suite.sh NAME: unit tests in another build. It builds only the backends that it runs, and skips none.
 . "$(dirname "$0")/common.sh"
 export NORMKIT_TEST_CASES=300
-compiler=clang++-14 backends=("") launcher= options=() filter='*'
+compiler=clang++-14 backends=(portable) launcher= options=() filter='*' program=normkit_tests
+cross_options() {
+  ln -s . cross/include
+  options=(-DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON -DFETCHCONTENT_SOURCE_DIR_NORMKIT_GOOGLETEST=/usr/src/googletest
+           -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -DFETCHCONTENT_SOURCE_DIR_NORMKIT_XSIMD="$work/cross" "$@")
+}
 case $1 in
   address)
     flags="-O1 -fno-inline -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
-    files="accuracy;block;cases;errors;fusions;memory;properties;shards;steps" backends=(portable avx2 avx512)
-    filter='-Accuracy.EveryWidthAndType:Accuracy.HostileRowsSideBySide' ;;
+    files="accuracy;block;cases;errors;fusions;memory;properties;shards;steps" backends=(portable avx2)
+    filter='-Accuracy.EveryWidthAndType:Accuracy.HostileRowsSideBySide'
+    if has_avx512; then backends+=(avx512); else flags+=" -DNORMKIT_NO_AVX512"; fi ;;
   threads)
-    flags="-O1 -g1 -fsanitize=thread -DNORMKIT_NO_AVX512" files="threads" ;;
+    flags="-O1 -g1 -fsanitize=thread -march=haswell -DNORMKIT_NO_AVX512" files="threads" backends=(avx2) ;;
   scalar)
     flags="-O1 -DNORMKIT_NO_SIMD" files="accuracy;block;cases;conversions;properties" ;;
   newest)  # also the only build of the row loops on SSE2
@@ -18,10 +24,14 @@ case $1 in
   neon)
     compiler=aarch64-linux-gnu-g++ flags="-O1 $(cross_flags /usr)" files="block;cases;conversions;properties"
     launcher="qemu-aarch64 -L /usr/aarch64-linux-gnu" NORMKIT_TEST_CASES=100
-    options=(-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON
-             -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -DFETCHCONTENT_SOURCE_DIR_NORMKIT_XSIMD="$work/cross"
-             -DFETCHCONTENT_SOURCE_DIR_NORMKIT_GOOGLETEST=/usr/src/googletest)
-    ln -s . cross/include ;;
+    cross_options -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 ;;
+  wasm)
+    PATH=$root/build/emscripten/bin:$PATH
+    compiler=em++ flags="-O1 -msimd128 $(cross_flags "$newest")" files="accuracy;block;cases;conversions;properties"
+    launcher=node program=normkit_tests.js NORMKIT_TEST_CASES=100
+    cross_options -DCMAKE_TOOLCHAIN_FILE="$(em-config EMSCRIPTEN_ROOT)/cmake/Modules/Platform/Emscripten.cmake" \
+      -DCMAKE_DISABLE_FIND_PACKAGE_OpenMP=ON -DEigen3_DIR=/usr/share/eigen3/cmake -Dgtest_disable_pthreads=ON \
+      -DCMAKE_EXE_LINKER_FLAGS="-sASSERTIONS -sNODERAWFS -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=256KB -sEXIT_RUNTIME" ;;
   *) fail "unknown suite $1" ;;
 esac
 cmake -S "$root" -B build -DCMAKE_CXX_COMPILER=$compiler -DCMAKE_CXX_FLAGS="$flags" -DNORMKIT_TEST_FILES="$files" \
@@ -30,6 +40,6 @@ cmake --build build --target normkit_tests
 # The sanitizers of clang 14 cannot cope with the widest address randomization.
 [[ $flags != *sanitize* ]] || ! setarch -R true 2>/dev/null || launcher="setarch -R"
 for backend in "${backends[@]}"; do
-  env ${backend:+NORMKIT_TEST_BACKEND=$backend} $launcher build/tests/normkit_tests --gtest_brief=1 \
-    --gtest_filter="$filter" || [[ $? == 77 ]]
+  NORMKIT_TEST_BACKEND=$backend $launcher build/tests/$program --gtest_brief=1 --gtest_filter="$filter" | tee output
+  [[ $1 != wasm && $1 != neon ]] || grep -q "Backend: $1" output
 done

@@ -9,7 +9,7 @@ expect() {
 compile -DCASE=0
 sed -nE 's|^#(el)?if CASE == ([0-9]+) +// (.*)|\2 \3|p' "$programs/wrong_types.cpp" >cases
 [[ $(wc -l <cases) == $(grep -c "CASE ==" "$programs/wrong_types.cpp") ]] || fail "a case lacks its sentence"
-while read -r number sentence; do expect "$sentence" -DCASE="$number"; done <cases
+while read -r number sentence; do expect "$sentence" -DCASE="$number" -DNORMKIT_NO_SIMD; done <cases
 
 mkdir -p old/xsimd
 printf '#define XSIMD_VERSION_MAJOR 7\n#define XSIMD_VERSION_MINOR 6\n' >old/xsimd/xsimd.hpp

@@ -137,11 +137,12 @@ void fusions() {
 
 }  // namespace
 
-int main() {
+// An argument keeps it to one backend.
+int main(int argc, char** argv) {
   std::fesetenv(FE_DFL_ENV);  // linking with -ffast-math flushes subnormals to zero
   int wrong = 0;
   for (const char* backend : {"portable", "avx2", "avx512"}) {
-    if (!test::use_backend(backend)) continue;
+    if ((argc > 1 && std::strcmp(argv[1], backend) != 0) || !test::use_backend(backend)) continue;
     hash = state = 1;
     all_traversals<float>();
     all_traversals<double>();

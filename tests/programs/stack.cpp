@@ -1,11 +1,14 @@
-// A dense forward takes at most 2 KiB of stack beside its arguments, at -O2 on a CPU with AVX2.
+// A dense forward takes at most 2 KiB of stack beside its arguments, at -O2 on a CPU with AVX2, and
+// any call at most 48 KiB.
 #include <ucontext.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <normkit/normkit.hpp>
+#include <normkit/eigen.hpp>
 #include <vector>
+
+#include "../support/backends.hpp"
 
 namespace {
 
@@ -16,7 +19,7 @@ template <class Call> std::ptrdiff_t stack_of(const Call& call) {
   constexpr char paint = 0x5a;
   current = &call;
   call();  // so that the dynamic linker has done its work
-  alignas(64) static std::array<char, 1 << 16> stack;
+  alignas(64) static std::array<char, 1 << 19> stack;
   stack.fill(paint);
   ucontext_t inner, outer;
   getcontext(&inner);
@@ -45,19 +48,68 @@ template <class T> std::ptrdiff_t deepest(int rows, int width) {
                    stack_of([&] { layer(sum, w, w, y, saved); })});
 }
 
+// The hungriest calls, each on rows, along groups, across them, and with the channels last. Some
+// rows need the second attempt, and the backward refuses some saved statistics.
+template <class T, class Real> std::ptrdiff_t deepest_of_all() {
+  constexpr int rows = 16, width = 512, size = rows * width;
+  std::vector<T> memory(8 * size);
+  for (int i = 0; i < 8 * size; ++i)
+    memory[i] = T(static_cast<float>(i % 13 + i % 1031 / 1030 * 1e30));
+  std::vector<Real> mean(rows), rstd(rows), dweight(width);
+  std::vector<std::int8_t> bytes(size);
+  Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic> matrix(width, 64), out(rows, 64);
+  matrix.setOnes();
+  const nk::LayerNorm<T> layer{1e-5};
+  const auto w = nk::view(memory.data(), {width});
+  const auto table = nk::view(memory.data(), {1, 64});
+  std::ptrdiff_t most = 0;
+  for (const auto& strides : {std::array{width, 1}, {2 * width, 2}, {1, rows}}) {
+    const auto tensor = [&](int k) {
+      return nk::view(&memory[k * 2 * size], {rows, width}, strides);
+    };
+    const auto x = tensor(0), y = tensor(1), z = tensor(2);
+    most = std::max({most, stack_of([&] {
+                       layer(nk::silu_gate(x, z), w, w,
+                             nk::quantize_int8(nk::view(bytes.data(), {rows, width}), rstd),
+                             nk::then(nk::rope(table, table)));
+                     }),
+                     stack_of([&] {
+                       layer(x, w, w, nk::linear(matrix, nk::none, out), nk::stats(mean, rstd));
+                     }),
+                     stack_of([&] {
+                       layer.backward()(z, x, w, y, dweight, nk::none, nk::stats(mean, rstd));
+                     })});
+  }
+  const nk::GroupNorm<T, -1> group{1e-5, nk::Groups{rows}};
+  const auto image = [&](int k) {
+    return nk::view(&memory[k * 2 * size], {1, rows, width}, {0, 2 * width, 1 + k % 2});
+  };
+  const auto identity = nk::custom([](Real*, std::size_t, std::size_t, std::size_t) {});
+  return std::max({most, stack_of([&] {
+                     group(image(0), w, w, image(1), nk::then(identity), nk::stats(mean, rstd));
+                   }),
+                   stack_of([&] {
+                     group.backward()(image(3), image(0), w, image(1), dweight, nk::none,
+                                      nk::stats(mean, rstd));
+                   })});
+}
+
 }  // namespace
 
 int main() {
-  using nk::detail::Tier;
-  std::ptrdiff_t most = 0;
-  for (const Tier tier : {Tier::avx2, nk::detail::best_tier()}) {
-    if (tier > nk::detail::best_tier() || tier == Tier::portable) return 77;
-    nk::detail::use_tier(tier);
+  std::ptrdiff_t dense = 0, any = 0;
+  for (const char* backend : {"portable", "avx2", "avx512"}) {
+    if (!test::use_backend(backend)) continue;
+    any = std::max({any, deepest_of_all<nk::bfloat16, float>(), deepest_of_all<double, double>()});
     for (const int rows : {1, 16, 2048}) {
-      for (const int width : {64, 100, 2048})
-        most = std::max({most, deepest<float>(rows, width), deepest<nk::bfloat16>(rows, width)});
+      for (const int width : {64, 100, 2048}) {
+        if (test::has_fma())
+          dense =
+              std::max({dense, deepest<float>(rows, width), deepest<nk::bfloat16>(rows, width)});
+      }
     }
   }
-  std::printf("The deepest dense forward took %td bytes of stack.\n", most);
-  return most > 0 && most <= 2048 ? 0 : 1;
+  std::printf("The deepest dense forward took %td bytes of stack, and the deepest call %td.\n",
+              dense, any);
+  return dense > 0 && dense <= 2048 && any <= std::ptrdiff_t{48} * 1024 ? 0 : 1;
 }

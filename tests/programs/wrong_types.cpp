@@ -57,7 +57,21 @@ void misuse(std::vector<float>& f, [[maybe_unused]] const std::vector<float>& fi
   norm(f, f, f, f, nk::then(f));
 #elif CASE == 23  // a custom step must be callable
   norm(f, f, f, f, nk::then(nk::custom([](float) {})));
+#elif CASE == 24  // refers to a temporary tensor that is gone
+  const auto gone = nk::view(Eigen::MatrixXf(2, 4));
+  norm(gone, f, f, f);
+#elif CASE == 25  // refers to a temporary tensor that is gone
+  auto gone = nk::add(std::vector<float>(4), f, f).alpha(2);
+  norm(gone, f, f, f);
+#elif CASE == 26  // refers to a temporary tensor that is gone
+  auto gone = nk::then(nk::plus(nk::view(Eigen::Tensor<float, 1>(4))));
+  norm(f, f, f, f, gone);
+#elif CASE == 27  // refers to a temporary tensor that is gone
+  auto gone = nk::stats(f, std::array<float, 1>{});
+  norm.backward()(f, f, f, f, f, f, gone);
 #else
+  const auto block = nk::add(nk::view(m.row(0)), f, f);  // temporaries that own nothing
+  norm(block, f, f, f);
   norm(f, f, f, f);
 #endif
 }

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <normkit/detail/run/cpu.hpp>
-#include <string>
+#include <string_view>
 
 namespace test {
 
 // `name` is "portable", "avx2" or "avx512". Returns whether this build and CPU have that backend.
-inline bool use_backend(const std::string& name) {
+inline bool use_backend(std::string_view name) {
   using normkit::detail::Tier;
   const Tier tier = name == "portable" ? Tier::portable
                     : name == "avx2"   ? Tier::avx2
@@ -19,7 +19,7 @@ inline bool use_backend(const std::string& name) {
 
 // Whether the backend in use rounds a * b + c once.
 inline bool has_fma() {
-#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#if NORMKIT_FMA
   return true;
 #else
   return normkit::detail::current_tier() != normkit::detail::Tier::portable;

@@ -60,9 +60,10 @@ struct EagerExecutor {
   }
 };
 
-// Passes the problem's executor on, and no option at all without one.
+// Passes the problem's executor or share on, and no option at all without one.
 template <class Call> void with_executor(const Problem& p, Call call) {
   if (p.executor) return call(nk::on(EagerExecutor{p.executor}));
+  if (p.shares > 0) return call(nk::part(p.share, p.shares));
   call();
 }
 

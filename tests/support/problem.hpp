@@ -42,6 +42,7 @@ struct Problem {
   bool reads_statistics = false;
   bool accumulate = false;
   Executor executor;
+  Index share = 0, shares = 0;  // for nk::part, where there are any
 
   Tensor x, weight, bias, y, mean, rstd, dy, dx, dweight, dbias;
   // These two are set together or not at all, and have the types of dy and dx.

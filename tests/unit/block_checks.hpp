@@ -61,8 +61,6 @@ template <class Real> void arithmetic() {
                           product = lanes_of(x * y), fused = lanes_of(fma(x, y, z));
   const std::vector<Real> quotient = lanes_of(B{x.low / y.low, x.high / y.high});
   const std::vector<Real> root = lanes_of(B{(x * x).low.root(), (x * x).high.root()});
-  const std::vector<Real> peak =
-      lanes_of(B{x.low.larger_magnitude(y.low), x.high.larger_magnitude(y.high)});
   const std::vector<Real> ends = lanes_of(B{x.low.larger(y.low), x.high.smaller(y.high)});
   const std::vector<Real> apart = lanes_of(x.split());
   for (std::size_t k = 0; k < a.size(); ++k) {
@@ -74,7 +72,6 @@ template <class Real> void arithmetic() {
     EXPECT_EQ(fused[k], test::has_fma() ? std::fma(a[k], b[k], c[k]) : product[k] + c[k]);
     EXPECT_EQ(quotient[k], a[k] / b[k]);
     EXPECT_EQ(root[k], std::sqrt(a[k] * a[k]));
-    EXPECT_EQ(peak[k], std::fmax(std::fabs(a[k]), std::fabs(b[k])));
     const unsigned bits = x.low.beyond(y.low) | x.high.beyond(y.high) << Vector<Real>::lanes;
     EXPECT_EQ((bits >> k & 1U) != 0, std::fabs(a[k]) > std::fabs(b[k]));
   }
@@ -168,28 +165,33 @@ inline void rounding() {
 template <class Real> void reductions() {
   using V = Vector<Real>;
   Reducer<Reduction::sum, Real, tuning::waiting_lanes> sums;
-  Reducer<Reduction::peak, Real> peaks;
-  std::vector<Real> wanted_sums, wanted_peaks;
+  std::vector<Real> wanted_sums;
   for (int k = 0; k < reduced_together; ++k) {
     const auto lanes = gaussians<Real>(V::lanes, static_cast<unsigned>(k));
     V vector = V::load(lanes.data());
     sums.set(k, vector);
-    peaks.set(k, vector.larger_magnitude(vector));
     wanted_sums.push_back(test::block::tree_sum(lanes));
-    wanted_peaks.push_back(0);
-    for (const Real lane : lanes)
-      wanted_peaks.back() = std::fmax(wanted_peaks.back(), std::fabs(lane));
     V sum = reduce<Reduction::sum>(vector);
     EXPECT_EQ(lanes_of(Block<Real>{sum, sum}),
               std::vector<Real>(Block<Real>::lanes, wanted_sums.back()));
   }
-  std::vector<Real> got_sums(reduced_together), got_peaks(reduced_together);
-  for (int k = 0; k < reduced_together; k += V::lanes) {
-    sums.results(k).store(got_sums.data() + k);
-    peaks.results(k).store(got_peaks.data() + k);
-  }
+  std::vector<Real> got_sums(reduced_together);
+  for (int k = 0; k < reduced_together; k += V::lanes) sums.results(k).store(got_sums.data() + k);
   EXPECT_EQ(got_sums, wanted_sums);
-  EXPECT_EQ(got_peaks, wanted_peaks);
+}
+
+// Only the quantizers need them, so they are for float alone.
+inline void peaks() {
+  using V = Vector<float>;
+  Reducer<Reduction::peak, float> reducer;
+  std::vector<float> wanted(reduced_together), got(reduced_together);
+  for (int k = 0; k < reduced_together; ++k) {
+    const auto lanes = gaussians<float>(Block<float>::lanes, static_cast<unsigned>(k));
+    reducer.set(k, V::load(lanes.data()).larger_magnitude(V::load(lanes.data() + V::lanes)));
+    for (const float lane : lanes) wanted[k] = std::fmax(wanted[k], std::fabs(lane));
+  }
+  for (int k = 0; k < reduced_together; k += V::lanes) reducer.results(k).store(got.data() + k);
+  EXPECT_EQ(got, wanted);
 }
 
 template <class Real> void exponentials() {
@@ -208,7 +210,7 @@ struct All {
   static void memory() { block_checks::memory(); }
   static void rounding() { block_checks::rounding(); }
   static void reductions() {
-    block_checks::reductions<float>(), block_checks::reductions<double>();
+    block_checks::reductions<float>(), block_checks::reductions<double>(), peaks();
   }
   static void exponential() { exponentials<float>(), exponentials<double>(); }
 };

@@ -106,6 +106,30 @@ TEST(Product, EqualsTheTwoStepsAtALargeMean) {
   }
 }
 
+TEST(Product, TakesAnyStridesAndShares) {
+  const nk::RMSNorm<float> norm{1e-6};
+  for (const Index tokens : {1, 1500}) {
+    const RowMajor x = RowMajor::Random(tokens, 96), wide = RowMajor::Random(96, 20);
+    RowMajor normalized(tokens, 96), room = RowMajor::Zero(tokens, 20);
+    norm(nk::view(x), nk::none, nk::view(normalized));
+    using Gaps = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
+    const Eigen::Map<const RowMajor, 0, Gaps> matrix(wide.data(), 96, 10, Gaps(20, 2));
+    Eigen::Map<RowMajor, 0, Gaps> out(room.data(), tokens, 10, Gaps(20, 2));
+    for (int share = 0; share < 2; ++share)
+      norm(nk::view(x), nk::none, nk::linear(matrix, nk::none, out), nk::part(share, 2));
+    EXPECT_TRUE(out.isApprox(normalized.lazyProduct(matrix)));
+    EXPECT_TRUE(room.col(1).isZero(0));
+  }
+}
+
+TEST(EigenViews, OfATemporaryServeWithinTheCall) {
+  std::vector<float> y(2);
+  nk::RMSNorm<float>{0}(
+      nk::add(std::vector<float>{1, 1}, nk::view(Eigen::Vector2f(2, 2)), nk::none).alpha(2),
+      nk::view(Eigen::Vector2f(1, 2)), y);
+  EXPECT_FLOAT_EQ(y[1], 2);
+}
+
 TEST(Product, TakesASourceAndRefusesBadArguments) {
   const nk::RMSNorm<float> norm{0};
   const std::vector<float> x = {1, 1};

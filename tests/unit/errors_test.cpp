@@ -81,6 +81,19 @@ TEST(Errors, Shapes) {
       "gain has shape [768], but needs a single element"));
 }
 
+TEST(Errors, Shares) {
+  Random random(1);
+  Problem p = rows(Norm::layer, Dtype::f32, {4, 8}, random);
+  const std::string before = p.bits();
+  p.shares = 2;
+  EXPECT_TRUE(is_refused([&] { backward(p); }, "part cannot be given with dweight"));
+  for (const Index share : {-1, 2}) {
+    p.share = share;
+    EXPECT_TRUE(is_refused([&] { forward(p); }, "needs 0 <= ith < nth"));
+  }
+  EXPECT_TRUE(p.bits() == before);
+}
+
 TEST(Errors, Axes) {
   EXPECT_TRUE(refuses(
       forward, [](Problem& p) { p.last = 3; },

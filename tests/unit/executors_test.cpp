@@ -28,6 +28,15 @@ class Executors : public testing::Test {
 };
 
 #ifdef _OPENMP
+TEST(Part, IsRefusedWithAnExecutor) {
+  float x[] = {3, 4};
+  const auto call = [&] {
+    nk::RMSNorm<float>{0}(x, nk::none, x, nk::part(0, 1), nk::on(threads(2)));
+  };
+  EXPECT_TRUE(is_refused(call, "part starts no thread"));
+  EXPECT_EQ(x[0], 3);
+}
+
 TEST_F(Executors, OpenMP) {
   const std::string alone = bits();
   for (const std::size_t count : {1, 2, 3}) EXPECT_TRUE(bits(nk::on(nk::OpenMP{count})) == alone);

@@ -1,29 +1,41 @@
 // Seeded random problems. NORMKIT_TEST_CASES and NORMKIT_TEST_SEED choose how many and which.
+#include <cfenv>
+#include <normkit/detail/simd/targets.hpp>
+
 #include "support/generate.hpp"
 #include "support/harness.hpp"
 
 namespace test {
 namespace {
 
-template <class Check> void for_random_problems(Check check) {
-  const Index first = setting("NORMKIT_TEST_SEED", 1);
-  for (Index seed = first; seed < first + setting("NORMKIT_TEST_CASES", 1000); ++seed) {
+// A check returns nothing for a problem that it does not apply to.
+using Outcome = std::optional<testing::AssertionResult>;
+
+template <class Check> void for_random_problems(int least_percent_checked, Check check) {
+  const Index first = setting("NORMKIT_TEST_SEED", 1), cases = setting("NORMKIT_TEST_CASES", 1000);
+  Index checked = 0;
+  for (Index seed = first; seed < first + cases; ++seed) {
     Random random(seed);
-    ASSERT_TRUE(check(random_problem(random), random))
-        << "Repeat with NORMKIT_TEST_SEED=" << seed << " NORMKIT_TEST_CASES=1";
+    const Outcome outcome = check(random_problem(random), random);
+    if (!outcome.has_value()) continue;
+    ASSERT_TRUE(*outcome) << "Repeat with NORMKIT_TEST_SEED=" << seed << " NORMKIT_TEST_CASES=1";
+    ++checked;
   }
+  std::cout << testing::UnitTest::GetInstance()->current_test_info()->name() << " checked "
+            << checked << " problems and skipped " << cases - checked << ".\n";
+  EXPECT_GE(checked, cases / 100 * least_percent_checked);
 }
 
 TEST(Properties, EveryProblemIsAccurate) {
-  for_random_problems([](const Problem& p, Random&) { return is_accurate(p); });
+  for_random_problems(100, [](const Problem& p, Random&) { return is_accurate(p); });
 }
 
 // A slice of the batch may take another traversal than the whole.
 TEST(Properties, GroupsDoNotDependOnTheirBatch) {
-  for_random_problems([](Problem p, Random& random) {
+  for_random_problems(50, [](Problem p, Random& random) -> Outcome {
     const int rank = static_cast<int>(p.x.shape.size());
     const int axis = p.axis(p.first) > 0 ? 0 : rank - 1;
-    if (axis >= p.axis(p.first) && axis <= p.axis(p.last)) return testing::AssertionSuccess();
+    if (axis >= p.axis(p.first) && axis <= p.axis(p.last)) return std::nullopt;
     p.reads_statistics = false;
     p.mean = p.rstd = Tensor();
     run(p);
@@ -73,9 +85,52 @@ TEST(Properties, DoubtfulRowsKeepTheirBitsInABatch) {
   }
 }
 
+// Each element is written by exactly one share.
+TEST(Properties, SharesAreDisjointAndGiveTheBitsOfOneCall) {
+  for_random_problems(50, [](Problem p, Random& random) -> Outcome {
+    if (p.added_gradient) return std::nullopt;
+    p.accumulate = p.reads_statistics = false;
+    p.dweight = p.dbias = Tensor();
+    run(p);
+    const std::string whole = p.bits();
+    p.shares = random.pick({1, 2, 3, 7});
+    constexpr Exact unwritten = 28672;
+    std::vector<int> writers(p.y.size());
+    for (p.share = 0; p.share < p.shares; ++p.share) {
+      p.y.fill({unwritten});
+      forward(p);
+      const Values y = p.y.values();
+      for (std::size_t i = 0; i < y.size(); ++i) writers[i] += y[i] != unwritten ? 1 : 0;
+    }
+    for (const Tensor& output : {p.y, p.dx, p.mean, p.rstd}) output.fill({unwritten});
+    for (p.share = 0; p.share < p.shares; ++p.share) run(p);
+    return testing::AssertionResult(p.bits() == whole &&
+                                    writers == std::vector<int>(writers.size(), 1))
+           << p.shares << " shares of " << p.describe();
+  });
+}
+
+#if defined(__GLIBC__) && NORMKIT_X86
+TEST(Properties, EnabledTrapsDoNotFire) {
+  for_random_problems(100, [](Problem p, Random&) {
+    p.accumulate = false;
+    run(p);
+    const std::string untrapped = p.bits();
+    constexpr int traps = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW;
+    std::feclearexcept(FE_ALL_EXCEPT);
+    feenableexcept(traps);
+    run(p);
+    const unsigned masked = _MM_GET_EXCEPTION_MASK();
+    fedisableexcept(traps);
+    return testing::AssertionResult((masked & _MM_MASK_INVALID) == 0 && p.bits() == untrapped)
+           << p.describe();
+  });
+}
+#endif
+
 TEST(Properties, InPlaceGivesTheSameBits) {
-  for_random_problems([](Problem p, Random& random) {
-    if (p.types.x != p.types.out || !p.dx) return testing::AssertionSuccess();
+  for_random_problems(50, [](Problem p, Random& random) -> Outcome {
+    if (p.types.x != p.types.out || !p.dx) return std::nullopt;
     p.accumulate = false;
     p.x = Tensor(p.types.x, p.x.shape, p.y.strides).fill(p.x.values());
     p.dy = Tensor(p.types.x, p.x.shape, p.y.strides).fill(p.dy.values());

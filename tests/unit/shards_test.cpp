@@ -91,6 +91,18 @@ TEST(Shards, HostileRows) {
   check_hostile_rows<nk::bfloat16, false>(Dtype::bf16);
 }
 
+TEST(Shards, SteepRowWithAHugeGradient) {
+  Random random(1);
+  Problem p = rows(Norm::rms, Dtype::f32, {1, 64}, random);
+  p.epsilon = 1e-12;
+  p.weight.fill({1});
+  p.x.fill({5e-4, -5e-4});
+  p.dy.fill([](Index i) { return i == 0 ? 3e31L : 0; });
+  run_sharded<float, false>(p, {32, 32});
+  EXPECT_NEAR(static_cast<double>(p.dx.values()[0]), 5.90624e34, 1e29);
+  EXPECT_TRUE(matches("dx", p.dx, expectations(p).dx));
+}
+
 TEST(Shards, StatisticsAreOfTheWholeRow) {
   Random random(2);
   const Problem p = rows(Norm::rms, Dtype::f32, {1, 4}, random);

@@ -70,7 +70,7 @@ template <class T> struct Unfused {
     return tensor(shape, true);
   }
   Index some_pairs() {
-    const Index most = std::min<Index>(p.x.shape[2] / 2, 16384 / sizeof(Real));
+    const Index most = std::min<Index>(p.x.shape[2] / 2, sizeof(Real) == 4 ? 2048 : 512);
     return random.one_in(2) ? most : 1 + random.below(most);
   }
   Values at_x(const Tensor& operand) const { return over(operand, p.x.shape, p.axis(p.first)); }

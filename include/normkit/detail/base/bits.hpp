@@ -17,14 +17,15 @@ template <class To, class From> NORMKIT_NO_SYMBOL To with_bits(const From& from)
   return to;
 }
 
+// The parentheses around min and max are for the macros of <windows.h>.
 template <class Real> using BitsOf =
     std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
 
 template <class Real>
-inline constexpr BitsOf<Real> magnitude_mask = std::numeric_limits<BitsOf<Real>>::max();
+inline constexpr BitsOf<Real> magnitude_mask = (std::numeric_limits<BitsOf<Real>>::max)();
 template <class Real> inline constexpr int mantissa_bits = std::numeric_limits<Real>::digits - 1;
-template <class Real> inline constexpr Real smallest_normal = std::numeric_limits<Real>::min();
-template <class Real> inline constexpr Real largest = std::numeric_limits<Real>::max();
+template <class Real> inline constexpr Real smallest_normal = (std::numeric_limits<Real>::min)();
+template <class Real> inline constexpr Real largest = (std::numeric_limits<Real>::max)();
 
 inline namespace NORMKIT_BUILD {
 

@@ -6,10 +6,18 @@
 #include <limits>
 #include <type_traits>
 
-#if defined(__GNUC__) && !defined(NORMKIT_NO_EXTENSIONS)
+// clang has GNU's extensions in MSVC mode too.
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(NORMKIT_NO_EXTENSIONS)
 #define NORMKIT_GNU 1
 #else
 #define NORMKIT_GNU 0
+#endif
+
+#if defined(_MSC_VER) && !NORMKIT_GNU && !defined(NORMKIT_NO_EXTENSIONS)
+#define NORMKIT_MSVC 1
+#include <intrin.h>
+#else
+#define NORMKIT_MSVC 0
 #endif
 
 #if defined(__cpp_exceptions) || defined(_CPPUNWIND)
@@ -18,16 +26,32 @@
 #define NORMKIT_EXCEPTIONS 0
 #endif
 
-#if !defined(NORMKIT_NO_SIMD) && (defined(__x86_64__) || defined(_M_X64))
+#if !defined(NORMKIT_NO_SIMD) && (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC)
 #define NORMKIT_X86 1
 #else
 #define NORMKIT_X86 0
 #endif
 
-#if !defined(NORMKIT_NO_SIMD) && defined(__aarch64__) && defined(__ARM_NEON)
+#if !defined(NORMKIT_NO_SIMD) && \
+    ((defined(__aarch64__) && defined(__ARM_NEON)) || defined(_M_ARM64))
 #define NORMKIT_NEON 1
 #else
 #define NORMKIT_NEON 0
+#endif
+
+#if !defined(NORMKIT_NO_SIMD) && defined(__wasm_simd128__)
+#define NORMKIT_WASM 1
+#else
+#define NORMKIT_WASM 0
+#endif
+
+// Whether the unit's own flags give it FMA. MSVC says only that it has AVX2.
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(_M_ARM64) || \
+    defined(__FP_FAST_FMA) || (NORMKIT_MSVC && defined(__AVX2__)) ||       \
+    (defined(__riscv_flen) && __riscv_flen >= 64)
+#define NORMKIT_FMA 1
+#else
+#define NORMKIT_FMA 0
 #endif
 
 #if NORMKIT_GNU
@@ -36,29 +60,49 @@
 #define NORMKIT_NO_SYMBOL __attribute__((always_inline)) inline
 #define NORMKIT_NOINLINE __attribute__((noinline))
 #define NORMKIT_COLD __attribute__((noinline, cold))
-#define NORMKIT_PRINTF(text, first) __attribute__((format(printf, text, first)))
-#define NORMKIT_UNROLL NORMKIT_PRAGMA(GCC unroll 16)
-#define NORMKIT_UNROLL_4 NORMKIT_PRAGMA(GCC unroll 4)
-#define NORMKIT_ROLLED NORMKIT_PRAGMA(GCC unroll 1)
-#define NORMKIT_EXPECT(condition, value) __builtin_expect(static_cast<bool>(condition), value)
+#elif NORMKIT_MSVC
+#define NORMKIT_NO_SYMBOL __forceinline
+#define NORMKIT_NOINLINE __declspec(noinline)
+#define NORMKIT_COLD __declspec(noinline)
 #else
 #define NORMKIT_NO_SYMBOL inline
 #define NORMKIT_NOINLINE
 #define NORMKIT_COLD
+#endif
+
+#if NORMKIT_GNU && defined(__MINGW32__) && !defined(__clang__)
+#define NORMKIT_PRINTF(text, first) __attribute__((format(gnu_printf, text, first)))
+#elif NORMKIT_GNU
+#define NORMKIT_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#else
 #define NORMKIT_PRINTF(text, first)
+#endif
+
+#if NORMKIT_GNU
+#define NORMKIT_UNROLL NORMKIT_PRAGMA(GCC unroll 16)
+#define NORMKIT_UNROLL_4 NORMKIT_PRAGMA(GCC unroll 4)
+#define NORMKIT_ROLLED NORMKIT_PRAGMA(GCC unroll 1)
+#define NORMKIT_EXPECT(condition, value) __builtin_expect(static_cast<bool>(condition), value)
+// The bits of one SIMD register as another type of register.
+#define NORMKIT_RECAST(to, value) to(value)
+#else
 #define NORMKIT_UNROLL
 #define NORMKIT_UNROLL_4
 #define NORMKIT_ROLLED
 #define NORMKIT_EXPECT(condition, value) (condition)
+#define NORMKIT_RECAST(to, value) with_bits<to>(value)
 #endif
 #define NORMKIT_LIKELY(condition) NORMKIT_EXPECT(condition, true)
 #define NORMKIT_UNLIKELY(condition) NORMKIT_EXPECT(condition, false)
 
 // For the pieces of a dense call, and as HOT for those of a kernel, which never throw. That spares
 // g++ their cleanup paths. Debug and scalar builds would only grow from either.
-#if NORMKIT_GNU && !defined(__NO_INLINE__) && (NORMKIT_X86 || NORMKIT_NEON)
+#if NORMKIT_GNU && !defined(__NO_INLINE__) && (NORMKIT_X86 || NORMKIT_NEON || NORMKIT_WASM)
 #define NORMKIT_INLINE __attribute__((always_inline)) inline
 #define NORMKIT_HOT __attribute__((always_inline, nothrow)) inline
+#elif NORMKIT_MSVC
+#define NORMKIT_INLINE __forceinline
+#define NORMKIT_HOT __forceinline
 #else
 #define NORMKIT_INLINE inline
 #define NORMKIT_HOT inline
@@ -67,7 +111,10 @@
 // Functions between BEGIN and END are compiled for the given CPU features. Each must end the macro
 // that uses it: g++ 16 drops the tokens that follow a change of target.
 #define NORMKIT_PRAGMA(...) _Pragma(#__VA_ARGS__)
-#if defined(__clang__)
+#if !NORMKIT_GNU  // MSVC allows every intrinsic anywhere
+#define NORMKIT_BEGIN_TARGET(features)
+#define NORMKIT_END_TARGET
+#elif defined(__clang__)
 #define NORMKIT_BEGIN_TARGET(features) \
   NORMKIT_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
 #define NORMKIT_END_TARGET NORMKIT_PRAGMA(clang attribute pop)
@@ -87,6 +134,10 @@
 #define NORMKIT_FLOAT_REGISTER "+v"
 #elif NORMKIT_GNU && defined(__aarch64__)
 #define NORMKIT_FLOAT_REGISTER "+w"
+#elif NORMKIT_GNU && defined(__wasm__)
+#define NORMKIT_FLOAT_REGISTER "+r"
+#elif NORMKIT_GNU && defined(__riscv) && NORMKIT_FMA
+#define NORMKIT_FLOAT_REGISTER "+f"
 #else
 #define NORMKIT_FLOAT_REGISTER "+m"
 #endif
@@ -98,6 +149,18 @@
 #define NORMKIT_PIN_BOTH(a, b) static_cast<void>(0)
 #endif
 
+#define NORMKIT_JOIN(a, b, c, d, e, f, g, h) NORMKIT_JOIN_OF(a, b, c, d, e, f, g, h)
+#define NORMKIT_JOIN_OF(a, b, c, d, e, f, g, h) a##b##c##d##e##f##g##h
+
+// NORMKIT_BUILD is the inline namespace of all code that leaves symbols. Its name spells the flags
+// that change that code, so that translation units built with different ones never share a
+// function.
+#if NORMKIT_MSVC
+// Its traditional preprocessor cannot split __VA_ARGS__, so a macro that is not set spells itself.
+#define NORMKIT_BUILD                                                                      \
+  NORMKIT_JOIN(build, NORMKIT_EXCEPTIONS, __AVX__, __AVX2__, __AVX512F__, NORMKIT_NO_SIMD, \
+               NORMKIT_NO_RUNTIME_DISPATCH, NORMKIT_NO_AVX512)
+#else
 // NORMKIT_BIT(MACRO) is 1 where MACRO is defined as 1 or as nothing, and otherwise 0.
 #define NORMKIT_BIT(macro) NORMKIT_BIT_OF(macro)
 #define NORMKIT_BIT_OF(value) NORMKIT_SECOND(NORMKIT_SET_##value 1, 0, unused)
@@ -105,11 +168,6 @@
 #define NORMKIT_SET_ unused,
 #define NORMKIT_SECOND(...) NORMKIT_SECOND_OF(__VA_ARGS__)
 #define NORMKIT_SECOND_OF(first, second, ...) second
-#define NORMKIT_JOIN(...) NORMKIT_JOIN_OF(__VA_ARGS__)
-#define NORMKIT_JOIN_OF(a, b, c, d, e, f, g, h) a##b##c##d##e##f##g##h
-
-// The inline namespace of all code that leaves symbols. Its name spells the flags that change that
-// code, so that translation units built with different ones never share a function.
 #define NORMKIT_BUILD                                                                              \
   NORMKIT_JOIN(                                                                                    \
       build_,                                                                                      \
@@ -125,12 +183,29 @@
                    NORMKIT_BIT(__ARM_FEATURE_SVE), NORMKIT_BIT(__ARM_FEATURE_SVE2)),               \
       NORMKIT_JOIN(NORMKIT_BIT(NORMKIT_NO_SIMD), NORMKIT_BIT(NORMKIT_NO_RUNTIME_DISPATCH),         \
                    NORMKIT_BIT(NORMKIT_NO_AVX512), NORMKIT_BIT(__FAST_MATH__),                     \
-                   NORMKIT_BIT(__NO_INLINE__), 0, 0, 0),                                           \
+                   NORMKIT_BIT(__NO_INLINE__), NORMKIT_BIT(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC),  \
+                   NORMKIT_WASM, 0),                                                               \
       NORMKIT_GNU, NORMKIT_EXCEPTIONS, 0)
+#endif
+
+// MSVC has no pins, so it is told not to rearrange arithmetic. nvcc warns of the pragmas that it
+// passes on to its host compiler.
+#if NORMKIT_MSVC
+#define NORMKIT_PUSH_SETTINGS __pragma(float_control(precise, on, push))
+#define NORMKIT_POP_SETTINGS __pragma(float_control(pop))
+#elif defined(__NVCC_DIAG_PRAGMA_SUPPORT__)
+#define NORMKIT_PUSH_SETTINGS \
+  NORMKIT_PRAGMA(nv_diagnostic push) NORMKIT_PRAGMA(nv_diag_suppress 1675)
+#define NORMKIT_POP_SETTINGS NORMKIT_PRAGMA(nv_diagnostic pop)
+#else
+#define NORMKIT_PUSH_SETTINGS
+#define NORMKIT_POP_SETTINGS
+#endif
 
 // clang-format off
-#define NORMKIT_BEGIN_DETAIL namespace normkit::detail { inline namespace NORMKIT_BUILD {
-#define NORMKIT_END_DETAIL }}
+#define NORMKIT_BEGIN_DETAIL \
+  NORMKIT_PUSH_SETTINGS namespace normkit::detail { inline namespace NORMKIT_BUILD {
+#define NORMKIT_END_DETAIL }} NORMKIT_POP_SETTINGS
 // clang-format on
 
 namespace normkit::detail {
@@ -175,7 +250,7 @@ inline bool multiply_overflows(Index a, Index b, Index& product) {
 #if NORMKIT_GNU
   return __builtin_mul_overflow(a, b, &product);
 #else
-  const bool overflows = b != 0 && a > std::numeric_limits<Index>::max() / b;
+  const bool overflows = b != 0 && a > INT64_MAX / b;
   product = overflows ? 0 : a * b;
   return overflows;
 #endif
@@ -191,6 +266,8 @@ template <bool Near> NORMKIT_HOT void prefetch([[maybe_unused]] std::uintptr_t a
 #if NORMKIT_GNU
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, Near ? 3 : 1);
+#elif NORMKIT_MSVC && NORMKIT_X86
+  _mm_prefetch(reinterpret_cast<const char*>(address), Near ? _MM_HINT_T0 : _MM_HINT_T2);
 #endif
 }
 

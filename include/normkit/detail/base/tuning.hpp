@@ -82,8 +82,9 @@ inline constexpr Index column_lines = 16;
 inline constexpr Index reread_elements = Index{1} << 17;
 inline constexpr Index fewest_reread_channels = 256;
 
-// A row of this size is kept on the stack between its passes, if it is gated, rotated or quantized.
-inline constexpr Index stash_bytes = 32768;
+// Rows that are gated, rotated or quantized wait in this much stack between their passes, and wider
+// ones go in tiles. It is the most that leaves a call within 48 KiB.
+inline constexpr Index waiting_bytes = 32768;
 
 // Bits. A strip of neighbouring groups spans eight cache lines. Wider strips stream better, but
 // their statistics take 11 times this much stack.
@@ -92,9 +93,13 @@ inline constexpr int strip_bytes = 512;
 // With fewer neighbours a strip is mostly padding.
 inline constexpr Index fewest_neighbours = 4;
 
-// Bits. The stack for copies of tensors that are not contiguous: 16 lines of a strip for each of
-// three tensors, which still leaves room in L1.
+// Bits. The stack of a traversal on tiles, which holds a chunk of five tensors that are not
+// contiguous. The sums of a strip, or a buffer of the second size, take their share of it.
 inline constexpr Index staging_bytes = 24576;
+inline constexpr Index tile_buffer_bytes = 16384;
+
+// Bits. The terms of a gain's gradient take scratch for a whole row, up to this width.
+inline constexpr Index widest_gain_row = 8192;
 
 // Bits. Along groups, a batch holds about this many elements: enough to repay the staging of a
 // tile, and few enough to stay in L2 between the passes.

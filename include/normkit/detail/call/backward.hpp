@@ -24,8 +24,8 @@ void call_backward(const Settings& settings, const Dy& dy, const X& x, const W& 
   constexpr bool adds = has_option<OptionKind::accumulate, Options...>;
   static_assert(is_always_present<X> && is_always_present<Dy>,
                 "normkit: dy and x cannot be absent.");
-  constexpr AddGradientOption<None> no_addend{};
-  constexpr ResidualGradientOption<None> no_residual{};
+  constexpr AddGradientOption<Absent> no_addend{};
+  constexpr ResidualGradientOption<Absent> no_residual{};
   const auto& addend = detail::option<OptionKind::add_gradient>(options..., no_addend);
   const auto& residual = detail::option<OptionKind::residual_gradient>(options..., no_residual);
 

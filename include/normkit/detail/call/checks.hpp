@@ -139,6 +139,13 @@ inline void check_counts(const Moments* moments, const Geometry& geometry) {
   }
 }
 
+inline void check_no_parameter_gradient(const char* who, const Operands& operands) {
+  for (const OperandInfo& operand : operands) {
+    if (operand.written && operand.is_parameter())
+      fail(who, "part cannot be given with %s, to which every share would add", operand.name);
+  }
+}
+
 NORMKIT_NOINLINE inline void check_shapes(const Operands& operands, const Geometry& geometry) {
   const OperandInfo* weight = nullptr;  // a backward has no other parameter
   for (const OperandInfo& operand : operands) {

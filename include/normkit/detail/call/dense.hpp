@@ -15,26 +15,23 @@ class DenseCheck : public SkipsNone {
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {
-    const bool is_present = Kind != Shape::stash && tensor.is_present();
-    if (may_be_like_x(Kind)) tensor.pitch = geometry_.width;
-    if (Kind == Shape::broadcast && is_present && tensor.layout->size == geometry_.width)
-      tensor.pitch = 0;
-    if constexpr (Kind == Shape::table) {
-      const Index size = tensor.layout->size, entries = last_extent(*tensor.layout);
-      tensor.pitch = size == entries ? 0 : entries;
-      holds_ = holds_ && (size == entries || size == entries * geometry_.groups);
-    }
-    passes_[count_] = pass;
-    add(tensor, kind_of<T, Kind>, is_present);
+    add(tensor, kind_of<T, Kind>, pass, Kind != Shape::stash && tensor.is_present());
   }
 
   NORMKIT_INLINE bool holds() const { return holds_; }
 
- private:
-  NORMKIT_INLINE void add(const Operand& op, const OperandKind& kind, bool is_present) {
+ protected:
+  NORMKIT_INLINE void add(Operand& op, const OperandKind& kind, Pass pass, bool is_present) {
+    if (may_be_like_x(kind.shape)) op.pitch = geometry_.width;
+    if (kind.shape == Shape::broadcast && is_present && op.layout->size == geometry_.width)
+      op.pitch = 0;
+    if (kind.shape == Shape::table) {
+      const Index size = op.layout->size, entries = last_extent(*op.layout);
+      op.pitch = size == entries ? 0 : entries;
+      holds_ = holds_ && (size == entries || size == entries * geometry_.groups);
+    }
     const int k = count_++;
-    kinds_[k] = &kind;
-    spans_[k] = {0, 0};
+    kinds_[k] = &kind, passes_[k] = pass, spans_[k] = {0, 0};
     if (!is_present) return;
     const Layout& layout = *op.layout;
     holds_ = holds_ && op.data != nullptr && layout.dense &&
@@ -43,6 +40,8 @@ class DenseCheck : public SkipsNone {
     NORMKIT_UNROLL
     for (int earlier = 0; earlier < k; ++earlier) compare(k, earlier);
   }
+
+ private:
   NORMKIT_INLINE void compare(int a, int b) {
     if (!(kinds_[a]->written || kinds_[b]->written) || NORMKIT_LIKELY(!spans_[a].meets(spans_[b])))
       return;
@@ -61,18 +60,19 @@ class DenseCheck : public SkipsNone {
 };
 
 // For a dense call, this also sets its geometry and runs the checks that are left.
-template <Family Kind, bool HasStats, class P, class E>
-NORMKIT_INLINE bool is_dense(P& p, E& extras, const Settings& settings, Geometry& geometry) {
+template <bool HasStats, class Check = DenseCheck, class P, class E>
+NORMKIT_INLINE bool is_dense(Family family, P& p, E& extras, const Settings& settings,
+                             Geometry& geometry) {
   const Layout& x = *p.source.x.layout;
   const Index first = settings.first_axis + (settings.first_axis < 0 ? x.rank : 0);
   if (NORMKIT_UNLIKELY(x.size == 0 || first < 0 || first >= x.rank ||
                        (settings.last_axis != -1 && settings.last_axis != x.rank - 1))) {
     return false;
   }
-  geometry = geometry_of(name_of(Kind, false), x, static_cast<int>(first), x.rank - 1);
+  geometry = geometry_of(name_of(family, false), x, static_cast<int>(first), x.rank - 1);
   check_epsilon(geometry.who, settings.epsilon);
   p.check(geometry);
-  DenseCheck check(geometry);
+  Check check(geometry);
   p.visit(check);
   if constexpr (HasStats) extras.visit(check);
   return check.holds();

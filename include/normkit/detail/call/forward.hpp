@@ -16,6 +16,25 @@
 #include "normkit/detail/ops/times_silu.hpp"
 
 NORMKIT_BEGIN_DETAIL
+// Runs a row kernel on this call's share of some dense rows. Returns the row of that share at which
+// it stopped, -1 if it did not start, or `finished`.
+inline constexpr Index finished = -2;
+
+template <bool MayShare, class P, class Real, class Kernel>
+NORMKIT_INLINE Index run_dense(P& p, const Executor& executor, Job<Real>& job,
+                               const Kernel& kernel) {
+  if constexpr (MayShare) {
+    job.groups = executor.share_of(job.groups.count);
+    if (job.groups.count == 0) return finished;
+    if (job.groups.first > 0) move_on(p, job.groups.first);
+  }
+  const KernelScope scope(job.traffic.streams);
+  const Index done = kernel(p, job);
+  if (NORMKIT_LIKELY(done == job.groups.count)) return finished;
+  if constexpr (MayShare) move_on(p, -job.groups.first);
+  return done;
+}
+
 // A dense call goes straight to run_rows, in rows/forward.hpp, unless it needs tasks.
 template <Family Kind, class P, class... Options>
 NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... options) {
@@ -25,17 +44,17 @@ NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... option
     auto extras = detail::extras_of<Kind, P>(options...);
     Geometry geometry{};
     constexpr bool saves = has_option<OptionKind::stats, Options...>;
-    dense = detail::is_dense<Kind, saves>(p, extras, settings, geometry);
+    dense = detail::is_dense<saves>(Kind, p, extras, settings, geometry);
     const Index size = p.source.x.layout->size;
     if (NORMKIT_LIKELY(dense && !extras.executor.takes(size, false) &&
-                       (!P::uses_stash || geometry.width <= stash_elements<typename P::Real>))) {
+                       (!P::uses_stash || geometry.width <= P::widest_row))) {
       auto job = extras.job(Kind, settings, geometry);
       if (NORMKIT_UNLIKELY(size >= tuning::cached_elements))
         job.traffic = detail::dense_traffic<(operands_in<P> <= 6 ? 8 : most_operands)>(
             &describe<P>, &p, geometry.who, *geometry.x, geometry.first);
-      stopped = detail::run_rows_on_this_cpu(p, job);
-      if (NORMKIT_UNLIKELY(job.traffic.streams)) end_streaming();
-      if (NORMKIT_LIKELY(stopped == geometry.groups)) return;
+      stopped = detail::run_dense<has_option<OptionKind::part, Options...>>(p, extras.executor, job,
+                                                                            RowsOnThisCpu{});
+      if (NORMKIT_LIKELY(stopped == finished)) return;
     }
   }
   detail::run_general<Kind>(p, Settings(settings), !dense, stopped, options...);
@@ -64,7 +83,7 @@ NORMKIT_INLINE void call_forward(Settings settings, const X& x, const W& weight,
   static_assert(Kind != Family::group || !std::is_base_of_v<Fusion, Y>,
                 "normkit: GroupNorm takes no sink: its y must be a tensor.");
   if constexpr (First != dynamic) settings.first_axis = First, settings.last_axis = Last;
-  constexpr ThenOption<None> no_steps{};
+  constexpr ThenOption<Absent> no_steps{};
   const auto& steps = detail::option<OptionKind::then>(options..., no_steps).steps;
   auto p = forward_pipeline<Kind, T, Last>(settings, x, weight, bias,
                                            detail::with_steps<T>(steps, sink_of<RealFor<T>>(y)));

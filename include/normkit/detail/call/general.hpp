@@ -59,12 +59,14 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
   const Kernels<Real>& kernels = list(p, geometry, operands);
   extras.list(operands);
   if (needs_checks) check_shapes(operands, geometry), check_overlaps(geometry.who, operands);
+  if (Backward && extras.executor.shares > 0) check_no_parameter_gradient(geometry.who, operands);
   Job<Real> job = extras.job(family, settings, geometry);
   if (extras.only.count == 0) job.traffic = choose_traffic(operands, geometry);
   if (Backward && kernels.rows != nullptr && extras.shard.exchange == nullptr &&
-      !extras.executor.takes(x.size, true) && make_rows(operands, geometry)) {
+      !extras.executor.takes(x.size, true) && extras.executor.shares == 0 &&
+      make_rows(operands, geometry)) {
+    const KernelScope scope(job.traffic.streams);
     stopped = kernels.rows(p, job);
-    if (job.traffic.streams) end_streaming();
     if (stopped == geometry.groups) return;
   }
   run_planned<Backward>(operands, geometry, job, kernels, extras.shard, extras.executor, stopped);

@@ -26,9 +26,9 @@ template <class Real, bool Backward> struct Extras {
   void list(Operands& operands) {
     visit(operands);
     constexpr Shape shape = Shape::per_group;
-    operands.append(shard.moments, {sizeof(Moments), 0, shape, shard.exports && !Backward},
-                    "moments");
-    operands.append(shard.sums, {sizeof(GradientSums), 0, shape, shard.exports}, "sums");
+    operands.append(shard.moments,
+                    OperandKind{sizeof(Moments), 0, shape, shard.exports && !Backward}, "moments");
+    operands.append(shard.sums, OperandKind{sizeof(GradientSums), 0, shape, shard.exports}, "sums");
   }
   // A shard's moments must suit any epsilon, and a backward too.
   NORMKIT_INLINE Job<Real> job(Family family, const Settings& settings,
@@ -105,8 +105,11 @@ NORMKIT_INLINE Extras<typename P::Real, P::backward> extras_of(const Options&...
   if constexpr (has_option<OptionKind::on, Options...>) {
     const auto& on = detail::option<OptionKind::on>(options...);
     constexpr bool spins = wakes_quickly<Bare<decltype(on.executor.value)>>;
-    extras.executor = {&run_on<Bare<decltype(on)>>, &on,
-                       spins ? tuning::spinning_parallel_elements : tuning::parallel_elements};
+    extras.executor = executor_on(&run_on<Bare<decltype(on)>>, &on, spins);
+  }
+  if constexpr (has_option<OptionKind::part, Options...>) {
+    const PartOption& part = detail::option<OptionKind::part>(options...);
+    extras.executor.keep_to(name_of(Kind, P::backward), part.ith, part.nth);
   }
   if constexpr (has_option<OptionKind::merged, Options...>)
     extras.shard = detail::option<OptionKind::merged>(options...).template shard<P>(Kind);

@@ -35,8 +35,9 @@ template <class Element, class A> constexpr void check_holds() {
 }
 
 template <class Results, class... Options> constexpr void check_first_half() {
-  static_assert((has_option<OptionKind::on, Options> && ...),
-                "normkit: the first half of a sharded norm takes no option but nk::on.");
+  static_assert(
+      ((has_option<OptionKind::on, Options> || has_option<OptionKind::part, Options>)&&...),
+      "normkit: the first half of a sharded norm takes no option but nk::on or nk::part.");
   static_assert(is_writable<Results>, "normkit: an output must not be const.");
 }
 
@@ -45,8 +46,8 @@ void measure_shard(const Settings& settings, X&& x, Results&& moments, const Opt
   check_holds<Moments, Results>();
   check_first_half<Results, Options...>();
   const auto& held_x = detail::hold(x);
-  const MergedOption<Held<Results>, None, true> half{{}, detail::hold(moments), none};
-  auto p = detail::forward_pipeline<Kind, T, -1>(settings, held_x, none, none, Store<None>{});
+  const MergedOption<Held<Results>, Absent, true> half{{}, detail::hold(moments), none};
+  auto p = detail::forward_pipeline<Kind, T, -1>(settings, held_x, none, none, Store<Absent>{});
   detail::run<Kind>(p, settings, half, options...);
 }
 

@@ -38,9 +38,10 @@ inline void check_product(Operands& operands, const Geometry& geometry, int elem
          shape_text(*bias.layout).chars, outputs);
   check_shapes(operands, geometry);
   const int checked = operands.count;
-  operands.append(y, {element_bytes, 0, Shape::like_x, true}, "y");
-  operands.append(bias, {element_bytes, 0, Shape::parameter, false}, "the product's bias");
-  operands.append(matrix, {element_bytes, 0, Shape::parameter, false}, "the matrix");
+  operands.append(y, OperandKind{element_bytes, 0, Shape::like_x, true}, "y");
+  operands.append(bias, OperandKind{element_bytes, 0, Shape::parameter, false},
+                  "the product's bias");
+  operands.append(matrix, OperandKind{element_bytes, 0, Shape::parameter, false}, "the matrix");
   for (int k = checked; k < operands.count; ++k) check_pointer(who, operands.of[k]);
   check_overlaps(who, operands);
 }
@@ -71,58 +72,108 @@ Store<Tensor<Real, Shape::like_x, true>> sink_of(const ProductSink<Matrix, Bias,
   return {};
 }
 
-template <Family Kind, class Sink, class P, class E>
-void multiply_panel(const Sink& sink, P p, E extras, const Settings& settings, Index first,
-                    Index count) {
+// Normalizes some of the tokens into a panel, as into a y of them all.
+template <Family Kind, class P, class E>
+NORMKIT_NOINLINE void fill_panel(P p, E extras, const Settings& settings, const GroupRange& tokens,
+                                 typename P::Real* panel) {
   using Real = typename P::Real;
-  using Panel = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-  const Index width = sink.matrix.rows();
-  alignas(tuning::cache_line) Real on_stack[stash_elements<Real>];
-  Panel on_heap(count * width > stash_elements<Real> ? count : 0, width);
-  Eigen::Map<Panel> panel(on_heap.size() > 0 ? on_heap.data() : on_stack, count, width);
-  // As a y of all the tokens, of which the call touches only its own.
   const Layout& x = *p.source.x.layout;
+  const Index width = last_extent(x);
   const Layout all = x.rank == 1 ? line_layout(width) : dense_layout({2, {x.extent[0], width}});
-  const std::uintptr_t y = address_of(panel.data(), -first * width * Index{sizeof(Real)});
+  const std::uintptr_t y = address_of(panel, -tokens.first * width * Index{sizeof(Real)});
   p.sink.last().y = {operand_of(with_bits<Real*>(y), 0, &all)};
-  extras.only = {first, 1, count}, extras.executor = {};
+  extras.only = tokens, extras.executor = {};
   run_any(&describe<P>, &p, x, Kind, settings, extras, false, -1);
-
-  auto rows = sink.out.value.middleRows(first, count);
-  if constexpr (is_none<Bare<decltype(sink.bias)>>) {
-    rows.noalias() = panel * sink.matrix;
-  } else {
-    rows.rowwise() = sink.bias.reshaped().transpose();
-    rows.noalias() += panel * sink.matrix;
-  }
 }
 
-template <Family Kind, class Matrix, class Bias, class Out, class P, class... Options>
-void run_into(std::integral_constant<Family, Kind>, const ProductSink<Matrix, Bias, Out>& sink,
-              P& p, const Settings& settings, const Options&... options) {
+// out += panel * matrix. Eigen's operator would start OpenMP threads of its own and take up to
+// 256 KiB of stack, so this calls the kernel beneath it, with blocks from the heap.
+template <class Real, class Matrix, class Out>
+NORMKIT_NOINLINE void add_product(const Real* panel, const Matrix& matrix, Out& out) {
+  using Eigen::Dynamic;
+  constexpr int matrix_order = Matrix::IsRowMajor ? Eigen::RowMajor : Eigen::ColMajor;
+  constexpr int out_order = Out::IsRowMajor ? Eigen::RowMajor : Eigen::ColMajor;
+  if (matrix.size() == 0) return;
+  if (out.rows() == 1) {
+    Eigen::Matrix<Real, 1, Dynamic> row(out.cols());  // contiguous, so Eigen needs no copy
+    row.noalias() = decltype(row)::Map(panel, matrix.rows()) * matrix;
+    out.row(0) += row;
+    return;
+  }
+  Eigen::internal::gemm_blocking_space<out_order, Real, Real, Dynamic, Dynamic, Dynamic> blocking(
+      out.rows(), out.cols(), matrix.rows(), 1, true);
+  blocking.allocateAll();
+  Eigen::internal::general_matrix_matrix_product<
+      Eigen::Index, Real, Eigen::RowMajor, false, Real, matrix_order, false, out_order,
+      Out::InnerStrideAtCompileTime>::run(out.rows(), out.cols(), matrix.rows(), panel,
+                                          matrix.rows(), matrix.data(), matrix.outerStride(),
+                                          out.data(), out.innerStride(), out.outerStride(), 1,
+                                          blocking);
+}
+
+template <Family Kind, class Sink, class P, class E>
+NORMKIT_NOINLINE Geometry checked_product(const Sink& sink, P& p, E& extras,
+                                          const Settings& settings) {
   using Real = typename P::Real;
+  constexpr bool has_bias = !is_none<Bare<decltype(sink.bias)>>;
   const View<const Real> matrix = matrix_view<Real>(sink.matrix);
   const View<Real> y = matrix_view<Real>(sink.out.value);
   View<const Real> bias;
-  if constexpr (!is_none<Bare<Bias>>) bias = matrix_view<Real>(sink.bias);
-  auto extras = detail::extras_of<Kind, P>(options...);
+  if constexpr (has_bias) bias = matrix_view<Real>(sink.bias);
   OperandInfo room[most_operands];
   Operands operands(room);
   const Geometry geometry = checked_geometry(Kind, false, settings, *p.source.x.layout);
   describe<P>(&p, geometry, operands);
   extras.list(operands);
   check_product(operands, geometry, sizeof(Real), operand_of(matrix),
-                is_none<Bare<Bias>> ? Operand{} : operand_of(bias), operand_of(y));
+                has_bias ? operand_of(bias) : Operand{}, operand_of(y));
+  return geometry;
+}
+
+// A task must not throw, so a failure to allocate waits until all are done.
+template <class Body>
+void run_allocating_tasks(const Executor& executor, Index count, const Body& body) {
+#if NORMKIT_EXCEPTIONS
+  std::atomic<bool> failed{false};
+  run_tasks(executor, count, [&](Index k) {
+    try {
+      body(k);
+    } catch (const std::bad_alloc&) {
+      failed = true;
+    }
+  });
+  if (failed) throw std::bad_alloc();
+#else
+  run_tasks(executor, count, body);
+#endif
+}
+
+template <Family Kind, class Matrix, class Bias, class Out, class P, class... Options>
+void run_into(std::integral_constant<Family, Kind>, const ProductSink<Matrix, Bias, Out>& sink,
+              P& p, const Settings& settings, const Options&... options) {
+  using Real = typename P::Real;
+  auto extras = detail::extras_of<Kind, P>(options...);
+  const Geometry geometry = checked_product<Kind>(sink, p, extras, settings);
+  constexpr int order = Bare<Matrix>::IsRowMajor ? Eigen::RowMajor : Eigen::ColMajor;
+  // It is a copy only where neither of the matrix's strides is 1.
+  const Eigen::Ref<const Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, order>> matrix(
+      sink.matrix);
 
   const Index tokens = geometry.groups;
-  const Index panels = panel_count(tokens, geometry.width * Index{sizeof(Real)}, y.extent(1));
+  const Index panels = panel_count(tokens, geometry.width * Index{sizeof(Real)}, matrix.cols());
   const auto run_panel = [&](Index index) {
-    const Index first = tokens * index / panels, end = tokens * (index + 1) / panels;
-    detail::multiply_panel<Kind>(sink, p, extras, settings, first, end - first);
+    const Index first = tokens * index / panels, count = tokens * (index + 1) / panels - first;
+    Eigen::Matrix<Real, Eigen::Dynamic, 1> panel(count * geometry.width);
+    detail::fill_panel<Kind>(p, extras, settings, {first, 1, count}, panel.data());
+    auto rows = sink.out.value.middleRows(first, count);
+    if constexpr (is_none<Bare<Bias>>) rows.setZero();
+    if constexpr (!is_none<Bare<Bias>>) rows.rowwise() = sink.bias.reshaped().transpose();
+    detail::add_product(panel.data(), matrix, rows);
   };
   if (panels > 1 && extras.executor.run != nullptr)
-    return run_tasks(extras.executor, panels, run_panel);
-  for (Index index = 0; index < panels; ++index) run_panel(index);
+    return detail::run_allocating_tasks(extras.executor, panels, run_panel);
+  const GroupRange own = extras.executor.share_of(panels);
+  for (Index k = 0; k < own.count; ++k) run_panel(own[k]);
 }
 
 }  // namespace NORMKIT_BUILD

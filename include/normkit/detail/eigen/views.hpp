@@ -9,6 +9,11 @@
 
 #include "normkit/detail/vocabulary/arguments.hpp"
 
+namespace Eigen {
+template <class, int, int, class> class Tensor;
+template <class, class, int, class> class TensorFixedSize;
+}  // namespace Eigen
+
 namespace normkit::detail {
 
 template <class Scalar> struct FromEigen { using Type = Scalar; };
@@ -18,6 +23,15 @@ template <> struct FromEigen<Eigen::bfloat16> { using Type = bfloat16; };
 // Ref and VectorBlock derive from another type's DenseBase.
 template <class Derived> std::true_type derives_from_dense(const Eigen::DenseBase<Derived>*);
 std::false_type derives_from_dense(const void*);
+
+template <class Derived> std::true_type owns(const Eigen::PlainObjectBase<Derived>*);
+template <class T, int Rank, int Order, class I>
+std::true_type owns(const Eigen::Tensor<T, Rank, Order, I>*);
+template <class T, class Sizes, int Order, class I>
+std::true_type owns(const Eigen::TensorFixedSize<T, Sizes, Order, I>*);
+std::false_type owns(const void*);
+template <class A> inline constexpr bool owns_elements =
+    decltype(detail::owns(std::declval<A*>()))::value;
 
 template <class A, class = void> inline constexpr bool is_stored_tensor = false;
 template <class A> inline constexpr bool is_stored_tensor<

@@ -21,14 +21,14 @@ template <class X, class Sum, class Rounds, class Residual, class Bias, class Ga
   NORMKIT_INLINE void check(const Geometry& geometry) const { check_alpha(geometry, alpha); }
 };
 
-template <class T, class X, class Residual, class Sum, class Bias, class Gate, bool Rounds>
+template <class T, class X, class Residual, class Sum, class Bias, class Gate, class Rounds>
 NORMKIT_INLINE auto source_of(const AddSource<X, Residual, Sum, Bias, Gate, Rounds>& given) {
   auto x = detail::x_of<T>(given.x);
   auto sum = detail::output<RealFor<T>, Shape::sum>(given.sum);
   auto residual = detail::input<RealFor<T>, Shape::broadcast>(given.residual);
   auto bias = detail::input<RealFor<T>, Shape::broadcast>(given.addend);
   auto gate = detail::input<RealFor<T>, Shape::broadcast>(given.multiplier);
-  using Rounding = std::bool_constant<Rounds || !is_half<ElementOf<Sum>>>;
+  using Rounding = std::bool_constant<Rounds::value || !is_half<ElementOf<Sum>>>;
   return Add<decltype(x), decltype(sum), Rounding, decltype(residual), decltype(bias),
              decltype(gate)>{{x, sum}, residual, bias, gate, given.factor};
 }
@@ -46,7 +46,8 @@ template <class... Parts, class A> NORMKIT_HOT typename A::B form(const Add<Part
   if constexpr (!is_none<decltype(add.gate)>) {
     if (add.gate.is_present()) x = at.load(add.gate) * x;
   }
-  x = fma(A::B::broadcast(static_cast<typename A::Real>(add.alpha)), at.load(add.residual), x);
+  if (add.residual.is_present())
+    x = fma(A::B::broadcast(static_cast<typename A::Real>(add.alpha)), at.load(add.residual), x);
   return A::mode == Mode::any ? at.in_use(x) : x;  // a value that repeats fills all lanes
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -31,6 +31,9 @@ NORMKIT_END_DETAIL
 NORMKIT_BEGIN_KERNELS
 template <class Real, class Next, Mode M>
 NORMKIT_HOT void run_line(const Custom<Real>& custom, const Line<Real, M>& line, const Next& next) {
+#if NORMKIT_TARGET > 128
+  _mm256_zeroupper();  // see KernelScope
+#endif
   custom.call(custom.function, line.values, static_cast<std::size_t>(line.count),
               static_cast<std::size_t>(line.group), static_cast<std::size_t>(line.first));
   pass_on(line, 0, next);

@@ -47,7 +47,8 @@ NORMKIT_HOT void store_dx(const InputGradient<Addend, Dx, Dresidual>& out,
     if (out.dx.is_present()) at.store(out.dx, dx);
   }
   if constexpr (!is_none<Dresidual>) {
-    at.store(out.dresidual, dx * Block<Real>::broadcast(static_cast<Real>(out.alpha)));
+    if (out.dresidual.is_present())
+      at.store(out.dresidual, dx * Block<Real>::broadcast(static_cast<Real>(out.alpha)));
   }
 }
 
@@ -79,7 +80,9 @@ template <class Gradient, class A>
 NORMKIT_HOT void store_sum(const Gradient& gradient, const typename A::B& sum, A at) {
   if constexpr (!is_none<Gradient>) {
     if (!gradient.is_present()) return;
-    if constexpr (A::mode == Mode::rows && std::is_same_v<decltype(at.count), int>) {
+    if constexpr (is_any<typename Gradient::Element>) {
+      at.store(gradient, sum);
+    } else if constexpr (A::mode == Mode::rows && std::is_same_v<decltype(at.count), int>) {
       store_last_sum(gradient.line(), gradient.partial, sum.low, sum.high, at.count, at.i);
     } else {
       store_sum(gradient.line(), gradient.partial, sum, at.count, at.i);

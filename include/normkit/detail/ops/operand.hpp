@@ -12,8 +12,6 @@ NORMKIT_BEGIN_DETAIL
 // The rest are statistics, a shard's moments, and the tensors of a product or a quantizer.
 inline constexpr int most_in_pipeline = 18, most_operands = most_in_pipeline + 6;
 
-template <class Real> inline constexpr Index stash_elements = tuning::stash_bytes / sizeof(Real);
-
 enum class Shape : std::uint8_t {
   like_x,
   sum,        // an output like x, which may be written as early as the first pass
@@ -47,6 +45,13 @@ template <class T> inline constexpr Storage storage_of =
     : std::is_same_v<const T, const bfloat16> ? Storage::bfloat16
                                               : Storage::wide;
 
+// The element of a tensor whose `storage` is known only at run time, as in the C interface. Such a
+// tensor costs a branch in each load and store, and may repeat in every mode.
+struct AnyFloat {
+  float wide;
+};
+template <class T> inline constexpr bool is_any = std::is_same_v<const T, const AnyFloat>;
+
 struct Operand {
   void* data;
   const Layout* layout;  // null for an empty optional
@@ -56,7 +61,9 @@ struct Operand {
   bool streams;          // an output goes past the cache
   bool adds;             // a parameter's gradient is added to what is there
   bool is_kept;          // a source's values are already there
-  bool partial;          // a gradient's `data` points to its partial sums, not to the caller's type
+  bool partial;          // `data` points to partial sums or a wide copy, not to the caller's type
+
+  NORMKIT_INLINE Storage held_as() const { return partial ? Storage::wide : storage; }
 };
 
 // T is const for an input.
@@ -66,19 +73,24 @@ template <class T, Shape Kind, bool Optional = false> struct Tensor : Operand {
 
   NORMKIT_INLINE bool is_present() const { return !Optional || layout != nullptr; }
   NORMKIT_INLINE T* line() const { return static_cast<T*>(data); }
+  NORMKIT_INLINE Index element_bytes() const {
+    if constexpr (is_any<T>) return held_as() == Storage::wide ? 4 : 2;
+    return is_half<T> && Kind >= Shape::parameter && partial ? Index{sizeof(float)}
+                                                             : Index{sizeof(T)};
+  }
 };
 
-template <class T> inline constexpr bool is_none = std::is_same_v<T, None>;
+template <class T> inline constexpr bool is_none = std::is_same_v<T, Absent>;
 
 template <class T, Shape Kind> inline constexpr bool has_shape = T::shape == Kind;
-template <Shape Kind> inline constexpr bool has_shape<None, Kind> = false;
+template <Shape Kind> inline constexpr bool has_shape<Absent, Kind> = false;
 
 // The values of y that one element of a per-group operand stands for; 0 is all of the group's.
 template <class T> inline constexpr int values_covered = 0;
 
 // The base of every visitor, which is called with each operand, its name and its first pass.
 struct SkipsNone {
-  NORMKIT_INLINE void operator()(None, const char*, Pass) const {}
+  NORMKIT_INLINE void operator()(Absent, const char*, Pass) const {}
 };
 
 template <class T>
@@ -151,9 +163,37 @@ NORMKIT_BEGIN_KERNELS
 // As an argument, this or an At lets a call find its own backend's overload for any op.
 template <class Real, Mode M> struct Backend {};
 
-template <class Op> inline constexpr bool may_split = NORMKIT_TARGET > 128 &&
-                                                      std::is_same_v<Retyped<Op, bfloat16>, Op> &&
-                                                      !std::is_same_v<Retyped<Op, float>, Op>;
+template <class Op> inline constexpr bool may_split =
+    has_split_blocks&& std::is_same_v<Retyped<Op, bfloat16>, Op> &&
+    !std::is_same_v<Retyped<Op, float>, Op>;
+
+template <class T, class Count>
+NORMKIT_HOT Block<float> load_as(const void* line, bool repeats, Index i, Count count) {
+  const auto* const from = static_cast<const T*>(line);
+  return repeats ? Block<float>::repeat(from) : Block<float>::load(from + i, count);
+}
+template <class Count> NORMKIT_HOT Block<float> load_any(const void* line, Storage as, bool repeats,
+                                                         Index i, Count count) {
+  if (as == Storage::wide) return load_as<float>(line, repeats, i, count);
+  if (as == Storage::bfloat16) return load_as<bfloat16>(line, repeats, i, count);
+  return load_as<float16>(line, repeats, i, count);
+}
+template <class Count> NORMKIT_HOT void store_any(void* line, Storage as, const Block<float>& value,
+                                                  Index i, Count count, bool streams) {
+  if (as == Storage::wide) return value.store(static_cast<float*>(line), count, i, streams);
+  if (as == Storage::bfloat16) return value.store(static_cast<bfloat16*>(line), count, i, streams);
+  value.store(static_cast<float16*>(line), count, i, streams);
+}
+
+// Partial blocks share one copy of each.
+template <class Float> NORMKIT_NOINLINE void load_part(const void* line, Storage as, bool repeats,
+                                                       Index i, int count, Float* to) noexcept {
+  load_any(line, as, repeats, i, count).store(to);
+}
+template <class Float> NORMKIT_NOINLINE void store_part(void* line, Storage as, const Float* from,
+                                                        Index i, int count) noexcept {
+  store_any(line, as, Block<Float>::load(from), i, count, false);
+}
 
 // The place of one block in the current line of every operand.
 template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
@@ -165,6 +205,27 @@ template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
   Count count;
   bool may_stream = false;
 
+  template <Shape Kind, bool Optional>
+  NORMKIT_HOT B load(const Tensor<const AnyFloat, Kind, Optional>& tensor) const {
+    const bool repeats = Kind > Shape::sum && tensor.repeats;
+    if constexpr (std::is_same_v<Count, Whole>) {
+      return load_any(tensor.data, tensor.held_as(), repeats, i, count);
+    } else {
+      Real lanes[std::size_t{B::lanes}];
+      load_part(tensor.data, tensor.held_as(), repeats, i, count, lanes);
+      return B::load(lanes);
+    }
+  }
+  template <Shape Kind, bool Optional>
+  NORMKIT_HOT void store(const Tensor<AnyFloat, Kind, Optional>& tensor, const B& value) const {
+    if constexpr (std::is_same_v<Count, Whole>) {
+      store_any(tensor.data, tensor.held_as(), value, i, count, may_stream && tensor.streams);
+    } else {
+      Real lanes[std::size_t{B::lanes}];
+      value.store(lanes);
+      store_part(tensor.data, tensor.held_as(), lanes, i, count);
+    }
+  }
   template <class T> NORMKIT_HOT B load(const T& tensor) const {
     if constexpr (T::shape == Shape::scalar) return B::repeat(tensor.line());
     if constexpr ((T::shape == Shape::parameter || T::shape == Shape::broadcast) &&

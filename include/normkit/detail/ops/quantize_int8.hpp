@@ -19,7 +19,7 @@ template <class Real> struct QuantizeInt8 : Quantizer {
 template <class Real, class Values, class Scales>
 NORMKIT_INLINE QuantizeInt8<Real> sink_of(const Int8Sink<Values, Scales>& given) {
   static_assert(
-      std::is_same_v<Scales, View<Real>>,
+      std::is_same_v<Held<Scales>, View<Real>>,
       "normkit: the scales of quantize_int8 must be writable and of the statistics' type.");
   return {{}, {operand_of(given.values)}, {operand_of(given.scales)}};
 }

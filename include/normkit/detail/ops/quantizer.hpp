@@ -60,8 +60,8 @@ template <class Format> struct QuantizeBlocks : Quantizer {
   }
 };
 
-template <class Real, class Format>
-NORMKIT_INLINE QuantizeBlocks<Format> sink_of(const Q8Sink<View<Format>>& given) {
+template <class Real, class Blocks>
+NORMKIT_INLINE QuantizeBlocks<ElementOf<Blocks>> sink_of(const Q8Sink<Blocks>& given) {
   return {{}, {operand_of(given.blocks)}};
 }
 NORMKIT_END_DETAIL

@@ -28,7 +28,7 @@ template <class Real, class Cos, class Sin> struct Rope : StepOp {
   static NORMKIT_INLINE void check_table(const Geometry& geometry, const char* name,
                                          const Layout& table) {
     const Layout& x = *geometry.x;
-    const Index most = lesser(geometry.width, stash_elements<Real>) / 2;
+    const Index most = lesser(geometry.width, tile_buffer_elements<Real>) / 2;
     if (table.rank == x.rank && repeats_over(table.extent, x.extent, x.rank - 1) &&
         last_extent(table) <= most)
       return;
@@ -40,16 +40,21 @@ template <class Real, class Cos, class Sin> struct Rope : StepOp {
 };
 
 template <class Real, class Cos, class Sin>
+NORMKIT_INLINE Rope<Real, Cos, Sin> rope_of(const Cos& cos, const Sin& sin, bool interleaved) {
+  const Layout &cosines = *cos.layout, &sines = *sin.layout;
+  return {{},
+          cos,
+          sin,
+          last_extent(cosines),
+          cosines.stride[cosines.rank - 1],
+          sines.stride[sines.rank - 1],
+          interleaved};
+}
+
+template <class Real, class Cos, class Sin>
 NORMKIT_INLINE auto step_of(const RopeStep<Cos, Sin>& given) {
-  auto cos = detail::input<Real, Shape::table>(given.cos);
-  auto sin = detail::input<Real, Shape::table>(given.sin);
-  return Rope<Real, decltype(cos), decltype(sin)>{{},
-                                                  cos,
-                                                  sin,
-                                                  given.cos.extent(-1),
-                                                  given.cos.stride(-1),
-                                                  given.sin.stride(-1),
-                                                  given.is_interleaved};
+  return rope_of<Real>(detail::input<Real, Shape::table>(given.cos),
+                       detail::input<Real, Shape::table>(given.sin), given.is_interleaved);
 }
 
 // The entries of a table whose last axis is not contiguous.
@@ -71,6 +76,17 @@ NORMKIT_HOT Block<Real> entries(const Table& table, Index stride, Index i, Count
   if (NORMKIT_UNLIKELY(stride != 1))
     from = gathered(from, stride, Block<Real>::in_use(count), room);
   return Block<Real>::template load<Split>(from, count);
+}
+
+template <class Real, bool Split, class Count>
+NORMKIT_NOINLINE Block<Real> entries(const Tensor<const AnyFloat, Shape::table>& table,
+                                     Index stride, Index i, Count count) noexcept {
+  const Operand& any = table;
+  if (any.storage == Storage::wide)
+    return entries<Real, false>(Tensor<const float, Shape::table>{any}, stride, i, count);
+  if (any.storage == Storage::float16)
+    return entries<Real, false>(Tensor<const float16, Shape::table>{any}, stride, i, count);
+  return entries<Real, false>(Tensor<const bfloat16, Shape::table>{any}, stride, i, count);
 }
 
 template <class V> NORMKIT_HOT void turn(V& a, V& b, const V& cos, const V& sin) {

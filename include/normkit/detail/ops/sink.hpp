@@ -26,17 +26,17 @@ template <class Real, class Held> NORMKIT_INLINE auto sink_of(const Held& y) {
   return Store<decltype(detail::output<Real>(y))>{detail::output<Real>(y)};
 }
 
-// Quantizers take floats, also from a double norm.
-template <class Real> struct alignas(tuning::cache_line) Buffer {
-  Real values[std::size_t{stash_elements<Real>}];
-  float floats[sizeof(Real) == sizeof(float) ? 1 : std::size_t{stash_elements<Real>}];
-};
+// A buffer holds values, and after them as many floats for the quantizer of a double norm.
+template <class Real>
+inline constexpr Index buffered_bytes = sizeof(Real) + (sizeof(Real) == 8 ? sizeof(float) : 0);
+template <class Real>
+inline constexpr Index tile_buffer_elements = power_of_two_up_to(tuning::tile_buffer_bytes /
+                                                                 buffered_bytes<Real>);
 
 template <class T, class Real> NORMKIT_HOT T* in_buffer(const Tile& tile) {
-  auto& buffer = *static_cast<Buffer<Real>*>(tile.buffer);
-  const Index offset = tile.origin + tile.first_line * tile.pitch + tile.first_element;
-  if constexpr (std::is_same_v<T, Real>) return buffer.values + offset;
-  if constexpr (!std::is_same_v<T, Real>) return buffer.floats + offset;
+  void* const start =
+      static_cast<Real*>(tile.buffer) + (std::is_same_v<T, Real> ? 0 : tile.capacity);
+  return static_cast<T*>(start) + tile.origin + tile.first_line * tile.pitch + tile.first_element;
 }
 
 template <class T> using ToBuffer = Store<Tensor<T, Shape::like_x>>;

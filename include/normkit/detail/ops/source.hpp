@@ -7,7 +7,7 @@ NORMKIT_BEGIN_DETAIL
 // A source's values may be `kept` in a tensor, whose type it then Rounds them to or not. If so,
 // rows keep them while they are measured, and read them back, unless they stream. All else forms
 // them anew in every pass.
-template <class X, class Values = None, class Rounds = std::true_type> struct Source {
+template <class X, class Values = Absent, class Rounds = std::true_type> struct Source {
   static constexpr bool reads_kept = Rounds::value && !is_none<Values>;
   static constexpr bool reads_sum = reads_kept && has_shape<Values, Shape::sum>;
   static constexpr bool stashes = has_shape<Values, Shape::stash>;
@@ -78,7 +78,7 @@ template <class S, class A> NORMKIT_HOT typename A::B read(const S& source, A at
 // Stores a value that was not kept while it was measured. Its inputs are not read again.
 template <class S, class A> NORMKIT_HOT void keep(const S& source, const typename A::B& x, A at) {
   if constexpr (has_shape<decltype(source.kept), Shape::sum>) {
-    if (!is_kept_early(source, at)) at.store(source.kept, x);
+    if (source.kept.is_present() && !is_kept_early(source, at)) at.store(source.kept, x);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

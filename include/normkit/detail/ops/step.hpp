@@ -67,7 +67,7 @@ template <class T, class Op, class Next> struct Step {
   }
 };
 
-template <class T, class Sink> NORMKIT_INLINE Sink with_steps(None, const Sink& sink) {
+template <class T, class Sink> NORMKIT_INLINE Sink with_steps(Absent, const Sink& sink) {
   return sink;
 }
 template <class T, class Sink, class First, class Rest>

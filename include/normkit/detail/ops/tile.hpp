@@ -13,6 +13,7 @@ struct Tile {
   GroupRange groups;
   Index first_element, width;
   void* buffer = nullptr;
+  Index capacity = 0;
   Index pitch = 0, origin = 0;  // in the buffer, where element 0 of line 0 would lie
   std::uintptr_t next_x = 0;    // what a quantizer is to request, or 0
   Index x_bytes = 0;
@@ -32,10 +33,9 @@ template <bool All> struct Advance : SkipsNone {
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
     if constexpr (Kind < Shape::parameter || (All && Kind != Shape::per_group)) {
-      constexpr bool has_no_lanes =
-          Kind == Shape::table || (Kind == Shape::scalar && std::is_const_v<T>);
-      constexpr bool may_be_partial = is_half<T> && Kind >= Shape::parameter;
-      const Index bytes = may_be_partial && tensor.partial ? sizeof(float) : sizeof(T);
+      const bool is_gain = Kind == Shape::scalar || (is_any<T> && tensor.repeats);
+      const bool has_no_lanes = Kind == Shape::table || (is_gain && std::is_const_v<T>);
+      const Index bytes = tensor.element_bytes();
       const Index step = lines * tensor.pitch + (has_no_lanes ? 0 : elements);
       if (tensor.is_present()) tensor.data = opaque(static_cast<char*>(tensor.data) + step * bytes);
     }
@@ -80,7 +80,7 @@ template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
     if constexpr (may_be_like_x(Kind) && (std::is_const_v<T> || !Near)) {
       if (std::is_const_v<T> || !tensor.streams)
-        request_bytes<Near, Lanes * sizeof(T)>(tensor.data, i * Index{sizeof(T)});
+        request_bytes<Near, Lanes * sizeof(T)>(tensor.data, i * tensor.element_bytes());
     }
   }
 };

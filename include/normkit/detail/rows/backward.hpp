@@ -24,9 +24,10 @@ template <class Kind, class Inputs, class InputOp, class ParameterOp> struct Bac
   static constexpr bool backward = true;
   static constexpr int phases = 0;
   static constexpr bool surveys = false, uses_stash = false;
+  static constexpr Index widest_row = max_offset;
   static constexpr bool writes = !is_none<decltype(InputOp::dx)> ||
                                  !is_none<decltype(InputOp::dresidual)> ||
-                                 !std::is_same_v<ParameterOp, ParameterGradients<None, None>>;
+                                 !std::is_same_v<ParameterOp, ParameterGradients<Absent, Absent>>;
 
   InputOp input;
   ParameterOp parameters;

@@ -40,19 +40,19 @@ template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) 
 
 // Batches that fill half of the stash and the buffer.
 template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job<Real>& job) {
-  using Stash = std::conditional_t<decltype(p.source)::stashes,
-                                   Real[std::size_t{stash_elements<Real>}], None>;
-  [[maybe_unused]] alignas(tuning::cache_line) Stash stash;
-  [[maybe_unused]] std::conditional_t<(P::phases > 0), Buffer<Real>, None> buffer;
+  constexpr bool stashes = decltype(p.source)::stashes;
+  alignas(tuning::cache_line)
+      Real room[std::size_t{P::widest_row * P::waiting_bytes} / sizeof(Real)];
   const Index pitch = round_up(job.width, most_lanes);
-  const auto most = greater<Index>(stash_elements<Real> / 2 / pitch, 1);
+  const auto most = greater<Index>(P::widest_row / 2 / pitch, 1);
   for (Index row = 0; row < job.groups.count; row += most, move_on(p, most)) {
     Job<Real> batch = job.part(row, most);
     Index& done = batch.groups.count;
-    if constexpr (!is_none<Stash>) p.source.kept = {operand_of(+stash, pitch)};
+    if constexpr (stashes) p.source.kept = {operand_of(+room, pitch)};
     if constexpr (P::phases > 0) {
       Tile tile = whole_rows(batch.groups, job.width, 0);
-      tile.buffer = &buffer, tile.pitch = pitch;
+      tile.buffer = room + (stashes ? P::widest_row : 0), tile.capacity = P::widest_row,
+      tile.pitch = pitch;
       if (P::phases == 1 && operands_in<decltype(p.source)> == 1 && p.source.x.pitch == job.width &&
           job.traffic.prefetches) {
         tile.x_bytes = sizeof *p.source.x.line();

@@ -10,8 +10,14 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
   static constexpr bool backward = false;
   static constexpr int phases = SinkOp::phases;
   static constexpr bool surveys = SinkOp::surveys;
-  static constexpr bool writes = !std::is_same_v<SinkOp, Store<None>>;
+  static constexpr bool writes = !std::is_same_v<SinkOp, Store<Absent>>;
   static constexpr bool uses_stash = phases > 0 || SourceOp::stashes;
+  static constexpr Index waiting_bytes =  // of one element
+      (phases > 0 ? buffered_bytes<typename Kind::Real> : 0) +
+      (SourceOp::stashes ? Index{sizeof(typename Kind::Real)} : 0);
+  static constexpr Index widest_row =
+      uses_stash ? power_of_two_up_to(tuning::waiting_bytes / greater<Index>(waiting_bytes, 1))
+                 : max_offset;
 
   SourceOp source;
   AffineOp affine;

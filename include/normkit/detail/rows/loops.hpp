@@ -16,6 +16,7 @@ template <class RealType, bool Centred, Over Axes> struct Norm {
   using Real = RealType;
   static constexpr bool centred = Centred;
   static constexpr bool strided = Axes != Over::last_axes, has_channels = Axes == Over::channels;
+  static constexpr bool has_any_floats = false;
 };
 
 // Element j of a chunk goes to lane j % sum_lanes, on every backend and in every layout.

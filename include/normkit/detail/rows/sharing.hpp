@@ -6,7 +6,7 @@
 
 NORMKIT_BEGIN_DETAIL
 // The tensor whose lines are worth having in L1 before they are written.
-inline const Operand* written_next(None) { return nullptr; }
+inline const Operand* written_next(Absent) { return nullptr; }
 inline const Operand* written_next(const Operand& dx) {
   return dx.layout != nullptr ? &dx : nullptr;
 }
@@ -25,7 +25,7 @@ template <class Real> struct SharingRows {
   const void* pipeline;  // whose first parts are what the sums read
   Real* of;              // the coefficients of the first row
   Index first, count, width;
-  Index ahead, near;         // the elements to what is requested from afar and from L2, or 0
+  Index ahead, nearby;       // the elements to what is requested from afar and from L2, or 0
   const Operand* requested;  // while summing
 };
 
@@ -94,7 +94,7 @@ template <class P, class Real> void write_rows(const SharingRows<Real>& rows) {
   constexpr Index lanes = Block<Real>::lanes;
   P p = *static_cast<const P*>(rows.pipeline);
   move_on(p, rows.first);
-  const Index width = rows.width, ahead = rows.ahead, near = rows.near;
+  const Index width = rows.width, ahead = rows.ahead, nearby = rows.nearby;
   const Index head = width >= tuning::aligned_store_width ? head_of(p) : 0;
   const Index end = head + ((width - head) & -lanes);
   for (Index i = head > 0 ? 0 : end; NORMKIT_UNLIKELY(i < width);
@@ -104,9 +104,9 @@ template <class P, class Real> void write_rows(const SharingRows<Real>& rows) {
   for (Index row = 0; head < end && row < rows.count; row += 2, move_on<false>(p, 2)) {
     TwoRows<P> two(p, rows.of + row, row + 1 < rows.count);
     for (Index i = head; i < end; i += lanes) {
-      if (near != 0) {
-        request<lanes, true>(p, opaque(i) + near),
-            request<lanes, true>(two.below, opaque(i) + near);
+      if (nearby != 0) {
+        request<lanes, true>(p, opaque(i) + nearby),
+            request<lanes, true>(two.below, opaque(i) + nearby);
       } else if (NORMKIT_UNLIKELY(ahead != 0)) {
         request<lanes>(p, opaque(i) + ahead);
       }
@@ -183,7 +183,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   rows.ahead = prefetches ? passes.x->pitch + tuning::prefetch_elements : 0;
   const bool is_near = passes.dx != nullptr && !passes.dx->streams && !prefetches && count > most &&
                        width <= tuning::near_prefetch_width;
-  rows.near = is_near ? most * passes.x->pitch : 0;
+  rows.nearby = is_near ? most * passes.x->pitch : 0;
   rows.requested = is_near ? passes.dx : passes.x;
   Stats<Real> stats;
   Marks unknown{};

@@ -36,12 +36,12 @@ template <class RealType> struct SumValues {
   static constexpr Pass pass = Pass::sum_gradients;
 
   template <class A>
-  static NORMKIT_HOT void add(Input terms, None, A at, Block<Real>& sum, Block<Real>&) {
+  static NORMKIT_HOT void add(Input terms, Absent, A at, Block<Real>& sum, Block<Real>&) {
     sum = sum + Block<Real>::load(terms + at.i, at.count);
   }
 };
 
-// Adds each run of terms to one total. None is longer than a chunk, and 16 share their reduction.
+// Adds each run of terms to one total. Absent is longer than a chunk, and 16 share their reduction.
 template <class Real>
 void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* totals, Index step) {
   using Sum = ChunkSum<SumValues<Real>, Mode::plain>;

@@ -1,11 +1,9 @@
 // Which of this unit's backends the CPU can run, and how large its caches are.
 #pragma once
 
-#include "normkit/detail/simd/block.hpp"
+#include <atomic>
 
-#if NORMKIT_LAST_TARGET > 128
-#include <cpuid.h>
-#endif
+#include "normkit/detail/simd/block.hpp"
 
 NORMKIT_BEGIN_DETAIL
 enum class Tier { unknown, portable = 128, avx2 = 256, avx512 = 512 };
@@ -17,30 +15,64 @@ struct Caches {
   int second = 1024, third = 32768;
 };
 
-#if NORMKIT_LAST_TARGET > 128
+#if NORMKIT_LAST_TARGET > 128 && (NORMKIT_GNU || NORMKIT_MSVC)
+struct CpuLeaf {
+  unsigned eax, ebx, ecx, edx;
+};
+
+// <cpuid.h> has macros that clash with <intrin.h>, and __builtin_cpu_supports needs a runtime
+// library that clang does not link in MSVC mode.
+#if NORMKIT_MSVC
+inline CpuLeaf ask_cpu(unsigned leaf, unsigned part) {
+  int answer[4];
+  __cpuidex(answer, static_cast<int>(leaf), static_cast<int>(part));
+  return with_bits<CpuLeaf>(answer);
+}
+inline unsigned saved_registers() { return static_cast<unsigned>(_xgetbv(0)); }
+#else
+inline CpuLeaf ask_cpu(unsigned leaf, unsigned part) {
+  CpuLeaf is{};
+  __asm__ volatile("cpuid"
+                   : "=a"(is.eax), "=b"(is.ebx), "=c"(is.ecx), "=d"(is.edx)
+                   : "a"(leaf), "c"(part));
+  return is;
+}
+inline unsigned saved_registers() {
+  unsigned kinds = 0;
+  __asm__ volatile("xgetbv" : "=a"(kinds) : "c"(0) : "edx");
+  return kinds;
+}
+#endif
+
+// All zeros for a leaf beyond the CPU's last.
+inline CpuLeaf cpu_leaf(unsigned leaf, unsigned part = 0) {
+  return ask_cpu(leaf & 0x80000000U, 0).eax >= leaf ? ask_cpu(leaf, part) : CpuLeaf{};
+}
+
+// The system must also save the registers of an instruction set.
 NORMKIT_COLD inline Tier best_tier() {
-  __builtin_cpu_init();  // a static initializer may get here before the runtime has done it
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  __cpuid(1, eax, ebx, ecx, edx);
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || (ecx & bit_F16C) == 0)
-    return first_tier;
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  return NORMKIT_AVX512 && has_avx512 ? Tier::avx512 : Tier::avx2;
+  constexpr unsigned fma_xsave_avx_f16c = 0x38001000, avx2 = 0x20, avx512_f_dq_bw_vl = 0xc0030000;
+  constexpr unsigned avx_registers = 0x06, avx512_registers = 0xe6;
+  const unsigned features = cpu_leaf(7).ebx;
+  if ((~cpu_leaf(1).ecx & fma_xsave_avx_f16c) != 0 || (features & avx2) == 0) return first_tier;
+  const unsigned saved = saved_registers();
+  if (NORMKIT_AVX512 && ((~features & avx512_f_dq_bw_vl) | (~saved & avx512_registers)) == 0)
+    return Tier::avx512;
+  return (~saved & avx_registers) == 0 ? greater(first_tier, Tier::avx2) : first_tier;
 }
 
 // Relaxed atomics, because a function-local static is a lock. Threads that race store one value.
-inline int chosen_tier = 0;
-inline std::uint64_t known_caches = 0;
+inline std::atomic<int> chosen_tier{0};
+inline std::atomic<std::uint64_t> known_caches{0};
 
 // Tests and benchmarks step down from best_tier() with this.
 inline void use_tier(Tier tier) {
-  __atomic_store_n(&chosen_tier, static_cast<int>(tier), __ATOMIC_RELAXED);
+  chosen_tier.store(static_cast<int>(tier), std::memory_order_relaxed);
 }
 
 NORMKIT_INLINE Tier current_tier() {
   if (NORMKIT_FIRST_TARGET == NORMKIT_LAST_TARGET) return first_tier;
-  auto tier = static_cast<Tier>(__atomic_load_n(&chosen_tier, __ATOMIC_RELAXED));
+  auto tier = static_cast<Tier>(chosen_tier.load(std::memory_order_relaxed));
   if (NORMKIT_UNLIKELY(tier == Tier::unknown)) use_tier(tier = best_tier());
   return tier;
 }
@@ -49,10 +81,9 @@ NORMKIT_INLINE Tier current_tier() {
 NORMKIT_COLD inline Caches reported_caches() {
   Caches caches;
   for (const unsigned leaf : {4U, 0x8000001dU}) {
-    unsigned kind = 0, shape = 0, sets = 0, unused = 0;
-    for (unsigned k = 0;
-         k < 8 && __get_cpuid_count(leaf, k, &kind, &shape, &sets, &unused) != 0 && kind % 32 != 0;
-         ++k) {
+    for (unsigned k = 0; k < 8; ++k) {
+      const auto [kind, shape, sets, unused] = cpu_leaf(leaf, k);
+      if (kind % 32 == 0) break;
       const Index set_bytes =
           Index{(shape >> 22) + 1} * ((shape >> 12) % 1024 + 1) * (shape % 4096 + 1);
       const auto size = static_cast<int>(set_bytes * (Index{sets} + 1) / 1024);
@@ -64,21 +95,17 @@ NORMKIT_COLD inline Caches reported_caches() {
 }
 
 inline Caches cache_sizes() {
-  std::uint64_t both = __atomic_load_n(&known_caches, __ATOMIC_RELAXED);
+  std::uint64_t both = known_caches.load(std::memory_order_relaxed);
   if (both == 0)
-    __atomic_store_n(&known_caches, both = with_bits<std::uint64_t>(reported_caches()),
-                     __ATOMIC_RELAXED);
+    known_caches.store(both = with_bits<std::uint64_t>(reported_caches()),
+                       std::memory_order_relaxed);
   return with_bits<Caches>(both);
 }
-
-// Orders streaming stores before whatever tells another thread that they are done.
-NORMKIT_INLINE void end_streaming() { _mm_sfence(); }
 #else
 inline Tier best_tier() { return first_tier; }
 inline void use_tier(Tier) {}
 inline Tier current_tier() { return first_tier; }
 inline Caches cache_sizes() { return {}; }
-inline void end_streaming() {}
 #endif
 
 inline const char* backend_name() {

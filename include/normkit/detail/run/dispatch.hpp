@@ -5,21 +5,30 @@
 #include "normkit/detail/run/kernels.hpp"
 
 NORMKIT_BEGIN_DETAIL
+inline bool has_row_kernels() {
+#if NORMKIT_PORTABLE
+  if (current_tier() == Tier::portable) return portable::is_tuned;
+#endif
+  return true;
+}
+
 // Returns the rows that are done, or -1 where this backend has no row kernel.
-template <class P, class Real>
-NORMKIT_INLINE Index run_rows_on_this_cpu(const P& p, const Job<Real>& job) {
-  [[maybe_unused]] const Tier tier = current_tier();
+struct RowsOnThisCpu {
+  template <class P, class Real>
+  NORMKIT_INLINE Index operator()(const P& p, const Job<Real>& job) const {
+    [[maybe_unused]] const Tier tier = current_tier();
 #if NORMKIT_AVX512
-  if (tier == Tier::avx512) return avx512::run_rows(p, job);
+    if (tier == Tier::avx512) return avx512::run_rows(p, job);
 #endif
 #if NORMKIT_AVX2
-  if (tier == Tier::avx2) return avx2::run_rows(p, job);
+    if (tier == Tier::avx2) return avx2::run_rows(p, job);
 #endif
 #if NORMKIT_PORTABLE
-  if constexpr (portable::is_tuned) return portable::run_rows(p, job);
+    if constexpr (portable::is_tuned) return portable::run_rows(p, job);
 #endif
-  return -1;
-}
+    return -1;
+  }
+};
 
 template <class P> const Kernels<typename P::Real>& kernels_for_this_cpu() {
 #if NORMKIT_AVX512 && NORMKIT_FIRST_TARGET < 512

@@ -2,8 +2,6 @@
 // the slabs' totals are added in order, so no executor can change a bit.
 #pragma once
 
-#include <new>
-
 #include "normkit/detail/run/tasks.hpp"
 
 NORMKIT_BEGIN_DETAIL
@@ -13,7 +11,7 @@ struct Slabs {
   void* const memory;
 
   Slabs(std::size_t slab_bytes, Index count)
-      : bytes(slab_bytes), memory(::operator new(bytes* std::size_t(count) + tuning::cache_line)) {}
+      : bytes(slab_bytes), memory(allocate(bytes * std::size_t(count) + tuning::cache_line)) {}
   Slabs(const Slabs&) = delete;
   ~Slabs() { ::operator delete(memory); }
 
@@ -86,6 +84,7 @@ NORMKIT_NOINLINE void sum_gradients(const PlannedCall<Real>& call, const Executo
     run_tasks(executor, slabs, [&](Index k) { traverse(call, scratch.cleared(k), k, slabs); });
   for (Index k = 0; !parallel && k < kept; ++k) scratch.cleared(k);
   if (disjoint) traverse_all(call, scratch[0], executor);
+  const KernelScope scope(false);
   for (Index k = 0; k < slabs; ++k) {
     // One thread reuses the second slab: moving its totals clears them.
     double* const slab = scratch[lesser(k, kept - 1)];

@@ -35,7 +35,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   Kernels<Real> kernels{};
   kernels.phases = P::phases;
   kernels.surveys = P::surveys;
-  kernels.uses_stash = P::uses_stash;
+  kernels.widest_row = P::widest_row;
   if constexpr (is_tuned && P::has_channels) {
     kernels.spread = &spread<Real>;
     kernels.walk_channels = &walk<ChannelsLast<Real>, Real>;
@@ -43,7 +43,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   kernels.reset = &reset<Real>;
   kernels.estimate_stats = &estimate_stats<Real>;
   kernels.widened = !std::is_same_v<Tiled, P>;
-  if constexpr (!std::is_same_v<Retyped<P, float>, P>) {
+  if constexpr (!std::is_same_v<Retyped<P, float>, P> || (P::has_any_floats && P::backward)) {
     add_conversions<float16>(kernels);
     add_conversions<bfloat16>(kernels);
   }
@@ -70,6 +70,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
 template <class P> constexpr Kernels<typename P::Real> make_kernels() {
   Kernels<typename P::Real> kernels{};
 #if NORMKIT_TARGET == 512 && NORMKIT_AVX2
+  if constexpr (P::has_any_floats) return avx2::make_kernels<P>();
   if constexpr (!P::strided) kernels = avx2::tile_kernels<P>();
   if constexpr (P::strided) kernels = tile_kernels<P>();
 #else
@@ -80,7 +81,9 @@ template <class P> constexpr Kernels<typename P::Real> make_kernels() {
     kernels.move_totals = &move_partial<double>;
     kernels.round_totals = &round_totals<typename P::Real>;
   }
-  if constexpr (is_tuned && P::writes) kernels.rows = &run_erased_rows<P>;
+  constexpr bool has_rows =
+      !P::has_any_floats || (P::backward && !(NORMKIT_TARGET == 512 && NORMKIT_AVX2));
+  if constexpr (is_tuned && P::writes && has_rows) kernels.rows = &run_erased_rows<P>;
   return kernels;
 }
 

@@ -15,7 +15,7 @@ NORMKIT_COLD void finish_empty_groups(const Operands& operands, const Job<Real>&
   }
 }
 
-// `stopped` is the row at which the kernel of a dense call stopped, or -1.
+// `stopped` is the row of its share at which the kernel of a dense call stopped, or -1.
 template <bool Backward, class Real>
 NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
                                   const Job<Real>& job, const Kernels<Real>& kernels,
@@ -26,22 +26,24 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
   const bool empty = geometry.x->size == 0;
   if (!empty) {
     const bool may_use_rows = kernels.rows != nullptr && shard.exchange == nullptr &&
-                              (!kernels.uses_stash || geometry.width <= stash_elements<Real>);
+                              geometry.width <= kernels.widest_row;
     const bool has_across = kernels.sum_across[0] != nullptr;
     plan_loops(operands, geometry, may_use_rows, kernels.phases > 0,
                has_across ? Stats<Real>::capacity : 0, plan);
     if (job.groups.count < geometry.groups) plan.keep_only(job.groups.first, job.groups.count);
   }
   if (stopped >= 0) {
+    const KernelScope scope(job.traffic.streams);
     Rows<Real> rows(call, nullptr);
-    (rows.origin = {}).advance(plan.neighbours, stopped);
+    const GroupRange own = executor.share_of(geometry.groups);
+    (rows.origin = {}).advance(plan.neighbours, own.first + stopped);
     rows.second_attempt();
-    rows.run(rows.origin, geometry.groups - stopped - 1);
-    return end_streaming();
+    return rows.run(rows.origin, own.count - stopped - 1);
   }
   if constexpr (Backward) {
     if (operands.totals > 0) return sum_gradients(call, executor);
   }
-  empty ? finish_empty_groups(operands, job) : traverse_all(call, nullptr, executor);
+  if (!empty) return traverse_all(call, nullptr, executor);
+  if (executor.share == 0) finish_empty_groups(operands, job);
 }
 NORMKIT_END_DETAIL

@@ -1,7 +1,7 @@
 // Splits the groups of a call into shares, and walks one share with the planned traversal.
 #pragma once
 
-#include "normkit/detail/run/cpu.hpp"
+#include "normkit/detail/run/scope.hpp"
 #include "normkit/detail/strided/across.hpp"
 #include "normkit/detail/strided/rows.hpp"
 #include "normkit/options.hpp"
@@ -11,11 +11,30 @@ struct Executor {
   void (*run)(const void* executor, std::size_t count, const Task& task);  // null without one
   const void* executor;
   Index fewest_elements;
+  Index share, shares;  // those of nk::part, or 0
 
+  NORMKIT_INLINE void keep_to(const char* who, Index ith, Index nth) {
+    constexpr Index most = 1 << 20;  // so that no product with a number of groups overflows
+    if (NORMKIT_UNLIKELY(ith < 0 || ith >= nth || nth > most))
+      fail(who, "part(%" PRId64 ", %" PRId64 ") needs 0 <= ith < nth <= %" PRId64, ith, nth, most);
+    if (run != nullptr) fail(who, "part starts no thread, so it cannot be given with an executor");
+    share = ith, shares = nth;
+  }
+  // Which of some rows or panels are this call's.
+  NORMKIT_INLINE GroupRange share_of(Index count) const {
+    if (shares <= 1) return {0, 1, count};
+    const Index first = count * share / shares;
+    return {first, 1, count * (share + 1) / shares - first};
+  }
   NORMKIT_INLINE bool takes(Index elements, bool backward) const {
     return run != nullptr && elements * (backward ? 2 : 1) >= fewest_elements;
   }
 };
+
+NORMKIT_INLINE Executor executor_on(decltype(Executor::run) run, const void* executor, bool spins) {
+  return {run, executor, spins ? tuning::spinning_parallel_elements : tuning::parallel_elements, 0,
+          0};
+}
 
 template <class Body> void run_tasks(const Executor& executor, Index count, const Body& body) {
   const auto run = [](const void* work, std::size_t index) {
@@ -63,19 +82,20 @@ NORMKIT_NOINLINE void walk(const PlannedCall<Real>& call, double* slab, Index sh
 
 template <class Real>
 void traverse(const PlannedCall<Real>& call, double* slab, Index share, Index shares) {
+  const KernelScope scope(call.job.traffic.streams);
   switch (call.plan.traversal) {
     case Traversal::rows: walk<Rows<Real>>(call, slab, share, shares); break;
     case Traversal::along: walk<Along<Real>>(call, slab, share, shares); break;
     case Traversal::across: walk<Across<Real>>(call, slab, share, shares); break;
     case Traversal::channels: call.kernels.walk_channels(call, slab, share, shares); break;
   }
-  if (call.job.traffic.streams) end_streaming();
 }
 
 // For a call whose groups are independent: no two add to the same total. A power of two of shares
 // divides evenly over most machines.
 template <class Real>
 void traverse_all(const PlannedCall<Real>& call, double* slab, const Executor& executor) {
+  if (executor.shares > 0) return traverse(call, slab, executor.share, executor.shares);
   const Index size = call.operands.of[0].layout->size;
   Index shares = 1;
   if (executor.takes(size, call.job.backward)) {

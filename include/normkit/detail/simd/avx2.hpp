@@ -4,16 +4,17 @@
 #include "normkit/detail/simd/targets.hpp"
 
 #if NORMKIT_AVX2
-#include <immintrin.h>
-
 NORMKIT_BEGIN_256
 inline constexpr int register_bytes = 32;
 using Integers = __m256i;
+using Halves = __m128i;
+using HalfOfFloats = __m128;
+#define NORMKIT_MM(name) _mm256_##name
+#define NORMKIT_MM_BITS(name) _mm256_##name##256
 
 NORMKIT_HOT __m256 splat(float value) { return _mm256_set1_ps(value); }
 NORMKIT_HOT __m256d splat(double value) { return _mm256_set1_pd(value); }
-NORMKIT_HOT __m256 fused(__m256 a, __m256 b, __m256 c) { return _mm256_fmadd_ps(a, b, c); }
-NORMKIT_HOT __m256d fused(__m256d a, __m256d b, __m256d c) { return _mm256_fmadd_pd(a, b, c); }
+NORMKIT_HOT __m256i splat(long long value) { return _mm256_set1_epi64x(value); }
 NORMKIT_HOT __m128i half_of(__m256i value, bool high) {
   return high ? _mm256_extracti128_si256(value, 1) : _mm256_castsi256_si128(value);
 }
@@ -22,8 +23,10 @@ NORMKIT_HOT __m128i to_int8(__m256 value) {
       _mm256_shuffle_epi8(_mm256_cvttps_epi32(value), _mm256_set1_epi32(0x0c080400));
   return _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(fours, _mm256_set1_epi64x(4LL << 32)));
 }
-NORMKIT_HOT void stream_register(void* to, __m256i value) {
-  _mm256_stream_si256(static_cast<__m256i*>(to), value);
+// The 32-bit words of a and b, in the given order.
+NORMKIT_HOT __m256 pick_words(__m256 a, __m256 b, __m256i order) {
+  return _mm256_blendv_ps(_mm256_permutevar8x32_ps(a, order), _mm256_permutevar8x32_ps(b, order),
+                          _mm256_castsi256_ps(_mm256_slli_epi32(order, 28)));
 }
 
 #include "normkit/detail/simd/x86_math.inc"
@@ -31,7 +34,7 @@ NORMKIT_HOT void stream_register(void* to, __m256i value) {
 // All ones in the first `count` 32-bit words. Any count from -8 to 16 will do.
 NORMKIT_HOT __m256i first_words(int count) {
   static constexpr int words[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
-  return _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(words + 16 - count));
+  return load_bytes<__m256i>(words + 16 - count);
 }
 
 // Stores up to 64 bytes, in pieces: masked stores are microcoded on AMD.
@@ -113,8 +116,9 @@ template <class Real> struct Native {
 
   static NORMKIT_HOT void load_first(const Real* from, int count, Register& low, Register& high) {
     const auto* const words = static_cast<const float*>(static_cast<const void*>(from));
-    low = Register(_mm256_maskload_ps(words, first_words(count * words_in<Real>)));
-    high = Register(_mm256_maskload_ps(words + 8, first_words(count * words_in<Real> - 8)));
+    low = NORMKIT_RECAST(Register, _mm256_maskload_ps(words, first_words(count * words_in<Real>)));
+    high = NORMKIT_RECAST(Register,
+                          _mm256_maskload_ps(words + 8, first_words(count * words_in<Real> - 8)));
   }
   // Masks cover pairs, so the last element is fetched alone.
   template <class Half> static NORMKIT_HOT __m256i load_first_halves(const Half* from, int count) {
@@ -123,23 +127,27 @@ template <class Real> struct Native {
     const __m256i last = _mm256_cmpeq_epi16(
         _mm256_set1_epi16(static_cast<short>(count)),
         _mm256_setr_epi16(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16));
-    return pairs | (last & _mm256_set1_epi16(with_bits<short>(from[count - 1])));
+    return _mm256_or_si256(
+        pairs, _mm256_and_si256(last, _mm256_set1_epi16(with_bits<short>(from[count - 1]))));
   }
 
   static NORMKIT_HOT void store_first(Real* to, int count, Register low, Register high) {
-    store_bytes<sizeof(Real)>(to, count * int{sizeof(Real)}, __m256i(low), __m256i(high));
+    store_bytes<sizeof(Real)>(to, count * int{sizeof(Real)}, NORMKIT_RECAST(__m256i, low),
+                              NORMKIT_RECAST(__m256i, high));
   }
   static NORMKIT_HOT void store_first_halves(void* to, int count, __m256i halves) {
     store_halves(to, count, halves);
   }
 
   static NORMKIT_HOT Register first(Register value, int count) {
-    return Register(_mm256_and_ps(__m256(value), __m256(first_words(count * words_in<Real>))));
+    return NORMKIT_RECAST(Register,
+                          _mm256_and_ps(NORMKIT_RECAST(__m256, value),
+                                        _mm256_castsi256_ps(first_words(count * words_in<Real>))));
   }
   static NORMKIT_HOT unsigned greater_bits(__m256i a, __m256i b) {
-    return static_cast<unsigned>(sizeof(Real) == 4
-                                     ? _mm256_movemask_ps(__m256(_mm256_cmpgt_epi32(a, b)))
-                                     : _mm256_movemask_pd(__m256d(_mm256_cmpgt_epi64(a, b))));
+    return static_cast<unsigned>(
+        sizeof(Real) == 4 ? _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(a, b)))
+                          : _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpgt_epi64(a, b))));
   }
 };
 NORMKIT_END_256

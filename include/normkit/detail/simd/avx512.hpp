@@ -4,24 +4,26 @@
 #include "normkit/detail/simd/targets.hpp"
 
 #if NORMKIT_AVX512
-#include <immintrin.h>
-
 NORMKIT_BEGIN_512
 inline constexpr int register_bytes = 64;
 using Integers = __m512i;
+using Halves = __m256i;
+using HalfOfFloats = __m256;
+#define NORMKIT_MM(name) _mm512_##name
+#define NORMKIT_MM_BITS(name) _mm512_##name##512
 
 NORMKIT_HOT __m512 splat(float value) { return _mm512_set1_ps(value); }
 NORMKIT_HOT __m512d splat(double value) { return _mm512_set1_pd(value); }
-NORMKIT_HOT __m512 fused(__m512 a, __m512 b, __m512 c) { return _mm512_fmadd_ps(a, b, c); }
-NORMKIT_HOT __m512d fused(__m512d a, __m512d b, __m512d c) { return _mm512_fmadd_pd(a, b, c); }
+NORMKIT_HOT __m512i splat(long long value) { return _mm512_set1_epi64(value); }
 NORMKIT_HOT __m256i half_of(__m512i value, bool high) {
   return high ? _mm512_extracti64x4_epi64(value, 1) : _mm512_castsi512_si256(value);
 }
 NORMKIT_HOT __m128i to_int8(__m512 value) {
   return _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(value));
 }
-NORMKIT_HOT void stream_register(void* to, __m512i value) {
-  _mm512_stream_si512(static_cast<__m512i*>(to), value);
+// The 32-bit words of a and b, in the given order.
+NORMKIT_HOT __m512 pick_words(__m512 a, __m512 b, __m512i order) {
+  return _mm512_permutex2var_ps(a, order, b);
 }
 
 #include "normkit/detail/simd/x86_math.inc"
@@ -63,7 +65,8 @@ template <class Real> struct Native {
                           0x26002400220020, 0x2e002c002a0028, 0x36003400320030, 0x3e003c003a0038);
     const __m512i a = _mm512_castps_si512(low);
     const __m512i b = _mm512_castps_si512(high);
-    const __m512i upper = _mm512_permutex2var_epi16(a, evens | constant(0x00010001), b);
+    const __m512i upper =
+        _mm512_permutex2var_epi16(a, _mm512_or_si512(evens, constant(0x00010001)), b);
     return _mm512_max_epu16(round_halves(upper, _mm512_permutex2var_epi16(a, evens, b)), upper);
   }
 
@@ -79,9 +82,9 @@ template <class Real> struct Native {
 
   static NORMKIT_HOT void load_first(const Real* from, int count, Register& low, Register& high) {
     const __mmask32 mask = first_lanes(count * words_in<Real>);
-    low = Register(_mm512_maskz_loadu_ps(static_cast<__mmask16>(mask), from));
-    high = Register(
-        _mm512_maskz_loadu_ps(static_cast<__mmask16>(mask >> 16), from + Math<Real>::lanes));
+    low = NORMKIT_RECAST(Register, _mm512_maskz_loadu_ps(static_cast<__mmask16>(mask), from));
+    high = NORMKIT_RECAST(Register, _mm512_maskz_loadu_ps(static_cast<__mmask16>(mask >> 16),
+                                                          from + Math<Real>::lanes));
   }
   static NORMKIT_HOT __m512i load_first_halves(const void* from, int count) {
     return _mm512_maskz_loadu_epi16(first_lanes(count), from);
@@ -89,8 +92,9 @@ template <class Real> struct Native {
 
   static NORMKIT_HOT void store_first(Real* to, int count, Register low, Register high) {
     const __mmask32 mask = first_lanes(count * words_in<Real>);
-    _mm512_mask_storeu_ps(to, static_cast<__mmask16>(mask), __m512(low));
-    _mm512_mask_storeu_ps(to + Math<Real>::lanes, static_cast<__mmask16>(mask >> 16), __m512(high));
+    _mm512_mask_storeu_ps(to, static_cast<__mmask16>(mask), NORMKIT_RECAST(__m512, low));
+    _mm512_mask_storeu_ps(to + Math<Real>::lanes, static_cast<__mmask16>(mask >> 16),
+                          NORMKIT_RECAST(__m512, high));
   }
   static NORMKIT_HOT void store_first_halves(void* to, int count, __m512i halves) {
     _mm512_mask_storeu_epi16(to, first_lanes(count), halves);
@@ -98,7 +102,7 @@ template <class Real> struct Native {
 
   static NORMKIT_HOT Register first(Register value, int count) {
     const auto mask = static_cast<__mmask16>(first_lanes(count * words_in<Real>));
-    return Register(_mm512_maskz_mov_ps(mask, __m512(value)));
+    return NORMKIT_RECAST(Register, _mm512_maskz_mov_ps(mask, NORMKIT_RECAST(__m512, value)));
   }
   static NORMKIT_HOT unsigned greater_bits(__m512i a, __m512i b) {
     return sizeof(Real) == 4 ? _mm512_cmpgt_epi32_mask(a, b) : _mm512_cmpgt_epi64_mask(a, b);

@@ -4,6 +4,7 @@
 #define NORMKIT_SIMD_BLOCK
 #include "normkit/detail/simd/avx2.hpp"
 #include "normkit/detail/simd/avx512.hpp"
+#include "normkit/detail/simd/neon.hpp"
 #include "normkit/detail/simd/scalar.hpp"
 #include "normkit/detail/simd/xsimd_memory.hpp"
 
@@ -26,7 +27,14 @@ NORMKIT_BEGIN_KERNELS
 // Beside AVX2, a backend without FMA runs only on CPUs from before 2013 and on Atoms. It then keeps
 // to the shortest form of the kernels along groups, which spares every program a third of its
 // compile time.
-inline constexpr bool is_tuned = NORMKIT_TARGET > 128 || !NORMKIT_AVX2 || NORMKIT_BIT(__FMA__);
+inline constexpr bool is_tuned = NORMKIT_TARGET > 128 || !NORMKIT_AVX2 || NORMKIT_FMA;
+
+// See Block. Where one instruction narrows to bfloat16, a split would only add to it.
+#ifdef __ARM_FEATURE_BF16_VECTOR_ARITHMETIC
+inline constexpr bool has_split_blocks = false;
+#else
+inline constexpr bool has_split_blocks = NORMKIT_TARGET > 128 || NORMKIT_NEON;
+#endif
 
 template <class Real, class M = Math<Real>> struct Vector {
   static constexpr int lanes = M::lanes;
@@ -52,12 +60,16 @@ template <class Real, class M = Math<Real>> struct Vector {
   NORMKIT_HOT Vector operator-(Vector b) const { return {M::subtract(raw, b.raw)}; }
   NORMKIT_HOT Vector operator*(Vector b) const { return {M::multiply(raw, b.raw)}; }
   NORMKIT_HOT Vector operator/(Vector b) const { return {M::pin(M::divide(raw, b.raw))}; }
+#if NORMKIT_GNU
   NORMKIT_HOT Vector operator-() const { return {M::pin(-raw)}; }
+#else
+  NORMKIT_HOT Vector operator-() const { return *this * broadcast(-1); }
+#endif
   // this * b + c, rounded once where the backend has FMA.
   NORMKIT_HOT Vector fma(Vector b, Vector c) const { return {M::fma(raw, b.raw, c.raw)}; }
   NORMKIT_HOT Vector root() const { return {M::pin(M::root(raw))}; }
-  NORMKIT_HOT Vector larger(Vector b) const { return {M::pin(M::max(raw, b.raw))}; }
-  NORMKIT_HOT Vector smaller(Vector b) const { return {M::pin(M::min(raw, b.raw))}; }
+  NORMKIT_HOT Vector larger(Vector b) const { return {M::larger(raw, b.raw)}; }
+  NORMKIT_HOT Vector smaller(Vector b) const { return {M::smaller(raw, b.raw)}; }
   // 2^(k - bias), where k is the integer in the lowest bits of the mantissa.
   NORMKIT_HOT Vector low_bits_as_exponent() const { return {M::low_bits_as_exponent(raw)}; }
 
@@ -74,16 +86,23 @@ NORMKIT_HOT Vector<Real> permuted(Vector<Real> a, Vector<Real> b,
 #if NORMKIT_GNU && (NORMKIT_TARGET > 128 || NORMKIT_XSIMD)
 #if NORMKIT_TARGET > 128
   const auto left = a.raw, right = b.raw;
+#elif NORMKIT_WASM
+  typedef Real Lanes __attribute__((vector_size(16)));  // its own registers hold integers
+  const auto left = Lanes(a.raw.data), right = Lanes(b.raw.data);
 #else
   const auto left = a.raw.data, right = b.raw.data;
 #endif
-#ifdef __clang__
+#if NORMKIT_WASM
+  return {v128_t(__builtin_shufflevector(left, right, Pattern::lane(Place, lanes)...))};
+#elif defined(__clang__)
   return {__builtin_shufflevector(left, right, Pattern::lane(Place, lanes)...)};
 #else
   using Order = decltype(left < right);
   constexpr Order order{Pattern::lane(Place, lanes)...};
   return {__builtin_shuffle(left, right, order)};
 #endif
+#elif NORMKIT_TARGET > 128
+  return {Math<Real>::template pick<Pattern::lane(Place, lanes)...>(a.raw, b.raw)};
 #else
   Real both[2 * sizeof...(Place)];
   a.store(both);
@@ -99,7 +118,7 @@ NORMKIT_HOT Vector<Real> permuted(Vector<Real> a, Vector<Real> b) {
 }
 
 // One number, as the cheapest kind of vector.
-#if NORMKIT_TARGET > 128
+#if NORMKIT_TARGET > 128 && NORMKIT_GNU
 template <class Real> using Lane = Vector<Real, LaneMath<Real>>;
 #else
 template <class Real> using Lane = Vector<Real>;
@@ -118,6 +137,9 @@ template <class Real> struct Block {
 
   V low, high;
 
+  // Whether a whole block is converted at once.
+  template <class T> static constexpr bool is_paired = is_half<T> &&
+                                                       (NORMKIT_TARGET > 128 || NORMKIT_NEON);
   // Without masks, a partial block passes through a padded copy.
   template <class T> static constexpr bool has_masks = NORMKIT_TARGET > 128 &&
                                                        (is_half<T> || sizeof(T) == sizeof(Real));
@@ -126,9 +148,10 @@ template <class Real> struct Block {
     std::memcpy(padded, from, sizeof(T) * static_cast<unsigned>(count));
     return padded;
   }
-  template <class T> NORMKIT_NOINLINE static void store_by_copy(T* to, int count, Block block) {
+  template <bool Split, class T>
+  NORMKIT_NOINLINE static void store_by_copy(T* to, int count, Block block) {
     T padded[std::size_t{lanes}];
-    block.store(padded);
+    block.store<Split>(padded);
     std::memcpy(to, padded, sizeof(T) * static_cast<unsigned>(count));
   }
 
@@ -144,11 +167,11 @@ template <class Real> struct Block {
   template <bool Split = false, class T, class Count = Whole>
   static NORMKIT_HOT Block load(const T* from, Count count = {}) {
     constexpr bool whole = std::is_same_v<Count, Whole>;
-    if constexpr (whole && !Split) {
+    if constexpr (whole && !Split && !(NORMKIT_NEON && is_half<T>)) {
       return {{Io::load(from)}, {Io::load(from + V::lanes)}};
-    } else if constexpr (!has_masks<T>) {
+    } else if constexpr (!whole && !has_masks<T>) {
       T padded[std::size_t{lanes}];
-      return load(count == lanes ? from : pad(from, count, padded));
+      return load<Split>(count == lanes ? from : pad(from, count, padded));
     } else {
       Block block;
       if constexpr (!is_half<T>) {
@@ -168,9 +191,10 @@ template <class Real> struct Block {
   NORMKIT_HOT void store(T* line, Count count = {}, Index i = 0, bool streams = false) const {
     T* const to = line + i;
     constexpr bool whole = std::is_same_v<Count, Whole>;
-    if constexpr (has_masks<T> && is_half<T>) {
-      if constexpr (whole) Io::store_whole(line, i, streams, narrowed<Split, T>());
-      if constexpr (!whole) Io::store_first_halves(to, count, narrowed<Split, T>());
+    if constexpr (whole && is_paired<T>) {
+      Io::store_whole(line, i, streams, narrowed<Split, T>());
+    } else if constexpr (has_masks<T> && is_half<T>) {
+      Io::store_first_halves(to, count, narrowed<Split, T>());
     } else if constexpr (has_masks<T>) {
       if constexpr (whole) Io::store_whole(line, i, streams, low.raw, high.raw);
       if constexpr (!whole) Io::store_first(to, count, low.raw, high.raw);
@@ -178,7 +202,7 @@ template <class Real> struct Block {
       Io::store(to, low.raw);
       Io::store(to + V::lanes, high.raw);
     } else {
-      count == lanes ? store(to) : store_by_copy(to, count, {low, high});
+      count == lanes ? store<Split>(to) : store_by_copy<Split>(to, count, {low, high});
     }
   }
   template <bool Split, class T> NORMKIT_HOT auto narrowed() const {
@@ -189,7 +213,7 @@ template <class Real> struct Block {
   // The value that a store to T and a load would give.
   template <class T, bool Split = false> NORMKIT_HOT Block rounded() const {
     Block block{low, high};
-    if constexpr (has_masks<T> && is_half<T>) {
+    if constexpr (is_paired<T>) {
       Io::template widen_both<Split, T>(narrowed<Split, T>(), block.low.raw, block.high.raw);
     } else if constexpr (is_half<T> && is_tuned) {
       return {{Io::round(low.raw, As<T>{})}, {Io::round(high.raw, As<T>{})}};

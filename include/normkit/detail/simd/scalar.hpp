@@ -19,7 +19,7 @@ template <class Real> struct Math {
   static Real subtract(Real a, Real b) { return pin(a - b); }
   static Real multiply(Real a, Real b) { return pin(a * b); }
   static Real fma(Real a, Real b, Real c) {
-#if defined(FP_FAST_FMA) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#if NORMKIT_FMA
     if constexpr (sizeof(Real) == 4) return pin(std::fmaf(a, b, c));
     return pin(static_cast<Real>(std::fma(as_double(a), as_double(b), as_double(c))));
 #else
@@ -31,8 +31,8 @@ template <class Real> struct Math {
     return static_cast<Real>(quotient(as_double(a), as_double(b)));
   }
   static Real root(Real a) { return static_cast<Real>(pinned(std::sqrt(pinned(as_double(a))))); }
-  static Real min(Real a, Real b) { return lesser(a, b); }
-  static Real max(Real a, Real b) { return greater(a, b); }
+  static Real smaller(Real a, Real b) { return lesser(a, b); }
+  static Real larger(Real a, Real b) { return greater(a, b); }
   static Real larger_magnitude(Real a, Real b) {
     return with_bits<Real>(greater(magnitude_bits(a), magnitude_bits(b)));
   }

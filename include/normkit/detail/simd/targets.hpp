@@ -12,7 +12,7 @@
 #include "normkit/float16.hpp"
 
 // The first target is the one that the compiler's flags guarantee. 128 is the portable backend.
-#if !NORMKIT_X86 || !NORMKIT_GNU || !defined(__AVX2__) || !defined(__FMA__) || !defined(__F16C__)
+#if !NORMKIT_X86 || !defined(__AVX2__) || !NORMKIT_FMA || !(defined(__F16C__) || NORMKIT_MSVC)
 #define NORMKIT_FIRST_TARGET 128
 #elif defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
 #define NORMKIT_FIRST_TARGET 512
@@ -21,9 +21,9 @@
 #endif
 
 // Wider ones are compiled beside it, and chosen at run time.
-#if !NORMKIT_X86 || !NORMKIT_GNU || defined(NORMKIT_NO_RUNTIME_DISPATCH)
+#if !NORMKIT_X86 || !(NORMKIT_GNU || NORMKIT_MSVC) || defined(NORMKIT_NO_RUNTIME_DISPATCH)
 #define NORMKIT_LAST_TARGET NORMKIT_FIRST_TARGET
-#elif NORMKIT_BIT(NORMKIT_NO_AVX512) && NORMKIT_FIRST_TARGET < 512
+#elif defined(NORMKIT_NO_AVX512) && NORMKIT_FIRST_TARGET < 512
 #define NORMKIT_LAST_TARGET 256
 #else
 #define NORMKIT_LAST_TARGET 512
@@ -38,7 +38,37 @@
 #if defined(__AVX__) && defined(__NO_INLINE__)
 #define NORMKIT_XSIMD 0
 #else
-#define NORMKIT_XSIMD (NORMKIT_PORTABLE && (NORMKIT_X86 || NORMKIT_NEON))
+#define NORMKIT_XSIMD (NORMKIT_PORTABLE && (NORMKIT_X86 || NORMKIT_NEON || NORMKIT_WASM))
+#endif
+
+#if NORMKIT_X86
+#include <immintrin.h>
+#endif
+// g++ does not align the stack for AVX on Windows (its bug 54412), yet moves registers to it as if
+// it did. These have the assembler emit the moves that take any address, and are as fast.
+#if NORMKIT_LAST_TARGET > 128 && NORMKIT_GNU && defined(_WIN64) && !defined(__clang__)
+#define NORMKIT_ALIAS(from, to) ".macro " from " operands:vararg\n" to " \\operands\n.endm\n"
+__asm__(".ifndef normkit_unaligned\n.set normkit_unaligned, 1\n"                     //
+        NORMKIT_ALIAS("vmovaps", "vmovups") NORMKIT_ALIAS("vmovapd", "vmovupd")      //
+        NORMKIT_ALIAS("vmovdqa", "vmovdqu") NORMKIT_ALIAS("vmovdqa32", "vmovdqu32")  //
+        NORMKIT_ALIAS("vmovdqa64", "vmovdqu64") ".endif");
+#endif
+
+// In MSVC mode, that of clang before 19 leaves out what the flags do not enable. Order matters.
+#if NORMKIT_LAST_TARGET > 128 && defined(_MSC_VER) && defined(__clang__)
+#include <smmintrin.h>
+
+#include <avxintrin.h>
+
+#include <avx2intrin.h>
+#include <f16cintrin.h>
+#include <fmaintrin.h>
+
+#include <avx512fintrin.h>
+
+#include <avx512bwintrin.h>
+#include <avx512dqintrin.h>
+#include <avx512vlintrin.h>
 #endif
 
 // Each opens a backend's namespace before its target region: from version 14, g++ defines the

@@ -1,6 +1,6 @@
-// Division and square root for any x86 register. They are assembly because -ffast-math turns the
-// intrinsics into estimates. Included inside a backend's namespace, with NORMKIT_VEX set to 1 where
-// the backend has AVX.
+// Division and square root for any x86 register. They are GNU assembly because -ffast-math turns
+// the intrinsics into estimates. Included inside a backend's namespace, with NORMKIT_VEX set to 1
+// where the backend has AVX.
 
 template <class Real, class Register> NORMKIT_HOT Register exact_quotient(Register a, Register b) {
 #if NORMKIT_VEX

@@ -1,8 +1,11 @@
-// Arithmetic and plain memory access for AVX2 and AVX-512, on the compiler's own vectors: xsimd
-// cannot be raised above the flags of its translation unit. Included inside a backend's namespace.
+// Arithmetic and plain memory access for AVX2 and AVX-512, in intrinsics: xsimd cannot be raised
+// above the flags of its translation unit. Included inside a backend's namespace, where NORMKIT_MM
+// and NORMKIT_MM_BITS spell its intrinsics. MSVC has no operators or casts on registers.
 
+#if NORMKIT_GNU
 #define NORMKIT_VEX 1
 #include "normkit/detail/simd/x86_exact.inc"
+#endif
 
 // What the two backends spell differently. Functions on `low` and `high` serve a whole block.
 template <class Real> struct Native;
@@ -13,28 +16,42 @@ template <class Real> inline constexpr int words_in = sizeof(Real) / 4;
 NORMKIT_HOT Integers constant(std::uint32_t word) {
   auto all = splat(with_bits<float>(word));
   NORMKIT_PIN(all);
-  return reinterpret_cast<Integers>(all);
+  return NORMKIT_RECAST(Integers, all);
 }
+
+template <class To> NORMKIT_HOT To load_bytes(const void* from) {
+  To value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+#define NORMKIT_RETURN(name, finish, ...)                                             \
+  if constexpr (sizeof(Real) == 4) return finish(NORMKIT_MM(name##_ps)(__VA_ARGS__)); \
+  if constexpr (sizeof(Real) == 8) return finish(NORMKIT_MM(name##_pd)(__VA_ARGS__))
 
 // g++ copies registers around a pin, and those copies take an ALU on Ice Lake. An instruction in
 // assembly is as opaque. clang has no such fault, and would put the second operand in memory.
-#ifdef __clang__
-#define NORMKIT_RETURN(result, instruction, first) return pin(result)
-#else
-#define NORMKIT_RETURN(result, instruction, first)                                   \
-  if constexpr (sizeof(Real) == 4)                                                   \
-    __asm__(instruction "ps {%2, %1, %0|%0, %1, %2}" : "=v"(a) : first(a), "vm"(b)); \
-  if constexpr (sizeof(Real) == 8)                                                   \
-    __asm__(instruction "pd {%2, %1, %0|%0, %1, %2}" : "=v"(a) : first(a), "vm"(b)); \
+// g++ never rearranges an FMA, and a pin would make it copy every accumulator.
+#if NORMKIT_GNU && !defined(__clang__)
+#define NORMKIT_RETURN_PINNED(name, first)                                         \
+  if constexpr (sizeof(Real) == 4)                                                 \
+    __asm__("v" #name "ps {%2, %1, %0|%0, %1, %2}" : "=v"(a) : first(a), "vm"(b)); \
+  if constexpr (sizeof(Real) == 8)                                                 \
+    __asm__("v" #name "pd {%2, %1, %0|%0, %1, %2}" : "=v"(a) : first(a), "vm"(b)); \
   return a
+#define NORMKIT_PIN_FMA Register
+#else
+#define NORMKIT_RETURN_PINNED(name, first) NORMKIT_RETURN(name, pin, a, b)
+#define NORMKIT_PIN_FMA pin
 #endif
 
 template <class Real> struct Math {
-  // NOLINTBEGIN(modernize-use-using): g++ drops the attribute from a dependent alias
+#if NORMKIT_GNU
+  // NOLINTNEXTLINE(modernize-use-using): g++ drops the attribute from a dependent alias
   typedef Real Register __attribute__((vector_size(register_bytes)));
-  typedef BitsOf<Real> Bits __attribute__((vector_size(register_bytes)));
-  typedef std::make_unsigned_t<BitsOf<Real>> Unsigned __attribute__((vector_size(register_bytes)));
-  // NOLINTEND(modernize-use-using)
+#else
+  using Register = decltype(splat(Real{}));
+#endif
   static constexpr int lanes = register_bytes / sizeof(Real);
 
   static NORMKIT_HOT Register pin(Register a) {
@@ -42,41 +59,54 @@ template <class Real> struct Math {
     return a;
   }
   static NORMKIT_HOT Register broadcast(Real value) { return pin(splat(value)); }
-  static NORMKIT_HOT Register add(Register a, Register b) { NORMKIT_RETURN(a + b, "vadd", "%v"); }
-  static NORMKIT_HOT Register subtract(Register a, Register b) {
-    NORMKIT_RETURN(a - b, "vsub", "v");
-  }
-  static NORMKIT_HOT Register multiply(Register a, Register b) {
-    NORMKIT_RETURN(a * b, "vmul", "%v");
-  }
-  // g++ never rearranges its built-in, and a pin would make it copy every accumulator.
+  static NORMKIT_HOT Register add(Register a, Register b) { NORMKIT_RETURN_PINNED(add, "%v"); }
+  static NORMKIT_HOT Register subtract(Register a, Register b) { NORMKIT_RETURN_PINNED(sub, "v"); }
+  static NORMKIT_HOT Register multiply(Register a, Register b) { NORMKIT_RETURN_PINNED(mul, "%v"); }
   static NORMKIT_HOT Register fma(Register a, Register b, Register c) {
-    return NORMKIT_BIT(__clang__) ? pin(fused(a, b, c)) : fused(a, b, c);
+    NORMKIT_RETURN(fmadd, NORMKIT_PIN_FMA, a, b, c);
   }
+#if NORMKIT_GNU
   static NORMKIT_HOT Register divide(Register a, Register b) { return exact_quotient<Real>(a, b); }
   static NORMKIT_HOT Register root(Register a) { return exact_root<Real>(a); }
-  static NORMKIT_HOT Register min(Register a, Register b) { return a < b ? a : b; }
-  static NORMKIT_HOT Register max(Register a, Register b) { return a > b ? a : b; }
+#else
+  static NORMKIT_HOT Register divide(Register a, Register b) { NORMKIT_RETURN(div, pin, a, b); }
+  static NORMKIT_HOT Register root(Register a) { NORMKIT_RETURN(sqrt, pin, a); }
+#endif
+  static NORMKIT_HOT Register smaller(Register a, Register b) { NORMKIT_RETURN(min, pin, a, b); }
+  static NORMKIT_HOT Register larger(Register a, Register b) { NORMKIT_RETURN(max, pin, a, b); }
 
-  static NORMKIT_HOT Bits magnitude(Register a) {
-    return reinterpret_cast<Bits>(a) & magnitude_mask<Real>;
+  static NORMKIT_HOT Integers magnitude(Register a) {
+    constexpr long long mask = sizeof(Real) == 4 ? 0x7fffffff7fffffff : INT64_MAX;
+    return NORMKIT_MM_BITS(and_si)(NORMKIT_RECAST(Integers, a), splat(mask));
   }
   static NORMKIT_HOT Register larger_magnitude(Register a, Register b) {
-    const Bits left = magnitude(a);
-    const Bits right = magnitude(b);
-    return reinterpret_cast<Register>(left > right ? left : right);
+    static_assert(sizeof(Real) == 4, "AVX2 has no maximum of 64-bit integers.");
+    return NORMKIT_RECAST(Register, NORMKIT_MM(max_epi32)(magnitude(a), magnitude(b)));
   }
   static NORMKIT_HOT unsigned beyond(Register a, Register b) {
-    return Native<Real>::greater_bits(reinterpret_cast<Integers>(magnitude(a)),
-                                      reinterpret_cast<Integers>(magnitude(b)));
+    return Native<Real>::greater_bits(magnitude(a), magnitude(b));
   }
   static NORMKIT_HOT Register low_bits_as_exponent(Register a) {
-    return reinterpret_cast<Register>(reinterpret_cast<Unsigned>(a) << mantissa_bits<Real>);
+    const auto bits = NORMKIT_RECAST(Integers, a);
+    return NORMKIT_RECAST(Register, sizeof(Real) == 4
+                                        ? NORMKIT_MM(slli_epi32)(bits, mantissa_bits<float>)
+                                        : NORMKIT_MM(slli_epi64)(bits, mantissa_bits<double>));
+  }
+  // For a compiler without a shuffle of its own.
+  template <int... Lane> static NORMKIT_HOT Register pick(Register a, Register b) {
+    using Words = typename Math<float>::Register;
+    static constexpr BitsOf<Real> order[] = {
+        BitsOf<Real>(sizeof(Real) == 4 ? Lane : Lane * 0x200000002 + 0x100000000)...};
+    return NORMKIT_RECAST(Register, pick_words(NORMKIT_RECAST(Words, a), NORMKIT_RECAST(Words, b),
+                                               load_bytes<Integers>(order)));
   }
 };
 
 #undef NORMKIT_RETURN
+#undef NORMKIT_RETURN_PINNED
+#undef NORMKIT_PIN_FMA
 
+#if NORMKIT_GNU
 template <class Real> struct LaneMath {
   using Register = Real;
   static constexpr int lanes = 1;
@@ -101,41 +131,31 @@ template <class Real> struct LaneMath {
            (with_bits<BitsOf<Real>>(b) & magnitude_mask<Real>);
   }
 };
-
-using Halves = long long __attribute__((vector_size(register_bytes / 2)));
-using Shorts = short __attribute__((vector_size(register_bytes / 2)));
-using HalfOfFloats = float __attribute__((vector_size(register_bytes / 2)));
-
-template <class To> NORMKIT_HOT To load_bytes(const void* from) {
-  To value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
-}
+#endif
 
 template <class Real> struct Memory : Native<Real> {
   using Register = typename Math<Real>::Register;
-  using Unsigned = typename Math<Real>::Unsigned;
 
   template <class T> static NORMKIT_HOT Register load(const T* from) {
     if constexpr (is_half<T>) {
       return Native<Real>::widen(load_bytes<Halves>(from), As<T>{});
     } else if constexpr (sizeof(T) < sizeof(Real)) {
-      return __builtin_convertvector(load_bytes<HalfOfFloats>(from), Register);
+      return NORMKIT_MM(cvtps_pd)(load_bytes<HalfOfFloats>(from));
     } else {
       return load_bytes<Register>(from);
     }
   }
   static NORMKIT_HOT auto load_halves(const void* from) { return load_bytes<Integers>(from); }
   template <class Half> static NORMKIT_HOT Register repeat(const Half* from) {
-    return Native<Real>::widen(reinterpret_cast<Halves>(Shorts{} + with_bits<short>(*from)),
+    return Native<Real>::widen(half_of(NORMKIT_MM(set1_epi16)(with_bits<short>(*from)), false),
                                As<Half>{});
   }
   template <bool Split, class Half>
   static NORMKIT_HOT void widen_both(Integers halves, Register& low, Register& high) {
     if constexpr (Split) {
       NORMKIT_PIN(halves);  // or it is loaded twice
-      low = reinterpret_cast<Register>(reinterpret_cast<Unsigned>(halves) << 16);
-      high = reinterpret_cast<Register>(halves & constant(0xffff0000));
+      low = NORMKIT_RECAST(Register, NORMKIT_MM(slli_epi32)(halves, 16));
+      high = NORMKIT_RECAST(Register, NORMKIT_MM_BITS(and_si)(halves, constant(0xffff0000)));
     } else {
       low = Native<Real>::widen(half_of(halves, false), As<Half>{});
       high = Native<Real>::widen(half_of(halves, true), As<Half>{});
@@ -144,26 +164,37 @@ template <class Real> struct Memory : Native<Real> {
 
   template <class T> static NORMKIT_HOT void store(T* to, Register value) {
     if constexpr (sizeof(T) < sizeof(Real)) {
-      const auto floats = __builtin_convertvector(value, HalfOfFloats);
+      const HalfOfFloats floats = NORMKIT_MM(cvtpd_ps)(value);
       std::memcpy(to, &floats, sizeof floats);
     } else {
       std::memcpy(to, &value, sizeof value);
     }
+  }
+  static NORMKIT_HOT void stream(void* to, Integers value) {
+    NORMKIT_MM_BITS(stream_si)(static_cast<Integers*>(to), value);
   }
   template <class T, class... Registers>
   static NORMKIT_HOT void store_whole(T* line, Index i, bool streams, Registers... values) {
     constexpr Index step = register_bytes / sizeof(T);
     T* to = nullptr;
     if (NORMKIT_UNLIKELY(streams) && address_of(to = line + opaque(i)) % register_bytes == 0) {
-      ((stream_register(to, reinterpret_cast<Integers>(values)), to += step), ...);
+      ((stream(to, NORMKIT_RECAST(Integers, values)), to += step), ...);
     } else {
-      ((std::memcpy(line + i, &values, register_bytes), i += step), ...);
+      ((std::memcpy(static_cast<void*>(line + i), &values, register_bytes), i += step), ...);
     }
   }
   template <bool AreWhole> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
-    const Unsigned nudge =
-        (reinterpret_cast<Unsigned>(value) & 0x80000000U) | with_bits<unsigned>(0x1.fffffep-2F);
-    const __m128i bytes = to_int8(AreWhole ? value : value + reinterpret_cast<Register>(nudge));
+    if constexpr (!AreWhole) {
+      const auto sign = NORMKIT_MM_BITS(and_si)(NORMKIT_RECAST(Integers, value),
+                                                NORMKIT_MM(set1_epi32)(INT32_MIN));
+      const auto nudge =
+          NORMKIT_MM_BITS(or_si)(sign, NORMKIT_MM(set1_epi32)(with_bits<int>(0x1.fffffep-2F)));
+      value = NORMKIT_MM(add_ps)(value, NORMKIT_RECAST(Register, nudge));
+    }
+    const __m128i bytes = to_int8(value);
     std::memcpy(to, &bytes, register_bytes / 4);
   }
 };
+
+#undef NORMKIT_MM
+#undef NORMKIT_MM_BITS

@@ -7,27 +7,39 @@
 #if !__has_include(<xsimd/xsimd.hpp>)
 #error "normkit needs xsimd on the include path: install libxsimd-dev, or conda-forge's xsimd"
 #endif
+// It does not compile under the macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
 #include <xsimd/xsimd.hpp>
+#pragma pop_macro("min")
+#pragma pop_macro("max")
 #if XSIMD_VERSION_MAJOR * 100 + XSIMD_VERSION_MINOR < 801
 #error "normkit needs xsimd 8.1 or newer"
+#elif NORMKIT_WASM && XSIMD_VERSION_MAJOR < 12
+#error "normkit needs xsimd 12 or newer for WebAssembly SIMD: update it, or define NORMKIT_NO_SIMD"
 #endif
 
 NORMKIT_BEGIN_128
 #if NORMKIT_NEON
 using Arch = xsimd::neon64;
 inline constexpr const char* name = "neon";
+#elif NORMKIT_WASM
+using Arch = xsimd::wasm;
+inline constexpr const char* name = "wasm";
 #else
 using Arch = xsimd::default_arch;
-inline constexpr const char* name = NORMKIT_BIT(__AVX512F__) ? "avx512"
-                                    : NORMKIT_BIT(__AVX2__)  ? "avx2"
-                                    : NORMKIT_BIT(__AVX__)   ? "avx"
-                                                             : "sse2";
+inline constexpr const char* name = XSIMD_WITH_AVX512F ? "avx512"
+                                    : XSIMD_WITH_AVX2  ? "avx2"
+                                    : XSIMD_WITH_AVX   ? "avx"
+                                                       : "sse2";
 #endif
 
 template <class T> using Batch = xsimd::batch<T, Arch>;
 
 #if NORMKIT_X86 && NORMKIT_GNU
-#define NORMKIT_VEX NORMKIT_BIT(__AVX__)
+#define NORMKIT_VEX XSIMD_WITH_AVX
 #include "normkit/detail/simd/x86_exact.inc"
 #endif
 
@@ -47,9 +59,9 @@ template <class Real> struct Math {
   static NORMKIT_HOT Register fma(Register a, Register b, Register c) {
 #if NORMKIT_NEON
     // xsimd's own is an unfused multiply and add unless the compiler happens to contract it.
-    if constexpr (sizeof(Real) == 4) return pin(vfmaq_f32(c, a, b));
-    if constexpr (sizeof(Real) == 8) return pin(vfmaq_f64(c, a, b));
-#elif defined(__FMA__) || defined(__AVX512F__)
+    if constexpr (sizeof(Real) == 4) return pin(vfmaq_f32(c.data, a.data, b.data));
+    if constexpr (sizeof(Real) == 8) return pin(vfmaq_f64(c.data, a.data, b.data));
+#elif NORMKIT_FMA || defined(__AVX512F__)
     return pin(xsimd::fma(a, b, c));
 #else
     return pin(pin(a * b) + c);
@@ -64,12 +76,12 @@ template <class Real> struct Math {
   // In float, xsimd's own are refined estimates, which can miss the last bit.
   static NORMKIT_HOT Register divide(Register a, Register b) {
     NORMKIT_PIN_BOTH(a.data, b.data);
-    if constexpr (sizeof(Real) == 4) return vdivq_f32(a, b);
-    if constexpr (sizeof(Real) == 8) return vdivq_f64(a, b);
+    if constexpr (sizeof(Real) == 4) return vdivq_f32(a.data, b.data);
+    if constexpr (sizeof(Real) == 8) return vdivq_f64(a.data, b.data);
   }
   static NORMKIT_HOT Register root(Register a) {
-    if constexpr (sizeof(Real) == 4) return vsqrtq_f32(a);
-    if constexpr (sizeof(Real) == 8) return vsqrtq_f64(a);
+    if constexpr (sizeof(Real) == 4) return vsqrtq_f32(a.data);
+    if constexpr (sizeof(Real) == 8) return vsqrtq_f64(a.data);
   }
 #else
   static NORMKIT_HOT Register divide(Register a, Register b) {
@@ -78,20 +90,22 @@ template <class Real> struct Math {
   }
   static NORMKIT_HOT Register root(Register a) { return xsimd::sqrt(a); }
 #endif
-  static NORMKIT_HOT Register min(Register a, Register b) { return xsimd::min(a, b); }
-  static NORMKIT_HOT Register max(Register a, Register b) { return xsimd::max(a, b); }
+  static NORMKIT_HOT Register smaller(Register a, Register b) { return pin((xsimd::min)(a, b)); }
+  static NORMKIT_HOT Register larger(Register a, Register b) { return pin((xsimd::max)(a, b)); }
 
   static NORMKIT_HOT Bits magnitude(Register a) {
     return with_bits<Bits>(a) & Bits(magnitude_mask<Real>);
   }
   static NORMKIT_HOT Register larger_magnitude(Register a, Register b) {
-    return with_bits<Register>(xsimd::max(magnitude(a), magnitude(b)));
+    return with_bits<Register>((xsimd::max)(magnitude(a), magnitude(b)));
   }
   static NORMKIT_HOT unsigned beyond(Register a, Register b) {
     const Bits room = magnitude(b) - magnitude(a);
 #if NORMKIT_X86 && !defined(__AVX__)
     if constexpr (lanes == 4) return static_cast<unsigned>(_mm_movemask_ps(_mm_castsi128_ps(room)));
     if constexpr (lanes == 2) return static_cast<unsigned>(_mm_movemask_pd(_mm_castsi128_pd(room)));
+#elif NORMKIT_WASM
+    return lanes == 4 ? wasm_i32x4_bitmask(room) : wasm_i64x2_bitmask(room);
 #else
     return NORMKIT_LIKELY(!xsimd::any(room < Bits(BitsOf<Real>{0}))) ? 0 : negative_lanes(room);
 #endif
@@ -107,5 +121,11 @@ template <class Real> struct Math {
     return with_bits<Register>(with_bits<Bits>(a) << mantissa_bits<Real>);
   }
 };
+
+template <class Real> NORMKIT_HOT Batch<Real> first_lanes(Batch<Real> value, int count) {
+  static constexpr Real position[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const auto kept = Batch<Real>::load_unaligned(position) < Batch<Real>(static_cast<Real>(count));
+  return xsimd::select(kept, value, Batch<Real>(Real{0}));
+}
 NORMKIT_END_128
 #endif

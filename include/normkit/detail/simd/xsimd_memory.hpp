@@ -1,9 +1,10 @@
-// The portable backend's loads, stores and conversions. xsimd has no 16-bit floats.
+// The portable backend's loads, stores and conversions on x86 and in WebAssembly. xsimd has no
+// 16-bit floats.
 #pragma once
 
 #include "normkit/detail/simd/xsimd_math.hpp"
 
-#if NORMKIT_XSIMD
+#if NORMKIT_XSIMD && !NORMKIT_NEON
 NORMKIT_BEGIN_128
 using Floats = Batch<float>;
 using Words = Batch<std::int32_t>;
@@ -16,28 +17,6 @@ NORMKIT_HOT Words round_upper_half(Floats value) {
   return xsimd::select(Words(0x7f800000) < Math<float>::magnitude(value), bits, rounded);
 }
 
-#if NORMKIT_NEON
-using Halves = uint16x4_t;
-
-NORMKIT_HOT Halves load_halves(const void* from) {
-  Halves halves;
-  std::memcpy(&halves, from, sizeof halves);
-  return halves;
-}
-NORMKIT_HOT void store_halves(void* to, Halves halves) { std::memcpy(to, &halves, sizeof halves); }
-NORMKIT_HOT Floats widen(Halves halves, As<float16>) {
-  return vcvt_f32_f16(vreinterpret_f16_u16(halves));
-}
-NORMKIT_HOT Floats widen(Halves halves, As<bfloat16>) {
-  return vreinterpretq_f32_u32(vshll_n_u16(halves, 16));
-}
-NORMKIT_HOT Halves narrow(Floats value, As<float16>) {
-  return vreinterpret_u16_f16(vcvt_f16_f32(value));
-}
-NORMKIT_HOT Halves narrow(Floats value, As<bfloat16>) {
-  return vshrn_n_u32(vreinterpretq_u32_s32(round_upper_half(value)), 16);
-}
-#else
 // One 16-bit value in the upper half of each lane.
 using Halves = Words;
 
@@ -51,6 +30,11 @@ NORMKIT_HOT void store_halves(void* to, Halves value) {
   std::int16_t halves[Words::size];
   (value >> 16).store_unaligned(halves);
   std::memcpy(to, halves, sizeof halves);
+}
+#elif NORMKIT_WASM
+NORMKIT_HOT Halves load_halves(const void* from) { return Words(wasm_u32x4_load16x4(from)) << 16; }
+NORMKIT_HOT void store_halves(void* to, Halves value) {
+  wasm_v128_store64_lane(to, wasm_i16x8_shuffle(value, value, 1, 3, 5, 7, 1, 3, 5, 7), 0);
 }
 #else
 NORMKIT_HOT Halves load_halves(const void* from) {
@@ -85,11 +69,9 @@ NORMKIT_HOT Halves narrow(Floats value, As<float16>) {
   const Words sign = with_bits<Words>(value) & Words(~magnitude_mask<float>);
   return sign | xsimd::select(magnitude < Words(0x47800000), finite, special) << 16;
 }
-#endif
 
 template <class Real> struct Memory {
   using Register = Batch<Real>;
-  static constexpr int lanes = Register::size;
 
   template <class Half> static NORMKIT_HOT Register round(Register value, As<Half> type) {
     return widen(narrow(value, type), type);
@@ -111,22 +93,12 @@ template <class Real> struct Memory {
   }
 
   template <bool> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
-#if NORMKIT_NEON
-    const int16x4_t words = vmovn_s32(vcvtaq_s32_f32(value));
-    const int8x8_t bytes = vmovn_s16(vcombine_s16(words, words));
-    std::memcpy(to, &bytes, lanes);
-#else
     const Words sign = with_bits<Words>(value) & Words(~magnitude_mask<float>);
     const auto nudge = with_bits<Register>(sign | with_bits<Words>(Register(0x1.fffffep-2F)));
     xsimd::to_int(value + nudge).store_unaligned(to);
-#endif
   }
 
-  static NORMKIT_HOT Register first(Register value, int count) {
-    static constexpr Real position[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const auto kept = Register::load_unaligned(position) < Register(static_cast<Real>(count));
-    return xsimd::select(kept, value, Register(Real{0}));
-  }
+  static NORMKIT_HOT Register first(Register value, int count) { return first_lanes(value, count); }
 };
 NORMKIT_END_128
 #endif

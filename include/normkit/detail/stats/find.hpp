@@ -53,13 +53,17 @@ template <class Real> struct GroupBatch {
     if (job.rstd == nullptr) return measure();
     const Marks refused = kernels.adopt_saved_stats(job, stats, job.largest_rstd);
     if (NORMKIT_LIKELY(!refused.any())) return;
-    const Stats<Real> adopted = stats;
+    Real adopted[coefficient::shift + 1][std::size_t{Stats<Real>::capacity}];
+    std::memcpy(adopted, stats.of, sizeof adopted);
     for (Index k = 0; job.mean != nullptr && k < job.groups.count; ++k)
       (*this)[k].minus_pivot = -job.mean[job.groups[k]];
     measure();
     for (Index k = 0; k < job.groups.count; ++k) {
-      for (int which = 0; !refused[k] && which < coefficient::all; ++which)
-        stats.of[which][k] = adopted.of[which][k];
+      if (refused[k]) continue;
+      const GroupRef<Real> group = (*this)[k];
+      group.factor = group.slope = adopted[coefficient::slope][k];
+      group.shift = adopted[coefficient::shift][k];
+      group.minus_pivot = -pinned(Real{0}), group.scale = 1;
     }
   }
 

@@ -9,7 +9,8 @@ NORMKIT_BEGIN_DETAIL
 template <class Real> struct Strips : Tiles<Real> {
   using Tiles<Real>::Tiles, Tiles<Real>::call, Tiles<Real>::stage;
 
-  Nest strip;
+  Loop strip_loops[2];
+  Nest strip{0, strip_loops};
 
   const Loop& lines() const { return call.plan.elements.innermost(); }
 
@@ -49,7 +50,7 @@ template <class Real> struct Across : Strips<Real> {
   static constexpr Index levels = 7, node = Branch<Real>::node;
   static_assert(sum_lanes<Real>(false, Pass::measure) < 1 << levels);
 
-  alignas(tuning::cache_line) Real tree[std::size_t{levels * node}];
+  Real* const tree = static_cast<Real*>(stage.set_aside(levels * node * Index{sizeof(Real)}));
 
   Across(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     strip.depth = 1, strip.loop[0] = whole.plan.neighbours;

@@ -10,9 +10,11 @@ template <class Real> NORMKIT_NOINLINE void write_buffered(Tiles<Real>& tiles) {
   const Loop& neighbours = tiles.call.plan.neighbours;
   const Nest& summed = tiles.stage.lanes();
   tiles.stage.follow(tiles.call.plan.in_order);
-  Buffer<Real> buffer;
-  const Index width = tiles.job.width, most = lesser(stash_elements<Real>, width);
-  const Index pitch = round_up(most, most_lanes), lines = stash_elements<Real> / pitch;
+  constexpr Index capacity = tile_buffer_elements<Real>;
+  const Index aside = tiles.stage.bytes_aside();  // what the sums left there is done with
+  void* const buffer = tiles.stage.set_aside(capacity * buffered_bytes<Real>);
+  const Index width = tiles.job.width, most = lesser(capacity, width);
+  const Index pitch = round_up(most, most_lanes), lines = capacity / pitch;
   Window all{tiles.origin, &neighbours, 1, 0, most};
   tiles.stage.fit(all, later(Pass::write, kernels.phases));
   const bool surveys = kernels.surveys && all.lanes < width;
@@ -20,7 +22,7 @@ template <class Real> NORMKIT_NOINLINE void write_buffered(Tiles<Real>& tiles) {
        line += lines, all.origin.advance(neighbours, lines)) {
     Tile tile = whole_rows(tiles.job.part(line, lines).groups, width, 0);
     all.lines = tile.lines;
-    tile.first_line = line, tile.buffer = &buffer, tile.pitch = pitch;
+    tile.first_line = line, tile.buffer = buffer, tile.capacity = capacity, tile.pitch = pitch;
     for (int turn = surveys ? 0 : 1; turn < 2; ++turn) {
       tile.is_survey = turn == 0;
       for (all.first_lane = 0; all.first_lane < width; all.first_lane += most) {
@@ -32,6 +34,7 @@ template <class Real> NORMKIT_NOINLINE void write_buffered(Tiles<Real>& tiles) {
     }
   }
   tiles.stage.follow(summed);
+  tiles.stage.set_aside(aside);
 }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/strided/buffered.hpp"

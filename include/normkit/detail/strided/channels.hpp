@@ -13,9 +13,14 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   static constexpr unsigned of_d = 1U << coefficient::minus_pivot | 1U << coefficient::scale;
   static constexpr unsigned of_n = of_d | 1U << coefficient::slope | 1U << coefficient::shift;
 
-  Stats<Real> channel_stats{};
-  alignas(tuning::cache_line) Real waiting[std::size_t{Branch<Real>::node}];
-  double totals[std::size_t{Stats<Real>::capacity}][term::all];
+  struct Room {
+    Stats<Real> stats;
+    Real waiting[std::size_t{Branch<Real>::node}];
+    double totals[std::size_t{Stats<Real>::capacity}][term::all];
+  };
+
+  Room& room = *static_cast<Room*>(stage.set_aside(sizeof(Room)));
+  Stats<Real>& channel_stats = room.stats;
   const Index channels = call.plan.channels.extent;
   const Index band_lines =
       greater(tuning::fewest_band_lines,
@@ -25,6 +30,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   ChannelsLast(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     strip.depth = 2, strip.loop[0] = whole.plan.neighbours, strip.loop[1] = whole.plan.channels;
     stage.follow(strip);
+    std::memset(&channel_stats, 0, sizeof channel_stats);
   }
 
   void run(const Offsets& first, Index count) {
@@ -54,7 +60,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   }
 
   NORMKIT_NOINLINE void sum(Pass pass) {
-    std::memset(totals, 0, static_cast<std::size_t>(groups.count) * sizeof *totals);
+    std::memset(room.totals, 0, static_cast<std::size_t>(groups.count) * sizeof *room.totals);
     const unsigned wanted = pass == Pass::measure ? of_d : of_n | 1U << coefficient::gain;
     in_strips(wanted, 0, [&](Index first, Index end, const Stretch& lanes) {
       sum_positions(pass, first, end, lanes);
@@ -62,7 +68,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     });
     for (Index k = 0; k < groups.count; ++k) {
       for (int which = 0; which < term::all; ++which)
-        stats.sum(which)[k] = static_cast<Real>(totals[k][which]);
+        stats.sum(which)[k] = static_cast<Real>(room.totals[k][which]);
     }
   }
 
@@ -74,7 +80,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
       const void* const in_place = this->placed(all, pass);
       for (Index line = 0, count = 0; line < all.lines; line += count, first += count) {
         count = lesser(all.lines - line, tuning::sum_depth - first % tuning::sum_depth);
-        Branch<Real> leaf{line, line + count, 1, lanes.count, ahead, waiting};
+        Branch<Real> leaf{line, line + count, 1, lanes.count, ahead, room.waiting};
         leaf.continues = first % tuning::sum_depth != 0;
         leaf.is_root = (first + count) % tuning::sum_depth == 0 || first + count == end;
         this->sum_leaf(pass, all, in_place, leaf, channel_stats);
@@ -84,13 +90,14 @@ template <class Real> struct ChannelsLast : Strips<Real> {
 
   void add_channels(const Stretch& lanes) {
     for (Index group = lanes.first / channels, lane = 0; lane < lanes.count; ++group) {
-      double products = totals[group][term::products], values = totals[group][term::values];
+      double products = room.totals[group][term::products],
+             values = room.totals[group][term::values];
       for (const Index end = lesser((group + 1) * channels - lanes.first, lanes.count); lane < end;
            ++lane) {
         products = pinned(products + as_double(channel_stats.sum(term::products)[lane]));
         values = pinned(values + as_double(channel_stats.sum(term::values)[lane]));
       }
-      totals[group][term::products] = products, totals[group][term::values] = values;
+      room.totals[group][term::products] = products, room.totals[group][term::values] = values;
     }
   }
 

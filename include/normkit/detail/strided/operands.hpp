@@ -128,6 +128,7 @@ template <class Real> struct Kernels : Estimators<Real> {
   void (*walk_channels)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
   void (*write_buffered)(Tiles<Real>&);
   int phases;
-  bool surveys, uses_stash;
+  bool surveys;
+  Index widest_row;
 };
 NORMKIT_END_DETAIL

@@ -24,10 +24,10 @@ struct Offsets {
   }
 };
 
-// Loops from the outermost in. GroupNorm's split of the channels can add one to x's rank.
+// Loops from the outermost in.
 struct Nest {
   int depth;
-  Loop loop[max_rank + 1];
+  Loop* loop;
 
   const Loop& innermost() const { return loop[depth - 1]; }
   Index iterations(int levels) const {
@@ -70,6 +70,7 @@ struct Plan {
   Nest elements;    // the loops within a group; there is at least one
   Nest in_order;    // the same in the order of their indices, for a sink with phases
   Offsets origin;
+  Loop room[2 * max_rank + 1];  // for those nests
 
   // Where the neighbours are all the groups.
   void keep_only(Index first, Index count) {
@@ -137,7 +138,11 @@ NORMKIT_NOINLINE inline void merge_loops(Nest& nest) {
 inline void gather_loops(const Operands& operands, const Geometry& geometry, bool in_order,
                          Plan& plan) {
   const bool by_channels = geometry.channel_groups > 0;
-  plan.outer.depth = plan.elements.depth = plan.in_order.depth = 0;
+  // An axis makes one loop, or two if it is GroupNorm's channels.
+  const int inner = by_channels ? geometry.x->rank - 1 : geometry.last - geometry.first + 1;
+  plan.in_order = {0, plan.room};
+  plan.elements = {0, plan.room + max_rank};
+  plan.outer = {0, plan.elements.loop + inner};
   plan.origin = {};
   Index later_groups = 1;
   for (int axis = geometry.x->rank - 1; axis >= 0; --axis) {
@@ -184,8 +189,8 @@ inline int loop_of_rows(const Operands& operands, const Plan& plan) {
   const Loop& row = plan.elements.loop[0];
   for (int k = 0; k < operands.count && row.extent > 1; ++k) {
     const OperandInfo& operand = operands.of[k];
-    const bool is_gain =
-        operand.shape == Shape::scalar && (!operand.written || row.extent <= stash_elements<float>);
+    const bool is_gain = operand.shape == Shape::scalar &&
+                         (!operand.written || row.extent <= tuning::widest_gain_row);
     if (operand.has_lines() && !is_gain && operand.shape != Shape::table && row.stride[k] != 1)
       return -1;
   }

@@ -53,6 +53,10 @@ template <class Real> class Stage {
   Stage(const PlannedCall<Real>& call, double* slab)
       : call_(call), slab_(slab), pipeline_(call.operands) {}
 
+  // Lends the end of the room for copies, in place of what was lent before.
+  void* set_aside(Index bytes) { return copies_ + (room_ = tuning::staging_bytes - bytes); }
+  Index bytes_aside() const { return tuning::staging_bytes - room_; }
+
   // The loops whose iterations are the lanes.
   const Nest& lanes() const { return *lanes_; }
   NORMKIT_NOINLINE void follow(const Nest& lanes) {
@@ -87,16 +91,15 @@ template <class Real> class Stage {
             lesser<Index>(window.lines, tuning::rows_per_flush / (has_periods(k) ? 2 : 1));
     }
     if (bytes[0] + bytes[1] == 0) return false;
-    const Index piece =
-        pass >= Pass::write
-            ? lesser(Index{tuning::sum_depth} * sum_lanes<Real>(true, pass),
-                     power_of_two_up_to(tuning::staging_bytes / (bytes[0] + bytes[1])))
-            : tuning::sum_depth * call_.kernels.sum_lanes[static_cast<int>(pass)];
+    const Index piece = pass >= Pass::write
+                            ? lesser(Index{tuning::sum_depth} * sum_lanes<Real>(true, pass),
+                                     power_of_two_up_to(room_ / (bytes[0] + bytes[1])))
+                            : tuning::sum_depth * call_.kernels.sum_lanes[static_cast<int>(pass)];
     window.lanes = lesser(window.lanes, piece);
     // Addresses and threads cut strips of channels, but must not change the lines of a partial sum.
-    const bool is_cut = call_.plan.traversal == Traversal::channels;
-    const Index lanes = is_cut ? Stats<Real>::capacity : round_up(window.lanes, most_lanes);
-    const Index room = tuning::staging_bytes / lanes - bytes[0];
+    const Index least = call_.plan.traversal == Traversal::channels ? Stats<Real>::capacity : 0;
+    const Index lanes = greater(least, round_up(window.lanes, most_lanes));
+    const Index room = room_ / lanes - bytes[0];
     if (bytes[1] > 0) window.lines = lesser(window.lines, room / bytes[1]);
     return true;
   }
@@ -122,7 +125,7 @@ template <class Real> class Stage {
       operand.data = free;
       operand.pitch = one_line ? 0 : pitch;
       operand.repeats = operand.streams = false;
-      operand.partial = info.summed;
+      operand.partial = info.summed || is_converted(info);
       operand.adds = info.summed ? one_line : info.adds;
       free += (one_line ? 1 : window.lines) * pitch * bytes_of(k);
       if (info.summed && one_line)
@@ -258,6 +261,7 @@ template <class Real> class Stage {
   }
 
   alignas(tuning::cache_line) char copies_[tuning::staging_bytes];
+  Index room_ = tuning::staging_bytes;
   const PlannedCall<Real>& call_;
   double* slab_;
   const Nest* lanes_ = nullptr;

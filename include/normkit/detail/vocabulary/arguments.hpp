@@ -28,6 +28,32 @@ template <class A> struct ContainerElement<
 };
 template <class T, std::size_t Count> struct ContainerElement<T[Count]> { using Type = T; };
 
+// A view of a temporary, which dies at the end of the statement.
+template <class T> struct Fleeting : View<T> {
+  NORMKIT_NO_SYMBOL Fleeting(const View<T>& view) : View<T>(view) {}
+};
+
+// Also whatever holds such a view. As an lvalue, it has outlived its elements.
+template <class A> inline constexpr bool is_fleeting = false;
+template <template <class...> class Holder, class... Parts>
+inline constexpr bool is_fleeting<Holder<Parts...>> =
+    ((std::is_same_v<Holder<Parts...>, Fleeting<Parts>> || is_fleeting<Parts>) || ...);
+
+// The arguments are as forwarding references deduce them.
+template <class... A> struct Lifetimes {
+  static constexpr bool hold = !((std::is_lvalue_reference_v<A> && is_fleeting<Bare<A>>) || ...);
+  static_assert(hold,
+                "normkit: this variable refers to a temporary tensor that is gone: give that "
+                "tensor a name of its own.");
+};
+
+template <class A, class = void> inline constexpr bool has_allocator = false;
+template <class A> inline constexpr bool has_allocator<A, std::void_t<typename A::allocator_type>> =
+    true;
+template <class A, class = void> inline constexpr bool is_array = std::is_array_v<A>;
+template <class A>
+inline constexpr bool is_array<A, std::void_t<decltype(std::tuple_size<A>::value)>> = true;
+
 // Element is const for read-only memory, and void for none. Held is what must outlive the operand.
 template <class T, class Holder = View<T>> struct HeldAs {
   using Element = T;
@@ -40,9 +66,15 @@ template <class A, class = Bare<A>> struct Argument
 };
 template <class A, class T> struct Argument<A, View<T>> : HeldAs<T> {};
 template <class A, class T> struct Argument<A, std::optional<View<T>>> : HeldAs<T, Bare<A>> {};
-template <class A> struct Argument<A, None> : HeldAs<void, None> {};
+template <class A, class T> struct Argument<A, Fleeting<T>> : HeldAs<T> {};
+template <class A> struct Argument<A, Absent> : HeldAs<void, Absent> {};
 
 template <class A> using Held = typename Argument<A>::Held;
+// For an argument that a source, sink, step or option stores.
+template <class A> using Kept =
+    std::conditional_t<Lifetimes<A>::hold && !std::is_lvalue_reference_v<A> &&
+                           (has_allocator<Bare<A>> || is_array<Bare<A>> || is_fleeting<Bare<A>>),
+                       Fleeting<typename Argument<A>::Element>, Held<A>>;
 template <class A> using ElementOf = std::remove_const_t<typename Argument<A>::Element>;
 
 template <class A> inline constexpr bool is_writable =
@@ -62,7 +94,7 @@ inline namespace NORMKIT_BUILD {
 template <class A> NORMKIT_INLINE decltype(auto) hold(A&& argument) {
   if constexpr (std::is_base_of_v<Fusion, Bare<A>>) {
     return static_cast<const Bare<A>&>(argument);
-  } else if constexpr (std::is_same_v<Bare<A>, Held<A>>) {
+  } else if constexpr (std::is_base_of_v<Held<A>, Bare<A>>) {
     return static_cast<const Held<A>&>(argument);
   } else if constexpr (std::is_array_v<Bare<A>>) {
     return ViewAccess::make(+argument, [] { return line_layout(std::extent_v<Bare<A>>); });

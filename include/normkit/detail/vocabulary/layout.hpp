@@ -78,13 +78,11 @@ inline Text strides_text(const Layout& layout) { return list_text(layout.stride,
   fail("view", "shape %s %s", shape_text(layout).chars, fault);
 }
 
-NORMKIT_INLINE Layout dense_layout(const Integers& shape) {
-  if (shape.count < 1 || shape.count > max_rank)
-    fail("view", "the shape has rank %zu, but needs 1 to %d", shape.count, max_rank);
+NORMKIT_INLINE Layout dense_layout(int rank, const Index* extents) {
   Layout layout;  // clearing the unused axes would take longer than all the rest
-  layout.rank = static_cast<int>(shape.count);
+  layout.rank = rank;
   layout.dense = true;
-  for (int axis = 0; axis < layout.rank; ++axis) layout.extent[axis] = shape.value[axis];
+  for (int axis = 0; axis < layout.rank; ++axis) layout.extent[axis] = extents[axis];
   layout.size = 1;
   Index product = 1;
   for (int axis = layout.rank - 1; axis >= 0; --axis) {
@@ -99,16 +97,19 @@ NORMKIT_INLINE Layout dense_layout(const Integers& shape) {
   return layout;
 }
 
-NORMKIT_INLINE Layout line_layout(Index count) { return dense_layout({1, {count}}); }
+NORMKIT_INLINE Layout dense_layout(const Integers& shape) {
+  if (shape.count < 1 || shape.count > max_rank)
+    fail("view", "the shape has rank %zu, but needs 1 to %d", shape.count, max_rank);
+  return dense_layout(static_cast<int>(shape.count), shape.value);
+}
 
-NORMKIT_NOINLINE inline Layout strided_layout(const Integers& shape, const Integers& strides) {
-  Layout layout = dense_layout(shape);
-  if (strides.count != shape.count)
-    fail("view", "shape %s needs %zu strides, but has %zu", shape_text(layout).chars, shape.count,
-         strides.count);
+NORMKIT_INLINE Layout line_layout(Index count) { return dense_layout(1, &count); }
+
+// For a layout that is dense so far.
+inline void set_strides(Layout& layout, const Index* strides) {
   Index room = max_offset;
   for (int axis = 0; axis < layout.rank; ++axis) {
-    const Index stride = strides.value[axis];
+    const Index stride = strides[axis];
     if (layout.extent[axis] > 1) {
       Index reach = 0;
       if (stride < -max_offset ||
@@ -120,6 +121,14 @@ NORMKIT_NOINLINE inline Layout strided_layout(const Integers& shape, const Integ
     }
     layout.stride[axis] = stride;
   }
+}
+
+NORMKIT_NOINLINE inline Layout strided_layout(const Integers& shape, const Integers& strides) {
+  Layout layout = dense_layout(shape);
+  if (strides.count != shape.count)
+    fail("view", "shape %s needs %zu strides, but has %zu", shape_text(layout).chars, shape.count,
+         strides.count);
+  set_strides(layout, strides.value);
   return layout;
 }
 

@@ -1,0 +1,20 @@
+# normkit::c. A parent project compiles it only if it links or installs it.
+if(NORMKIT_SHARED)
+  add_library(normkit_c SHARED src/normkit_c.cpp)
+  target_compile_definitions(normkit_c PRIVATE NORMKIT_EXPORT)
+else()
+  add_library(normkit_c STATIC src/normkit_c.cpp)
+endif()
+add_library(normkit::c ALIAS normkit_c)
+target_link_libraries(normkit_c PRIVATE normkit)
+target_include_directories(normkit_c INTERFACE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(normkit_c PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+# Its structs grow between releases.
+set_target_properties(normkit_c PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT NORMKIT_INSTALL)
+  set_target_properties(normkit_c PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+# Without a build type it would be far too slow to be of use.
+if(NOT MSVC AND NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+  target_compile_options(normkit_c PRIVATE $<$<CONFIG:>:-O2>)
+endif()

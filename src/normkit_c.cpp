@@ -1,0 +1,3 @@
+// The library normkit::c.
+#define NORMKIT_IMPLEMENTATION
+#include <normkit/c.h>

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Every header compiles alone, and the library beside those of others, under nvcc, and for macOS.
+. "$(dirname "$0")/common.sh"
+flags="-std=c++17 -Wall -Wextra -Werror -I$root/include"
+for header in $(cd "$root/include" && find normkit -name '*.hpp' -o -name '*.h'); do
+  backend=$([[ $header == */simd/* ]] || echo -DNORMKIT_NO_SIMD)  # only their includes can be wrong
+  echo "#include <$header>" | g++ $flags ${dependencies[debian]} $backend -fopenmp -fsyntax-only -xc++ -
+done
+echo "#include <normkit/c.h>" | gcc -std=c99 -Wall -Wextra -Wpedantic -Werror -I"$root/include" -fsyntax-only -xc -
+
+# beside 'INCLUDES' COMPILER FLAGS...
+beside() {
+  local ours="#include <normkit/shards.hpp>"$'\n'"#include <normkit/c.h>"
+  local use="#include \"$programs/consumer.cpp\""
+  printf '%s\n' "$1" "$ours" "$use" | "$2" $flags "${@:3}" -fsyntax-only -xc++ -
+  printf '%s\n' "$ours" "#ifdef __cpuid" "#error __cpuid leaks" "#endif" "$1" "$use" | "$2" $flags "${@:3}" -fsyntax-only -xc++ -
+}
+beside $'#include <X11/Xlib.h>\n#include <X11/Xutil.h>\n#include <cpuid.h>' g++
+beside $'#include <ggml.h>\n#include <ggml-cpu.h>\n#include <ATen/ATen.h>' g++ -std=c++20 -idirafter "$root/build/peers/include"
+# libstdc++ takes min and max away, where Microsoft's library does not.
+beside $'#include <bits/stdc++.h>\n#undef NOMINMAX\n#include <intrin.h>\n#include <windows.h>\nstatic_assert(min(1, 2) == 1);' \
+  x86_64-w64-mingw32-g++-posix $(cross_flags /usr)
+
+sed -n '/^```cpp/,/^```$/{/^```$/q;/^```/!p}' "$root/README.md" >readme.cu
+nvcc=$(command -v nvcc || echo "$root/build/cuda/bin/nvcc")
+"$nvcc" -std=c++17 -O2 -Werror all-warnings -I"$root/include" readme.cu -o readme
+./readme | grep -- "-1.342 -0.447 0.447 1.342 -1.342"
+
+ZIG_GLOBAL_CACHE_DIR=$work/zig "$root/build/zig/bin/zig" c++ -target aarch64-macos -mcpu=apple_m2 $flags $(cross_flags "$newest") \
+  -O1 -c "$programs/mixed_units.cpp" -o macos.o

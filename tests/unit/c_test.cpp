@@ -1,0 +1,275 @@
+// The C interface gives the bits and the messages of C++.
+#include <normkit/c.h>
+
+#include <normkit/normkit.hpp>
+
+#include "support/allocations.hpp"
+#include "support/generate.hpp"
+#include "support/harness.hpp"
+
+namespace test {
+namespace {
+
+normkit_tensor in_c(const Tensor& tensor) {
+  const normkit_dtype dtype = tensor.dtype == Dtype::f32   ? NORMKIT_F32
+                              : tensor.dtype == Dtype::f16 ? NORMKIT_F16
+                                                           : NORMKIT_BF16;
+  normkit_tensor result{tensor.data, dtype, static_cast<int>(tensor.shape.size()), {}, {}};
+  std::copy(tensor.shape.begin(), tensor.shape.end(), result.extents);
+  std::copy(tensor.strides.begin(), tensor.strides.end(), result.strides);
+  return result;
+}
+
+float* floats(const Tensor& tensor) { return static_cast<float*>(static_cast<void*>(tensor.data)); }
+
+template <class Args> Args shared_fields(const Problem& p) {
+  Args args{};
+  args.norm = static_cast<normkit_norm>(p.norm), args.epsilon = p.epsilon;
+  args.x = in_c(p.x), args.weight = in_c(p.weight);
+  const auto rank = static_cast<int>(p.x.shape.size());
+  args.first_axis = p.axis(p.first) - rank;
+  if (p.norm == Norm::group) args.groups = p.channel_groups;
+  if (p.norm != Norm::group) args.last_axis = p.axis(p.last) - rank;
+  args.round_before_weight = p.round_before_weight, args.one_plus_weight = p.one_plus_weight;
+  return args;
+}
+
+normkit_forward_args forward_args(const Problem& p) {
+  auto args = shared_fields<normkit_forward_args>(p);
+  args.bias = in_c(p.bias), args.y = in_c(p.y);
+  args.mean = floats(p.mean), args.rstd = floats(p.rstd);
+  return args;
+}
+
+normkit_backward_args backward_args(const Problem& p) {
+  auto args = shared_fields<normkit_backward_args>(p);
+  args.dy = in_c(p.dy), args.dx = in_c(p.dx), args.dweight = in_c(p.dweight),
+  args.dbias = in_c(p.dbias);
+  if (p.reads_statistics) args.mean = floats(p.mean), args.rstd = floats(p.rstd);
+  args.accumulate_parameters = p.accumulate;
+  args.add_gradient = in_c(p.added_gradient), args.dresidual = in_c(p.dresidual),
+  args.alpha = p.alpha;
+  return args;
+}
+
+void reset_outputs(const Problem& p) {
+  for (const Tensor& output : {p.y, p.mean, p.rstd, p.dx, p.dweight, p.dbias, p.dresidual})
+    output.fill({7});
+}
+
+// In C, strides that are all zero spell a dense tensor.
+bool can_be_spelt(const Problem& p) {
+  bool can = p.types.x != Dtype::f64;
+  for (const Tensor& input : {p.x, p.dy, p.weight, p.bias, p.added_gradient})
+    can = can && (input.size() <= 1 || input.strides != Shape(input.shape.size(), 0));
+  return can;
+}
+
+testing::AssertionResult agrees_with_cpp(const Problem& p, const normkit_pool& pool = {}) {
+  reset_outputs(p);
+  run(p);
+  const std::string wanted = p.bits();
+  reset_outputs(p);
+  auto there = forward_args(p);
+  auto back = backward_args(p);
+  there.pool = back.pool = pool;
+  if (normkit_forward(&there) != NORMKIT_OK || normkit_backward(&back) != NORMKIT_OK)
+    return testing::AssertionFailure() << normkit_last_error() << "\n" << p.describe();
+  return p.bits() == wanted ? testing::AssertionSuccess()
+                            : testing::AssertionFailure() << p.describe();
+}
+
+TEST(C, RandomProblemsHaveTheBitsOfCpp) {
+  const Index cases = setting("NORMKIT_TEST_CASES", 1000);
+  Index compared = 0;
+  for (Index seed = 1; seed <= cases; ++seed) {
+    Random random(seed);
+    const Problem p = random_problem(random);
+    if (!can_be_spelt(p)) continue;
+    ASSERT_TRUE(agrees_with_cpp(p)) << "seed " << seed;
+    ++compared;
+  }
+  EXPECT_GT(compared, cases / 2);
+}
+
+TEST(C, DenseCallsAndPoolsHaveTheBitsOfCpp) {
+  Random random(1);
+  int pooled = 0;
+  const auto run_backwards = [](void* calls, std::size_t count, normkit_task task,
+                                const void* work) {
+    ++*static_cast<int*>(calls);
+    while (count > 0) task(work, --count);
+  };
+  for (const Types& types : all_types) {
+    if (types.x == Dtype::f64) continue;
+    for (const Norm norm : {Norm::layer, Norm::rms, Norm::scale}) {
+      for (const Shape& shape : {Shape{1, 2048}, Shape{40, 72}, Shape{300, 520}}) {
+        Problem p = rows(norm, types, shape, random);
+        if (shape[0] > 1) fill_as(Kind::huge, p.x.slice(0, 3, 1), random);
+        p.reads_statistics = random.one_in(2);
+        ASSERT_TRUE(agrees_with_cpp(p, {run_backwards, &pooled, 1}));
+      }
+    }
+  }
+  EXPECT_GT(pooled, 0);
+}
+
+// Runs each share on its own, and checks that together they give what C++ gave.
+template <class Call> void expect_same(normkit_forward_args args,
+                                       const std::vector<Tensor>& outputs, const Call& in_cpp) {
+  const auto bytes_after = [&](const auto& call) {
+    for (const Tensor& output : outputs) output.fill({7});
+    call();
+    std::string all;
+    for (const Tensor& output : outputs) all += output.bits();
+    return all;
+  };
+  const std::string wanted = bytes_after(in_cpp);
+  for (const int shares : {0, 3}) {
+    const std::string got = bytes_after([&] {
+      for (args.ith = 0, args.nth = shares; args.ith < std::max(shares, 1); ++args.ith)
+        EXPECT_EQ(normkit_forward(&args), NORMKIT_OK) << normkit_last_error();
+    });
+    EXPECT_TRUE(got == wanted) << shares << " shares";
+  }
+}
+
+template <class T> void check_fusions(Dtype dtype, const Shape& shape, const Shape& strides) {
+  SCOPED_TRACE(name_of(dtype) + text_of(shape) + text_of(strides));
+  Random random(2);
+  const Tensor x = random.fill(Tensor(dtype, shape, strides)), other = random.tensor(dtype, shape);
+  if (shape[0] > 1) fill_as(Kind::huge, x.slice(0, 2, 1), random);
+  const Tensor weight = random.tensor(dtype, {shape[1]}),
+               table = random.tensor(dtype, {shape[0], 100});
+  const Tensor y(dtype, shape), sum(dtype, shape), half_sum(Dtype::f16, shape),
+      scales(Dtype::f32, {shape[0]});
+  const Tensor bytes(Dtype::f32, shape);  // room for any quantized output
+  const auto v = [](const Tensor& tensor) { return tensor.view<T>(); };
+  const auto rms = nk::RMSNorm<T>{1e-6}.round_before_weight();
+  normkit_forward_args plain{};
+  plain.norm = NORMKIT_RMS, plain.epsilon = 1e-6, plain.round_before_weight = 1;
+  plain.x = in_c(x), plain.weight = normkit_rows(plain.x.dtype, weight.data, 1, shape[1]),
+  plain.y = in_c(y);
+
+  normkit_add add{in_c(other), in_c(sum), {}, {}, 0, 0};
+  normkit_forward_args args = plain;
+  args.add = &add;
+  expect_same(args, {y, sum}, [&] { rms(nk::add(v(x), v(other), v(sum)), v(weight), v(y)); });
+
+  const normkit_step steps[] = {{NORMKIT_PLUS, in_c(other), {}, {}, 0},
+                                {NORMKIT_ROPE, {}, in_c(table), in_c(table), 0},
+                                {NORMKIT_SILU, {}, {}, {}, 0},
+                                {},
+                                {NORMKIT_TIMES, plain.weight, {}, {}, 0},
+                                {NORMKIT_ROPE, {}, in_c(table), in_c(table), 1},
+                                {NORMKIT_TIMES_SILU, in_c(other), {}, {}, 0}};
+  const auto rope = nk::rope(v(table), v(table));
+  const auto only = [&](int k) {
+    normkit_forward_args with_step = plain;
+    return with_step.steps = steps + k, with_step.step_count = 1, with_step;
+  };
+  expect_same(only(0), {y}, [&] { rms(v(x), v(weight), v(y), nk::then(nk::plus(v(other)))); });
+  expect_same(only(1), {y}, [&] { rms(v(x), v(weight), v(y), nk::then(rope)); });
+  expect_same(only(2), {y}, [&] { rms(v(x), v(weight), v(y), nk::then(nk::silu)); });
+  expect_same(only(6), {y},
+              [&] { rms(v(x), v(weight), v(y), nk::then(nk::times_silu(v(other)))); });
+
+  args = plain;
+  args.y.data = bytes.data, args.y.dtype = NORMKIT_Q8_0;
+  const auto room = [&](auto block, Index count) {
+    return nk::view_as<decltype(block)>(static_cast<void*>(bytes.data), {count});
+  };
+  expect_same(args, {bytes}, [&] {
+    rms(v(x), v(weight), nk::quantize_q8_0(room(nk::BlockQ8_0{}, x.size() / 32)));
+  });
+  args.y.dtype = NORMKIT_Q8_K;
+  expect_same(args, {bytes}, [&] {
+    rms(v(x), v(weight), nk::quantize_q8_k(room(nk::BlockQ8_K{}, x.size() / 256)));
+  });
+
+  // Everything at once.
+  add = {in_c(other), in_c(half_sum), plain.weight, in_c(other), 0.75, 1};
+  args.add = &add, args.steps = steps, args.step_count = std::size(steps);
+  args.y.dtype = NORMKIT_I8, args.scales = floats(scales);
+  expect_same(args, {bytes, scales, half_sum}, [&] {
+    rms(nk::add(v(x), v(other), half_sum.view<nk::float16>())
+            .bias(v(weight))
+            .gate(v(other))
+            .alpha(0.75)
+            .unrounded(),
+        v(weight),
+        nk::quantize_int8(nk::view_as<std::int8_t>(static_cast<void*>(bytes.data), shape),
+                          scales.view<float>()),
+        nk::then(nk::plus(v(other)), rope, nk::silu, nk::times(v(weight)), rope.interleaved(),
+                 nk::times_silu(v(other))));
+  });
+}
+
+TEST(C, FusionsHaveTheBitsOfCpp) {
+  for (const auto& [shape, strides] : {std::pair<Shape, Shape>{{1, 2048}, {}},
+                                       {{9, 256}, {}},
+                                       {{9, 512}, {600, 1}},
+                                       {{9, 256}, {1, 9}},
+                                       {{3, 8448}, {}}}) {
+    check_fusions<float>(Dtype::f32, shape, strides);
+    check_fusions<nk::bfloat16>(Dtype::bf16, shape, strides);
+  }
+}
+
+TEST(C, BadInputIsRefusedBeforeAnythingIsWritten) {
+  Random random(3);
+  const Problem p = rows(Norm::rms, Dtype::f32, {4, 48}, random);
+  const std::string before = p.bits();
+  const auto refusal_of = [&](auto spoil) -> std::string {
+    normkit_forward_args args = forward_args(p);
+    spoil(args);
+    return normkit_forward(&args) == NORMKIT_INVALID_ARGUMENT && p.bits() == before
+               ? normkit_last_error()
+               : "not refused";
+  };
+#define EXPECT_REFUSAL(change, text)              \
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, text, \
+                      refusal_of([&](normkit_forward_args& args) { change; }))
+  const normkit_step unknown{77, {}, {}, {}, 0}, empty{NORMKIT_PLUS, {}, {}, {}, 0};
+  const normkit_add no_residual{};
+  EXPECT_REFUSAL(args.norm = 4, "norm is 4");
+  EXPECT_REFUSAL(args.x.dtype = NORMKIT_Q8_0, "x has dtype 4");
+  EXPECT_REFUSAL(args.y.dtype = -1, "y has dtype -1");
+  EXPECT_REFUSAL(args.y.dtype = 6, "y has dtype 6");
+  EXPECT_REFUSAL(args.x = {}, "x has rank 0");
+  EXPECT_REFUSAL(args.weight.rank = 9, "weight has rank 9");
+  EXPECT_REFUSAL(args.x.extents[0] = -1, "negative extent");
+  EXPECT_REFUSAL(args.y.data = nullptr, "y is a null pointer");
+  EXPECT_REFUSAL(args.y.data = floats(p.x) + 1, "y overlaps x");
+  EXPECT_REFUSAL(args.epsilon = -1, "epsilon is -1");
+  EXPECT_REFUSAL(args.first_axis = 2, "axis 2 is out of range");
+  EXPECT_REFUSAL(args.bias = args.weight, "bias is given");
+  EXPECT_REFUSAL(args.groups = 2, "groups is given");
+  EXPECT_REFUSAL(args.ith = 1, "part(1, 0)");
+  EXPECT_REFUSAL(args.y.dtype = NORMKIT_Q8_0, "Q8_0 needs a multiple of 32");
+  EXPECT_REFUSAL(args.y.dtype = NORMKIT_I8, "scales is a null pointer");
+  EXPECT_REFUSAL(args.step_count = 1, "steps is a null pointer");
+  EXPECT_REFUSAL((args.steps = &unknown, args.step_count = 1), "steps[0].kind is 77");
+  EXPECT_REFUSAL((args.steps = &empty, args.step_count = 1), "the operand of plus has rank 0");
+  EXPECT_REFUSAL(args.add = &no_residual, "residual has rank 0");
+#undef EXPECT_REFUSAL
+
+  Problem short_weight = p;
+  short_weight.weight = p.weight.slice(0, 0, 47);
+  EXPECT_EQ(refusal_of([](auto& args) { args.weight.extents[0] = 47; }),
+            refusal([&] { forward(short_weight); }));
+  EXPECT_EQ(normkit_forward(nullptr), NORMKIT_INVALID_ARGUMENT);
+  EXPECT_EQ(normkit_backward(nullptr), NORMKIT_INVALID_ARGUMENT);
+  std::thread([] { EXPECT_STREQ(normkit_last_error(), ""); }).join();
+  EXPECT_STREQ(normkit_last_error(), "normkit::backward: args is a null pointer");
+
+  normkit_backward_args back = backward_args(p);
+  fail_next_allocation();
+  EXPECT_EQ(normkit_backward(&back), NORMKIT_OUT_OF_MEMORY);
+  back.nth = 2;
+  EXPECT_EQ(normkit_backward(&back), NORMKIT_INVALID_ARGUMENT);
+  EXPECT_TRUE(p.bits() == before);
+}
+
+}  // namespace
+}  // namespace test
