@@ -22,6 +22,11 @@ normkit_example(own_pool_and_type "the same bits" LINK Threads::Threads)
 set(learned " +0\\.[0-3][0-9]+")
 normkit_example(training " 300${learned}${learned}${learned}" LINK normkit::eigen)
 
+enable_language(C)
+normkit_example(plain_c "y is 1.00 1.00 2.00 2.00 1.00 -1.00 2.00 -2.00.*Refused: .*weight has shape" SOURCES plain_c.c
+                LINK normkit::c)
+set_target_properties(normkit_plain_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+
 normkit_example(demo "" SOURCES demo/main.cpp demo/plain_loop.cpp ../tests/support/tensor.cpp)
 set_source_files_properties(demo/plain_loop.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffast-math")
 target_include_directories(normkit_demo PRIVATE ../tests)

@@ -1,0 +1,72 @@
+"""Runs SmolLM2 and trains distilgpt2, with eager norms and with normkit's: ./dev example pytorch"""
+
+import copy
+import sys
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import torch
+from torch_norms import swap_norms
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+TEXT = (
+    "A normalization layer rescales the activations of each token, so that their size stays the "
+    "same from one block of the network to the next, however deep the network is."
+)
+
+
+class Timed:
+    """A model that records, for each step, its whole time and that of its norms' forward."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+        self.norms: list[float] = []
+        self.whole: list[float] = []
+        for module in model.modules():
+            if type(module).__name__.endswith("Norm"):
+                module.register_forward_pre_hook(lambda *_: self.count(-perf_counter()))
+                module.register_forward_hook(lambda *_: self.count(perf_counter()))
+
+    def count(self, seconds: float) -> None:
+        self.norms[-1] += seconds
+
+    def step(self, tokens: Any, trains: bool) -> Any:
+        self.norms.append(0)
+        start = perf_counter()
+        with torch.set_grad_enabled(trains):
+            output = self.model(tokens, labels=tokens if trains else None)
+        if trains:
+            self.optimizer.zero_grad()
+            output.loss.backward()
+            self.optimizer.step()
+        self.whole.append(perf_counter() - start)
+        return output.loss.detach() if trains else output.logits
+
+
+def compare(name: str, trains: bool) -> None:
+    model = AutoModelForCausalLM.from_pretrained(name).float().eval()  # eval: no dropout
+    tokens = AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
+    swapped = copy.deepcopy(model)
+    swap_norms(swapped)
+    eager, ours = Timed(model), Timed(swapped)
+    print(f"\n{name}, {'training' if trains else 'inference'} on {tokens.numel()} tokens")
+    differences = []
+    for _ in range(5):
+        theirs, mine = eager.step(tokens, trains), ours.step(tokens, trains)
+        differences.append((theirs - mine).abs().max())
+        if trains:
+            print(f"  loss: eager {theirs:.5f}, normkit {mine:.5f}")
+    for what, times in ("the norms' forward", "norms"), ("a whole step", "whole"):
+        a, b = (1e3 * median(getattr(timed, times)) for timed in (eager, ours))
+        print(f"  ms in {what}: eager {a:.2f}, normkit {b:.2f}, lead {a / b:.2f}")
+    worst = torch.stack(differences).max()
+    print(f"  the {'losses' if trains else 'logits'} differ by at most {worst:.1e}")
+    if not worst <= 1e-4:
+        sys.exit("That is more than 1e-4.")
+
+
+if __name__ == "__main__":
+    compare("HuggingFaceTB/SmolLM2-135M", trains=False)
+    compare("distilbert/distilgpt2", trains=True)
