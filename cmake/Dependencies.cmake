@@ -58,6 +58,7 @@ endfunction()
 
 function(normkit_need_benchmark)
   find_package(benchmark QUIET)
+  set(benchmark_VERSION "${benchmark_VERSION}" PARENT_SCOPE)
   if(NOT TARGET benchmark::benchmark)
     set(BENCHMARK_ENABLE_TESTING OFF)
     set(BENCHMARK_ENABLE_INSTALL OFF)

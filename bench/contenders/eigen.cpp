@@ -56,7 +56,7 @@ Run prepare(const Job& job) {
   return {[&job, kernel] { kernel(job); }};
 }
 
-const bool entered = enter({"Eigen", Kind::baseline, prepare});
+const bool entered = enter({"Eigen", Kind::peer, prepare});
 
 }  // namespace
 }  // namespace bench

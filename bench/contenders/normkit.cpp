@@ -51,7 +51,7 @@ Run checks_alone(const Job& job) {
         forward_pipeline<Family::layer, float, -1>(settings, x, weight, bias, sink_of<float>(y));
     auto extras = extras_of<Family::layer, decltype(p)>();
     Geometry geometry{};
-    benchmark::DoNotOptimize(is_dense<Family::layer, false>(p, extras, settings, geometry));
+    benchmark::DoNotOptimize(is_dense<false>(Family::layer, p, extras, settings, geometry));
     benchmark::DoNotOptimize(p);
   }};
 }

@@ -67,8 +67,7 @@ template <class... Options> void call_variant(const Job& job, const Options&... 
 }
 
 inline bool has_variants(const Job& job) {
-  return (job.is_plain() || job.has_convention()) &&
-         (job.dtype == Dtype::f32 || job.dtype == Dtype::bf16);
+  return job.is_plain_or_convention() && (job.dtype == Dtype::f32 || job.dtype == Dtype::bf16);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// normkit without a choice at run time. Built once for each -march, which BUILD_NAME repeats.
+// normkit without a choice at run time. Built with -march=native.
 #include "contenders/normkit_calls.hpp"
 
 namespace bench {
@@ -9,7 +9,7 @@ Run prepare(const Job& job) {
   return {[&job] { call_variant(job, nk::on(nk::OpenMP{job.threads})); }};
 }
 
-const bool entered = enter({BUILD_NAME, Kind::variant, prepare});
+const bool entered = enter({"-march=native", Kind::variant, prepare});
 
 }  // namespace
 }  // namespace bench

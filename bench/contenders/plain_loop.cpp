@@ -1,7 +1,4 @@
 // The loops that one would write first, built with -O3 -march=native -ffast-math.
-//
-// To time a kernel of your own, copy this file within its folder, and change the loops and the
-// name on the last lines. harness/job.hpp describes a Job.
 #include <algorithm>
 #include <cmath>
 
@@ -74,7 +71,7 @@ template <class T, bool Centred> void backward(const Job& job) {
 }
 
 Run prepare(const Job& job) {
-  if (!(job.is_plain() || job.has_convention()) || job.threads > 1) return {};
+  if (!job.is_plain_or_convention() || job.threads > 1) return {};
   const auto kernel = with_type(job.dtype, [&](auto type) {
     using T = decltype(type);
     if (job.is_backward()) return job.is_centred() ? &backward<T, true> : &backward<T, false>;
@@ -85,7 +82,7 @@ Run prepare(const Job& job) {
   return {[&job, kernel] { kernel(job); }};
 }
 
-const bool entered = enter({"plain loop", Kind::baseline, prepare});
+const bool entered = enter({"plain loop", Kind::peer, prepare});
 
 }  // namespace
 }  // namespace bench

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <map>
 
-#include "harness/format.hpp"
 #include "harness/report.hpp"
 
 namespace bench {
@@ -10,7 +9,7 @@ namespace {
 constexpr double panel_width = 420;
 constexpr double panel_height = 190;
 constexpr double bar_height = 120;
-constexpr double header_height = 56;
+constexpr double header_height = 74;
 
 std::string label(double x, double y, const std::string& text, const char* style) {
   return format("<text x='%.1f' y='%.1f' %s>%s</text>\n", x, y, style, text.c_str());
@@ -49,7 +48,7 @@ std::string panel(const std::vector<const Cell*>& cells, const Colours& colours,
     }
     svg += label(x, base - bar_height - 5,
                  format("%.0f GB/s", gigabytes_per_second(cell->job, fastest)), "");
-    svg += label(x + slot * 0.4, base + 14, shape_text(cell->job), "text-anchor='middle'");
+    svg += label(x + slot * 0.4, base + 14, std::string(cell->job.shape), "text-anchor='middle'");
     x += slot;
   }
   return svg + box(left + 12, base, panel_width - 24, 1, "#999");
@@ -66,8 +65,8 @@ std::string chart(const std::vector<Cell>& cells) {
       panels[cell.job.op].push_back(&cell);
     }
   }
-  const std::vector<std::string> palette = {"#0072b2", "#e69f00", "#cc79a7", "#009e73",
-                                            "#8c8c8c", "#c4c4c4", "#d55e00", "#56b4e9"};
+  const std::vector<std::string> palette = {"#0072b2", "#e69f00", "#cc79a7", "#009e73", "#8c8c8c",
+                                            "#c4c4c4", "#d55e00", "#56b4e9", "#f0e442", "#000000"};
   Colours colours;
   std::string legend;
   for (const Contender& contender : contenders()) {
@@ -76,10 +75,11 @@ std::string chart(const std::vector<Cell>& cells) {
                          [&](const Timing& timing) { return timing.contender == &contender; });
     };
     if (contender.kind >= Kind::floor || std::none_of(cells.begin(), cells.end(), ran)) continue;
-    const double x = 16 + 100 * static_cast<double>(colours.size());
+    const double x = 16 + 130 * static_cast<double>(colours.size() % 6);
+    const double y = colours.size() < 6 ? 34 : 52;
     colours.emplace_back(&contender, palette[colours.size() % palette.size()]);
-    legend += box(x, 34, 11, 11, colours.back().second) +
-              label(x + 15, 44, contender.name, "font-size='12'");
+    legend += box(x, y, 11, 11, colours.back().second) +
+              label(x + 15, y + 10, contender.name, "font-size='12'");
   }
 
   const std::size_t panel_rows = (panels.size() + 1) / 2;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <normkit/float16.hpp>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace bench {
@@ -54,6 +55,7 @@ struct Job {
   bool cold = false;  // each call is timed alone, as between two matrix products
   double offset = 0;  // the mean of x
   double epsilon = 1e-5;
+  std::string_view shape = {};  // as it was asked for
 
   void* x = nullptr;
   void* other = nullptr;  // dy, the residual, the gate, or the matrix
@@ -82,6 +84,7 @@ struct Job {
   // One of the four functors over the last axis.
   bool is_plain() const { return op <= Op::rms_backward && inner == 1; }
   bool has_convention() const { return op == Op::llama || op == Op::gemma; }
+  bool is_plain_or_convention() const { return is_plain() || has_convention(); }
   // Whether `out` is a tensor of x's shape and type, and nothing else is timed with it.
   bool writes_tensor() const { return op < Op::rms_int8 || has_convention(); }
   int tensors_read() const {
@@ -93,11 +96,13 @@ struct Job {
 struct Run {
   std::function<void()> call;        // what is timed; empty where the contender lacks the job
   std::function<void()> fetch = {};  // copies a result that it holds elsewhere to job.out
+  bool is_known_wrong = false;       // so that it is marked, but does not fail the run
 };
 
 enum class Kind {
   ours,
-  peer,      // a library that the lead is measured against
+  own,       // a kernel of yours, which is always timed
+  peer,      // what a user might pick instead: the lead is over the fastest of these
   baseline,  // other code that does the job
   floor,     // moves the job's bytes and computes nothing
   variant,   // another build or use of normkit, timed only with --variants

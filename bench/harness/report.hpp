@@ -1,6 +1,7 @@
 // Tables and the chart.
 #pragma once
 
+#include "harness/format.hpp"
 #include "harness/timing.hpp"
 
 namespace bench {
@@ -13,15 +14,19 @@ inline const std::vector<std::string> op_names = {
     "llama",      "gemma"};
 inline const std::vector<std::string> dtype_names = {"f32", "f64", "f16", "bf16"};
 
-std::string shape_text(const Job& job);
-std::string job_text(const Job& job);
+// The CPU, and normkit's backend.
+std::string machine_text();
+std::string job_text(const Job& job, char separator = ' ');
 double gigabytes_per_second(const Job& job, double seconds);
 
-// Every contender's time and error, on one line.
+// Every contender's time, spread and error, on one line.
 std::string details(const Cell& cell);
 
-// Markdown: normkit beside the fastest peer, the fastest other code and the floor.
+// Markdown: normkit beside the fastest peer, other code and the floor, and then its mean leads.
 std::string summary(const std::vector<Cell>& cells);
+
+// A line for each result that fails the run.
+std::string wrong_results(const std::vector<Cell>& cells);
 
 // SVG: the throughput of normkit and its peers, for the first dtype and thread count.
 std::string chart(const std::vector<Cell>& cells);

@@ -1,23 +1,22 @@
 #include "harness/timing.hpp"
 
-#include <benchmark/benchmark.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstring>
-#include <map>
+#include <optional>
 
 #include "harness/data.hpp"
+#include "harness/report.hpp"
 
 namespace bench {
 namespace {
 
-// Short turns, so that a slow spell of the machine falls on every contender alike.
-constexpr double seconds_per_turn = 0.004;
-// A contender with calls this slow is far behind, and a few turns show that well enough.
-constexpr double slow_call = 0.08;
-constexpr int turns_when_slow = 2;
+using Clock = std::chrono::steady_clock;
+
+// The calls before a turn, which bring the caches to that contender's own steady state.
+constexpr int warming_calls = 3;
+constexpr std::chrono::milliseconds longest_warming{4};
 // What passes through the caches before a cold call, and the calls in each of its turns.
 constexpr std::size_t evicting_bytes = 4 << 20;
 constexpr Index cold_calls = 24;
@@ -25,31 +24,6 @@ constexpr Index cold_calls = 24;
 std::vector<Contender>& registry() {
   static std::vector<Contender> all;
   return all;
-}
-
-class Collector : public benchmark::BenchmarkReporter {
- public:
-  bool ReportContext(const Context&) override { return true; }
-  void ReportRuns(const std::vector<Run>& runs) override {
-    for (const Run& run : runs) {
-      seconds_[run.run_name.function_name].push_back(run.real_accumulated_time /
-                                                     static_cast<double>(run.iterations));
-    }
-  }
-  double median(const std::string& name) {
-    std::vector<double>& values = seconds_.at(name);
-    std::sort(values.begin(), values.end());
-    return values[(values.size() - 1) / 2];
-  }
-
- private:
-  std::map<std::string, std::vector<double>> seconds_;
-};
-
-double seconds_for(const Run& run) {
-  const auto start = std::chrono::steady_clock::now();
-  run.call();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 // Leaves touched pages with the allocator, where a peer's outputs and temporaries will find them.
@@ -61,14 +35,13 @@ void warm_heap(const Job& job) {
 
 bool takes_part(const Contender& contender, const Method& method) {
   if (method.only.empty()) return contender.kind != Kind::variant || method.variants;
-  return contender.kind == Kind::ours ||
+  return contender.kind <= Kind::own ||
          std::count(method.only.begin(), method.only.end(), contender.name) > 0;
 }
 
 // One call after other data has filled the caches and x has been written, less the clock's own
 // time.
 double cold_seconds(const Job& job, const Run& run, const std::vector<char>& x) {
-  using Clock = std::chrono::steady_clock;
   static std::vector<char> other_data(evicting_bytes);
   for (std::size_t i = 0; i < other_data.size(); i += 64) ++other_data[i];
   std::memcpy(job.x, x.data(), x.size());
@@ -84,28 +57,64 @@ double cold_seconds(const Job& job, const Run& run, const std::vector<char>& x) 
   return std::chrono::duration<double>((Clock::now() - start) - (start - before)).count();
 }
 
-void schedule_cold_turn(const std::string& name, const Run& run, const Job& job) {
-  const auto turn = [&run, &job](benchmark::State& state) {
-    const auto* const bytes = static_cast<const char*>(job.x);
-    const std::vector<char> x(bytes, bytes + job.size() * job.element_bytes());
-    cold_seconds(job, run, x);
-    for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(cold_seconds(job, run, x));
-  };
-  benchmark::RegisterBenchmark(name.c_str(), turn)->Iterations(cold_calls)->UseManualTime();
+void cold_turn(benchmark::State& state, const Job& job, const Run& run) {
+  const auto* const bytes = static_cast<const char*>(job.x);
+  const std::vector<char> x(bytes, bytes + job.size() * job.element_bytes());
+  cold_seconds(job, run, x);
+  for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(cold_seconds(job, run, x));
 }
 
-void schedule_turn(const std::string& name, const Run& run, double call_seconds) {
-  const auto turn = [&run, call_seconds](benchmark::State& state) {
-    // Brings the caches to this contender's own steady state.
-    for (double spent = call_seconds; spent < 2 * seconds_per_turn;
-         spent += std::max(call_seconds, 2e-3))
-      run.call();
-    for ([[maybe_unused]] auto iteration : state) run.call();
-  };
-  benchmark::RegisterBenchmark(name.c_str(), turn)
-      ->Iterations(1 + static_cast<Index>(seconds_per_turn / call_seconds))
-      ->UseRealTime();
+void hot_turn(benchmark::State& state, const Run& run) {
+  const auto start = Clock::now();
+  for (int k = 0; k < warming_calls && Clock::now() - start < longest_warming; ++k) run.call();
+  for ([[maybe_unused]] auto iteration : state) run.call();
 }
+
+double interquartile_range(const std::vector<double>& turns) {
+  std::vector<double> sorted = turns;
+  std::sort(sorted.begin(), sorted.end());
+  const std::size_t quarter = sorted.size() / 4;
+  const double range = sorted[sorted.size() - 1 - quarter] - sorted[quarter];
+  return range == 0 ? 0 : range / sorted[sorted.size() / 2];
+}
+
+// One token of the job shows who has it, so that a list or a filter sets up nothing large.
+std::vector<const Contender*> contenders_for(Job job, const Method& method) {
+  job.rows = job.heads;
+  const Data data(job, 0);
+  std::vector<const Contender*> all;
+  for (const Contender& contender : contenders()) {
+    if (takes_part(contender, method) && contender.prepare(job).call) all.push_back(&contender);
+  }
+  return all;
+}
+
+struct Entry {
+  Timing timing;
+  std::string name;
+  Run run = {};  // empty until its first turn
+
+  void prepare_and_check(const Job& job) {
+    const Contender& contender = *timing.contender;
+    run = contender.prepare(job);
+    spoil_output(job);
+    run.call();
+    if (run.fetch) run.fetch();
+    if (contender.kind != Kind::floor) timing.error = error_of(job);
+    const bool is_normkit = contender.kind == Kind::ours || contender.kind == Kind::variant;
+    timing.may_be_wrong = run.is_known_wrong || (job.offset != 0 && !is_normkit);
+  }
+
+  // A single turn has no median.
+  void read(const std::vector<benchmark::BenchmarkReporter::Run>& results) {
+    for (const auto& result : results) {
+      if (result.run_name.function_name != name) continue;
+      if (result.aggregate_name == "spread") timing.spread = result.real_accumulated_time;
+      if (result.aggregate_name == "median" || result.repetitions == 1)
+        timing.seconds = result.real_accumulated_time / static_cast<double>(result.iterations);
+    }
+  }
+};
 
 }  // namespace
 
@@ -127,38 +136,29 @@ const Timing* Cell::fastest(Kind kind) const {
   return best;
 }
 
-Cell measure(Job job, const Method& method) {
-  const Data data(job, method.misalignment);
-  warm_heap(job);
-  Cell cell{job, {}};
-  std::vector<Run> runs;
-  for (const Contender& contender : contenders()) {
-    const Run run = takes_part(contender, method) ? contender.prepare(job) : Run{};
-    if (!run.call) continue;
-    spoil_output(job);
-    double seconds = seconds_for(run);
-    if (run.fetch) run.fetch();
-    const double error = contender.kind == Kind::floor ? -1 : error_of(job);
-    for (int again = 0; again < 3 && seconds < seconds_per_turn; ++again)
-      seconds = seconds_for(run);
-    cell.timings.push_back({&contender, std::max(seconds, 1e-8), error});
-    runs.push_back(run);
-  }
+Cell measure(const Job& wanted, const Method& method, Relay& display, Relay* file) {
+  Job job = wanted;
+  std::optional<Data> data;
+  std::vector<Entry> entries;
+  for (const Contender* contender : contenders_for(job, method))
+    entries.push_back({{contender}, job_text(job, '/') + "/" + contender->name});
 
   benchmark::ClearRegisteredBenchmarks();
-  for (int repetition = 0; repetition < method.repetitions; ++repetition) {
-    for (std::size_t turn = 0; turn < runs.size(); ++turn) {
-      const std::size_t k = repetition % 2 == 0 ? turn : runs.size() - 1 - turn;
-      const Timing& first = cell.timings[k];
-      const bool far_behind = first.seconds > std::max(slow_call, 3 * cell.timings[0].seconds);
-      if (far_behind && repetition >= turns_when_slow) continue;
-      job.cold ? schedule_cold_turn(first.contender->name, runs[k], job)
-               : schedule_turn(first.contender->name, runs[k], first.seconds);
-    }
+  for (Entry& entry : entries) {
+    auto* const turns =
+        benchmark::RegisterBenchmark(entry.name.c_str(), [&](benchmark::State& state) {
+          if (!data) data.emplace(job, method.misalignment), warm_heap(job);
+          if (!entry.run.call) entry.prepare_and_check(job);
+          job.cold ? cold_turn(state, job, entry.run) : hot_turn(state, entry.run);
+        });
+    turns->ComputeStatistics("spread", interquartile_range, benchmark::kPercentage);
+    job.cold ? turns->Iterations(cold_calls)->UseManualTime() : turns->UseRealTime();
   }
-  Collector collector;
-  if (!runs.empty()) benchmark::RunSpecifiedBenchmarks(&collector);
-  for (Timing& timing : cell.timings) timing.seconds = collector.median(timing.contender->name);
+  Cell cell{wanted, benchmark::RunSpecifiedBenchmarks(&display, file), {}};
+  for (Entry& entry : entries) {
+    entry.read(display.latest());
+    if (entry.run.call) cell.timings.push_back(entry.timing);
+  }
   return cell;
 }
 

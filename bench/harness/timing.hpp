@@ -2,11 +2,11 @@
 #pragma once
 
 #include "harness/job.hpp"
+#include "harness/relay.hpp"
 
 namespace bench {
 
 struct Method {
-  int repetitions = 9;
   Index misalignment = 0;
   bool variants = false;
   std::vector<std::string> only;  // the contenders' names; empty for all
@@ -14,18 +14,21 @@ struct Method {
 
 struct Timing {
   const Contender* contender;
-  double seconds;  // the median for one call
-  double error;    // as error_of gives it
+  double seconds = 0;  // the median for one call
+  double spread = 0;   // the interquartile range over that
+  double error = -1;   // as error_of gives it
+  bool may_be_wrong = false;
 };
 
 struct Cell {
   Job job;
-  std::vector<Timing> timings;
+  std::size_t matches = 0;      // the contenders that have the job and pass the filter
+  std::vector<Timing> timings;  // none where they were only listed
 
   // Null where no contender of that kind has the job.
   const Timing* fastest(Kind kind) const;
 };
 
-Cell measure(Job job, const Method& method);
+Cell measure(const Job& job, const Method& method, Relay& display, Relay* file);
 
 }  // namespace bench

@@ -153,7 +153,9 @@ Run prepare(const Job& job) {
   if (!has_job || job.dtype == Dtype::f64) return {};
   omp_set_num_threads(job.threads);
   try {
-    return {[steps = std::make_shared<Steps>(job)] { steps->run(); }};
+    // Its RMSNorm backward is off by a tenth or so.
+    return {
+        [steps = std::make_shared<Steps>(job)] { steps->run(); }, {}, job.op == Op::rms_backward};
   } catch (const dnnl::error& error) {
     if (error.status == dnnl_unimplemented || error.status == dnnl_invalid_arguments) return {};
     throw;

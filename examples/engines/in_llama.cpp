@@ -94,8 +94,8 @@ llama_token step(llama_context* context, std::vector<llama_token> tokens, Times&
 void report(const char* phase, int threads, const std::array<Times, 2>& times) {
   const double stock = median(times[0].norms), ours = median(times[1].norms);
   const double stock_whole = median(times[0].whole), ours_whole = median(times[1].whole);
-  std::printf("%-9s %7d %9.0f %9.0f %6.2f %10.1f %9.1f %6.3f %9.3f%%\n", phase, threads, stock, ours,
-              stock / ours, stock_whole / 1e3, ours_whole / 1e3, stock_whole / ours_whole,
+  std::printf("%-9s %7d %9.0f %9.0f %6.2f %10.1f %9.1f %6.3f %9.3f%%\n", phase, threads, stock,
+              ours, stock / ours, stock_whole / 1e3, ours_whole / 1e3, stock_whole / ours_whole,
               100 * (stock - ours) / stock_whole);
 }
 
@@ -145,11 +145,12 @@ extern "C" void ggml_compute_forward_rms_norm_mul_fused(const ggml_compute_param
 
 int main(int argc, char** argv) {
   if (argc < 2) fail("usage: in_llama MODEL.gguf [PROMPT]");
-  const std::string text = argc > 2 ? argv[2]
-                                    : "Deep networks train faster when the inputs of each layer are "
-                                      "normalized. The most common way to do this is";
+  const std::string text = argc > 2
+                               ? argv[2]
+                               : "Deep networks train faster when the inputs of each layer are "
+                                 "normalized. The most common way to do this is";
   llama_log_set([](ggml_log_level level, const char* line,
-                   void*) { level == GGML_LOG_LEVEL_ERROR && std::fputs(line, stderr); },
+                   void*) { level == GGML_LOG_LEVEL_ERROR&& std::fputs(line, stderr); },
                 nullptr);
   llama_backend_init();
   llama_model* const model = llama_model_load_from_file(argv[1], llama_model_default_params());
@@ -163,7 +164,8 @@ int main(int argc, char** argv) {
 
   std::printf("A prompt of %d tokens, and normkit on %s. Medians of one step:\n\n", length,
               normkit_backend());
-  std::puts("                  ---- us in the norms ----  --- ms in the whole model, and share saved");
+  std::puts(
+      "                  ---- us in the norms ----  --- ms in the whole model, and share saved");
   std::puts("          threads     stock   normkit   lead      stock   normkit   lead");
   for (int threads = 1; threads <= most_threads; ++threads)
     answer = compare(model, prompt, threads);
@@ -171,7 +173,8 @@ int main(int argc, char** argv) {
   std::printf("\nBoth give the same %d tokens: %s", new_tokens, text.c_str());
   for (const llama_token token : answer) {
     char piece[256];
-    std::printf("%.*s", llama_token_to_piece(vocabulary, token, piece, sizeof piece, 0, false), piece);
+    std::printf("%.*s", llama_token_to_piece(vocabulary, token, piece, sizeof piece, 0, false),
+                piece);
   }
   std::puts("");
   llama_model_free(model);

@@ -23,6 +23,9 @@ def main():
             prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
             for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
                 assert (page.parent / target).exists(), f"{page.name} links to the missing {target}"
+            for block in re.findall(r"```c\n(.*?)```", text, re.DOTALL):
+                as_c = ["gcc", "-std=c99", f"-I{ROOT}/include", "-fsyntax-only", "-xc", "-"]
+                subprocess.run(as_c, input=block, text=True, check=True)
             blocks = re.findall(r"```cpp\n(.*?)```", text, re.DOTALL)
             blocks += [
                 f"{call};" for call in re.findall(r"`(nk::[^`]+)`.*% \|$", text, re.MULTILINE)

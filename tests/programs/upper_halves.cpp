@@ -1,4 +1,5 @@
-// No call leaves the upper halves of the AVX registers in use, which would slow the SSE code after it.
+// No call leaves the upper halves of the AVX registers in use, which would slow the SSE code after
+// it.
 #include <cstdio>
 #include <normkit/normkit.hpp>
 #include <vector>
@@ -8,7 +9,8 @@ namespace {
 bool are_clean() {
   unsigned char is_zero = 0;
   __asm__ volatile(
-      ".irp k, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n vpor %%ymm\\k, %%ymm0, %%ymm0\n .endr\n"
+      ".irp k, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n vpor %%ymm\\k, %%ymm0, %%ymm0\n "
+      ".endr\n"
       "vextractf128 $1, %%ymm0, %%xmm0\n vptest %%xmm0, %%xmm0\n setz %0\n vzeroupper"
       : "=r"(is_zero)
       :

@@ -1,0 +1,38 @@
+// normkit through <normkit/c.h>. The arguments are filled inside the timed call, as an engine's
+// are.
+#include <normkit/c.h>
+
+#include <stdexcept>
+
+#include "harness/job.hpp"
+
+namespace bench {
+namespace {
+
+void forward(const Job& job) {
+  const normkit_dtype dtype = job.dtype == Dtype::f32   ? NORMKIT_F32
+                              : job.dtype == Dtype::f16 ? NORMKIT_F16
+                                                        : NORMKIT_BF16;
+  normkit_forward_args args{};
+  args.norm = job.is_centred() ? NORMKIT_LAYER : NORMKIT_RMS;
+  args.epsilon = job.epsilon;
+  args.round_before_weight = job.op == Op::llama ? 1 : 0;
+  args.one_plus_weight = job.op == Op::gemma ? 1 : 0;
+  args.x = normkit_rows(dtype, job.x, job.rows, job.width);
+  args.weight = normkit_rows(dtype, job.weight, 1, job.width);
+  if (job.is_centred()) args.bias = normkit_rows(dtype, job.bias, 1, job.width);
+  args.y = normkit_rows(dtype, job.out, job.rows, job.width);
+  if (normkit_forward(&args) != NORMKIT_OK) throw std::runtime_error(normkit_last_error());
+}
+
+Run prepare(const Job& job) {
+  if (!job.is_plain_or_convention() || job.is_backward() || job.dtype == Dtype::f64 ||
+      job.threads > 1)
+    return {};
+  return {[&job] { forward(job); }};
+}
+
+const bool entered = enter({"from C", Kind::variant, prepare});
+
+}  // namespace
+}  // namespace bench
