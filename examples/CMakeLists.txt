@@ -27,6 +27,13 @@ normkit_example(plain_c "y is 1.00 1.00 2.00 2.00 1.00 -1.00 2.00 -2.00.*Refused
                 LINK normkit::c)
 set_target_properties(normkit_plain_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
+# For ./dev lint. engines/run.sh builds it for use.
+if(EXISTS "${NORMKIT_PEERS}/include/llama.h")
+  add_library(normkit_in_llama OBJECT EXCLUDE_FROM_ALL engines/in_llama.cpp)
+  target_include_directories(normkit_in_llama SYSTEM PRIVATE ${NORMKIT_PEERS}/include)
+  target_link_libraries(normkit_in_llama PRIVATE normkit::normkit)
+endif()
+
 normkit_example(demo "" SOURCES demo/main.cpp demo/plain_loop.cpp ../tests/support/tensor.cpp)
 set_source_files_properties(demo/plain_loop.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffast-math")
 target_include_directories(normkit_demo PRIVATE ../tests)

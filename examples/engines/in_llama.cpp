@@ -5,7 +5,6 @@
 // defines that symbol, and the dynamic linker prefers it to ggml's.
 #include <dlfcn.h>
 #include <llama.h>
-#include <normkit/c.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +12,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <normkit/normkit.hpp>
 #include <string>
 #include <vector>
 
@@ -23,30 +23,23 @@ struct ggml_compute_params {
 
 namespace {
 
-// ggml lists the innermost axis first, and counts strides in bytes.
-void describe(normkit_tensor& to, const ggml_tensor* from) {
-  to.data = from->data;
-  to.dtype = NORMKIT_F32;
-  to.rank = ggml_n_dims(from);
-  for (int axis = 0; axis < to.rank; ++axis) {
-    to.extents[to.rank - 1 - axis] = from->ne[axis];
-    to.strides[to.rank - 1 - axis] = static_cast<int64_t>(from->nb[axis] / sizeof(float));
-  }
+namespace nk = normkit;
+
+// ggml lists the innermost axis first, and counts strides in bytes. Its norms have contiguous rows.
+nk::View<float> rows_of(const ggml_tensor* tensor) {
+  GGML_ASSERT(tensor->ne[2] * tensor->ne[3] == 1);  // a QK-norm would pass these axes too
+  return nk::view_as<float>(tensor->data, {tensor->ne[1], tensor->ne[0]},
+                            {tensor->nb[1] / sizeof(float), 1});
 }
 
 // Every thread of the engine enters, and does its own share of the rows.
 void normkit_rms_norm_mul(const ggml_compute_params* params, ggml_tensor* norm, ggml_tensor* mul) {
   float epsilon = 0;
   std::memcpy(&epsilon, norm->op_params, sizeof epsilon);
-  normkit_forward_args args{};
-  args.norm = NORMKIT_RMS;
-  args.epsilon = epsilon;
-  describe(args.x, norm->src[0]);
-  describe(args.weight, mul->src[mul->src[0] == norm ? 1 : 0]);
-  describe(args.y, mul);
-  args.ith = params->ith;
-  args.nth = params->nth;
-  if (normkit_forward(&args) != NORMKIT_OK) GGML_ABORT("%s", normkit_last_error());
+  const ggml_tensor* const weight = mul->src[mul->src[0] == norm ? 1 : 0];
+  nk::RMSNorm<float>{epsilon}(rows_of(norm->src[0]),
+                              nk::view_as<float>(weight->data, {weight->ne[0]}), rows_of(mul),
+                              nk::part(params->ith, params->nth));
 }
 
 // All below compares the two.
@@ -163,7 +156,7 @@ int main(int argc, char** argv) {
   prompt.resize(static_cast<std::size_t>(length));
 
   std::printf("A prompt of %d tokens, and normkit on %s. Medians of one step:\n\n", length,
-              normkit_backend());
+              nk::backend());
   std::puts(
       "                  ---- us in the norms ----  --- ms in the whole model, and share saved");
   std::puts("          threads     stock   normkit   lead      stock   normkit   lead");

@@ -8,13 +8,6 @@
 namespace test {
 namespace {
 
-Shape index_of(Index flat, const Shape& shape) {
-  Shape index(shape.size());
-  for (std::size_t axis = shape.size(); axis-- > 0; flat /= shape[axis])
-    index[axis] = flat % shape[axis];
-  return index;
-}
-
 Index group_of(const Problem& p, const Shape& index) {
   const int first = p.axis(p.first);
   if (p.norm == Norm::group) {
@@ -31,13 +24,12 @@ Index group_of(const Problem& p, const Shape& index) {
 Shape parameter_indices(const Problem& p, const Tensor& parameter) {
   Shape indices(parameter ? p.x.size() : 0);
   const std::size_t skipped = parameter.shape.size() == p.x.shape.size() ? 0 : p.axis(p.first);
-  for (std::size_t i = 0; i < indices.size(); ++i) {
-    const Shape index = index_of(static_cast<Index>(i), p.x.shape);
+  for_each_index(parameter ? p.x.shape : Shape{}, [&](Index i, const Shape& index) {
     for (std::size_t axis = 0; axis < parameter.shape.size(); ++axis) {
       const Index extent = parameter.shape[axis];
       indices[i] = indices[i] * extent + (extent == 1 ? 0 : index[axis + skipped]);
     }
-  }
+  });
   return indices;
 }
 
@@ -93,7 +85,8 @@ Expectations expectations(const Problem& p) {
   const Values weight = spread_over_x(p, p.weight, 1, p.one_plus_weight ? 1 : 0);
   const Values bias = spread_over_x(p, p.bias, 0, 0);
   std::vector<Shape> members(p.groups());
-  for (Index i = 0; i < size; ++i) members[group_of(p, index_of(i, p.x.shape))].push_back(i);
+  for_each_index(p.x.shape,
+                 [&](Index i, const Shape& index) { members[group_of(p, index)].push_back(i); });
 
   Expectations e;
   e.y = e.dx = e.dresidual = Expected(size);

@@ -72,45 +72,53 @@ Tensor Tensor::of(Dtype type, Shape extents, const Values& values) {
   return Tensor(type, std::move(extents)).fill(values);
 }
 
-char* Tensor::address(Index flat) const {
-  Index offset = 0;
-  for (std::size_t axis = shape.size(); axis-- > 0 && flat > 0; flat /= shape[axis]) {
-    offset += flat % shape[axis] * strides[axis];
-  }
-  return data + offset * bytes_of(dtype);
+std::vector<char*> Tensor::addresses() const {
+  std::vector<char*> all(size());
+  for_each_index(shape, [&, bytes = bytes_of(dtype)](Index flat, const Shape& index) {
+    all[flat] =
+        data + bytes * std::inner_product(index.begin(), index.end(), strides.begin(), Index{0});
+  });
+  return all;
 }
 
 Values Tensor::values() const {
   return with_type(dtype, [&](auto value) {
-    Values values(size());
-    for (Index i = 0; i < static_cast<Index>(values.size()); ++i) {
-      std::memcpy(&value, address(i), sizeof value);
-      values[i] = value;
+    Values values;
+    values.reserve(size());
+    for (const char* element : addresses()) {
+      std::memcpy(&value, element, sizeof value);
+      values.push_back(value);
     }
     return values;
   });
 }
 
 const Tensor& Tensor::fill(const Values& values) const {
-  return fill([&](Index i) { return values[i % values.size()]; });
+  std::size_t next = 0;
+  return fill([&](Index) {
+    if (next == values.size()) next = 0;
+    return values[next++];
+  });
 }
 
 const Tensor& Tensor::fill(const std::function<Exact(Index)>& value_at) const {
   with_type(dtype, [&](auto type) {
-    for (Index i = 0, count = size(); i < count; ++i) {
-      const auto value = narrowed<decltype(type)>(value_at(i));
-      std::memcpy(address(i), &value, sizeof value);
+    Index i = 0;
+    for (char* element : addresses()) {
+      const auto value = narrowed<decltype(type)>(value_at(i++));
+      std::memcpy(element, &value, sizeof value);
     }
   });
   return *this;
 }
 
 std::string Tensor::bits() const {
-  std::string bits;
-  for (Index i = 0, count = size(); i < count; ++i) {
-    const char* const element = address(i);
-    bits += holds_nan(dtype, element) ? std::string(bytes_of(dtype), '\xff')
-                                      : std::string(element, bytes_of(dtype));
+  const Index bytes = bytes_of(dtype);
+  std::string bits(size() * bytes, '\xff');
+  char* next = bits.data();
+  for (const char* element : addresses()) {
+    if (!holds_nan(dtype, element)) std::memcpy(next, element, bytes);
+    next += bytes;
   }
   return bits;
 }

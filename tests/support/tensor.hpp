@@ -37,6 +37,16 @@ Exact rounded_to(Dtype dtype, Exact value);
 Index size_of(const Shape& shape);
 std::string text_of(const Shape& shape);
 
+// Calls function(flat, index) for each element, in row-major order.
+template <class Function> void for_each_index(const Shape& shape, Function function) {
+  Shape index(shape.size());
+  for (Index flat = 0, count = size_of(shape); flat < count; ++flat) {
+    function(flat, index);
+    for (std::size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];)
+      index[axis] = 0;
+  }
+}
+
 // Copies share their memory. A default one is absent.
 struct Tensor {
   Dtype dtype = Dtype::f32;
@@ -53,7 +63,7 @@ struct Tensor {
 
   explicit operator bool() const { return !shape.empty(); }
   Index size() const { return size_of(shape); }
-  char* address(Index flat) const;  // `flat` counts in row-major order
+  std::vector<char*> addresses() const;  // in row-major order
 
   Values values() const;
   const Tensor& fill(const Values& values) const;

@@ -164,14 +164,11 @@ TEST(Errors, OverlapsAgreeWithEnumeration) {
       tensor->strides = {random.below(61) - 30, random.below(25) - 12, random.below(9) - 4};
       tensor->data += 4 * (990 + random.below(20));
     }
-    std::set<char*> written;
-    bool same = true;
+    const std::vector<char*> read = p.x.addresses(), targets = p.y.addresses();
+    const std::set<char*> written(targets.begin(), targets.end());
+    const bool same = read == targets;
     bool touch = false;
-    for (Index i = 0; i < p.y.size(); ++i) written.insert(p.y.address(i));
-    for (Index i = 0; i < p.x.size(); ++i) {
-      same = same && p.x.address(i) == p.y.address(i);
-      touch = touch || written.count(p.x.address(i)) > 0;
-    }
+    for (char* element : read) touch = touch || written.count(element) > 0;
     const bool allowed = static_cast<Index>(written.size()) == p.y.size() && (same || !touch);
     allowed_interleaved +=
         allowed && p.x.data > *written.begin() && p.x.data < *written.rbegin() ? 1 : 0;
