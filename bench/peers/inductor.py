@@ -39,8 +39,8 @@ def operator(op: str, epsilon: float, t: dict[str, Any]) -> list[Any]:
         inputs = t["other"], x, width, t["mean"], t["rstd"], weight, bias
         return list(torch.ops.aten.native_layer_norm_backward(*inputs, [True] * 3))
     if op == "rms_backward":
-        inputs = t["other"], x, width, t["rstd"], weight
-        return list(torch.ops.aten._fused_rms_norm_backward(*inputs, [True] * 2))
+        backward = torch.ops.aten._fused_rms_norm_backward
+        return list(backward(t["other"], x, width, t["rstd"], weight, [True] * 2))
     if op == "add_rms":
         total = x + t["other"]
         return [functional.rms_norm(total, width, weight, epsilon), total]
@@ -51,7 +51,13 @@ def operator(op: str, epsilon: float, t: dict[str, Any]) -> list[Any]:
 
 class Kernels:
     def __init__(
-        self, op: str, dtype: str, shape: list[int], threads: int, epsilon: float, at: dict[str, int]
+        self,
+        op: str,
+        dtype: str,
+        shape: list[int],
+        threads: int,
+        epsilon: float,
+        at: dict[str, int],
     ) -> None:
         rows, width, inner = shape
 

@@ -33,7 +33,9 @@ def main(name: str, path: Path) -> None:
         values = weight.detach()
         if "q_proj" in key or "k_proj" in key:
             # llama.cpp rotates neighbours, where transformers rotates the halves of a head.
-            values = values.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+            values = (
+                values.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+            )
         writer.add_tensor(names.get_name(key, try_suffixes=[".weight"]), values.numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

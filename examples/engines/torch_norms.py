@@ -1,4 +1,4 @@
-"""Swaps the LayerNorms and Llama RMSNorms of an fp32 PyTorch model for normkit's. Copy this file."""
+"""Swaps the LayerNorms and Llama RMSNorms of an fp32 PyTorch model for normkit's."""
 
 import ctypes as c
 import os
@@ -38,7 +38,7 @@ def call(function: Any, args: Any, **tensors: torch.Tensor | None) -> None:
         raise ValueError(library.normkit_last_error().decode())
 
 
-class Norm(torch.autograd.Function):
+class Norm(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
     def forward(ctx: Any, x: Any, weight: Any, bias: Any, norm: int, epsilon: float) -> Any:
         ctx.save_for_backward(x, weight, bias)
@@ -60,4 +60,5 @@ def swap_norms(model: torch.nn.Module) -> None:
         if isinstance(module, torch.nn.LayerNorm) and len(module.normalized_shape) == 1:
             module.forward = lambda x, m=module: Norm.apply(x, m.weight, m.bias, LAYER, m.eps)
         elif type(module).__name__ == "LlamaRMSNorm":
-            module.forward = lambda x, m=module: Norm.apply(x, m.weight, None, RMS, m.variance_epsilon)
+            eps = module.variance_epsilon
+            module.forward = lambda x, m=module, eps=eps: Norm.apply(x, m.weight, None, RMS, eps)

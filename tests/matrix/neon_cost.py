@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Counts what bf16 costs beside fp32 on NEON: qemu traces one token, and llvm-mca times the trace."""
+"""What bf16 costs beside fp32 on NEON: qemu traces one token, and llvm-mca times the trace."""
 
 import re
 import subprocess
@@ -12,13 +12,21 @@ HAS_ADDRESS = re.compile(r"(b|bl|blr|br|b\.\w+|cbn?z|tbn?z|ret|adrp)\b")
 
 
 def output(*command, given=None):
-    return subprocess.run(command, input=given, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        command, input=given, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def traces(folder, architecture):
     program, log = folder / "program", folder / "log"
     source = ROOT / "tests/programs/one_token.cpp"
-    flags = ["-std=c++17", "-O2", f"-march={architecture}", f"-I{ROOT}/include", f"-isystem{folder}"]
+    flags = [
+        "-std=c++17",
+        "-O2",
+        f"-march={architecture}",
+        f"-I{ROOT}/include",
+        f"-isystem{folder}",
+    ]
     output("aarch64-linux-gnu-g++", *flags, "-static", source, "-o", program)
     listing = output("aarch64-linux-gnu-objdump", "-d", "--no-show-raw-insn", program)
     lines = re.findall(r"^ *([0-9a-f]+):\t(.*)", listing, re.MULTILINE)
@@ -32,7 +40,13 @@ def traces(folder, architecture):
 
 def cycles(trace):
     straight = "\n".join(line for line in trace if not HAS_ADDRESS.match(line))
-    flags = ["-mtriple=aarch64", "-mcpu=neoverse-v2", "-iterations=1", "-all-views=0", "-summary-view"]
+    flags = [
+        "-mtriple=aarch64",
+        "-mcpu=neoverse-v2",
+        "-iterations=1",
+        "-all-views=0",
+        "-summary-view",
+    ]
     return int(re.search(r"Total Cycles: +(\d+)", output("llvm-mca-19", *flags, given=straight))[1])
 
 
@@ -43,7 +57,10 @@ def main():
         for architecture in ("armv8-a", "armv8.6-a"):
             fp32, bf16 = traces(folder, architecture)
             ratio = len(bf16) / len(fp32)
-            print(f"{architecture}: {len(bf16)} instructions over {len(fp32)} is {ratio:.2f}", end=", ")
+            print(
+                f"{architecture}: {len(bf16)} instructions over {len(fp32)} is {ratio:.2f}",
+                end=", ",
+            )
             print(f"and {cycles(bf16)} cycles over {cycles(fp32)}")
             assert ratio < MOST_INSTRUCTIONS
             assert any("bfcvtn" in line for line in bf16) == (architecture == "armv8.6-a")
