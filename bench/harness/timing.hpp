@@ -29,6 +29,6 @@ struct Cell {
   const Timing* fastest(Kind kind) const;
 };
 
-Cell measure(const Job& job, const Method& method, Relay& display, Relay* file);
+Cell measure(const Job& wanted, const Method& method, Relay& display, Relay* file);
 
 }  // namespace bench

@@ -42,7 +42,13 @@ class Timed:
             output.loss.backward()
             self.optimizer.step()
         self.whole.append(perf_counter() - start)
-        return output.loss.detach() if trains else output.logits
+        return output.loss.detach() if trains else output.logits[0]
+
+
+def hold(what: str, differences: Any, bound: float) -> None:
+    print(f"  {what} differ by at most {differences.max():.1e}")
+    if not differences.max() <= bound:
+        sys.exit(f"That is more than {bound:.0e}.")
 
 
 def compare(name: str, trains: bool) -> None:
@@ -55,16 +61,19 @@ def compare(name: str, trains: bool) -> None:
     differences = []
     for _ in range(5):
         theirs, mine = eager.step(tokens, trains), ours.step(tokens, trains)
-        differences.append((theirs - mine).abs().max())
+        differences.append((theirs - mine).abs())
         if trains:
             print(f"  loss: eager {theirs:.5f}, normkit {mine:.5f}")
     for what, times in ("the norms' forward", "norms"), ("a whole step", "whole"):
         a, b = (1e3 * median(getattr(timed, times)) for timed in (eager, ours))
         print(f"  ms in {what}: eager {a:.2f}, normkit {b:.2f}, lead {a / b:.2f}")
-    worst = torch.stack(differences).max()
-    print(f"  the {'losses' if trains else 'logits'} differ by at most {worst:.1e}")
-    if not worst <= 1e-4:
-        sys.exit("That is more than 1e-4.")
+    each = torch.stack(differences)
+    if trains:
+        hold("the losses", each, 1e-4)
+    else:
+        hold("the logits after the first position", each[:, 1:], 1e-4)
+        # Its activations are so large that eager's own logits are 3e-4 from those in float64.
+        hold("those of the first position", each[:, 0], 1e-3)
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ beside() {
 }
 beside $'#include <X11/Xlib.h>\n#include <X11/Xutil.h>\n#include <cpuid.h>' g++
 beside $'#include <ggml.h>\n#include <ggml-cpu.h>\n#include <ATen/ATen.h>' g++ -std=c++20 -idirafter "$root/build/peers/include"
-# Microsoft's <windows.h> defines min and max. mingw's leaves that to <minmax.h>.
-beside $'#include <bits/stdc++.h>\n#undef NOMINMAX\n#include <intrin.h>\n#include <windows.h>\n#include <minmax.h>\nstatic_assert(min(1, 2) == 1);' \
+# Microsoft's <windows.h> defines min and max. mingw's does so only in C.
+beside $'#include <bits/stdc++.h>\n#include <intrin.h>\n#include <windows.h>\n#define min(a, b) (a < b ? a : b)\n#define max(a, b) (a > b ? a : b)' \
   x86_64-w64-mingw32-g++-posix $(cross_flags /usr)
 
 sed -n '/^```cpp/,/^```$/{/^```$/q;/^```/!p}' "$root/README.md" >readme.cu

@@ -58,10 +58,12 @@ extern "C" {
 int _fltused;
 }
 namespace std {
+const nothrow_t nothrow{};
 void __throw_length_error(const char*) { abort(); }
 void __throw_bad_alloc() { abort(); }
 void __throw_bad_array_new_length() { abort(); }
 }  // namespace std
 void* operator new(std::size_t bytes) { return std::malloc(bytes); }
+void* operator new(std::size_t bytes, const std::nothrow_t&) noexcept { return std::malloc(bytes); }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }

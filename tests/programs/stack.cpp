@@ -54,7 +54,7 @@ template <class T, class Real> std::ptrdiff_t deepest_of_all() {
   constexpr int rows = 16, width = 512, size = rows * width;
   std::vector<T> memory(8 * size);
   for (int i = 0; i < 8 * size; ++i)
-    memory[i] = T(static_cast<float>(i % 13 + i % 1031 / 1030 * 1e30));
+    memory[i] = T(i % 1031 == 1030 ? 1e30F : static_cast<float>(i % 13));
   std::vector<Real> mean(rows), rstd(rows), dweight(width);
   std::vector<std::int8_t> bytes(size);
   Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic> matrix(width, 64), out(rows, 64);

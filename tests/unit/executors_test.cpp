@@ -28,6 +28,14 @@ class Executors : public testing::Test {
 };
 
 #ifdef _OPENMP
+TEST(Part, GivesASingleRowToTheFirstShare) {
+  float x[] = {2, 2};
+  for (const int ith : {1, 2}) nk::RMSNorm<float>{0}(x, nk::none, x, nk::part(ith, 3));
+  EXPECT_EQ(x[0], 2);
+  nk::RMSNorm<float>{0}(x, nk::none, x, nk::part(0, 3));
+  EXPECT_EQ(x[0], 1);
+}
+
 TEST(Part, IsRefusedWithAnExecutor) {
   float x[] = {3, 4};
   const auto call = [&] {

@@ -20,11 +20,12 @@ struct Executor {
     if (run != nullptr) fail(who, "part starts no thread, so it cannot be given with an executor");
     share = ith, shares = nth;
   }
-  // Which of some rows or panels are this call's.
+  // Which of some rows or panels are this call's. Rounding up gives a single token to the first
+  // thread, whose cache has it in an engine such as ggml.
   NORMKIT_INLINE GroupRange share_of(Index count) const {
     if (shares <= 1) return {0, 1, count};
-    const Index first = count * share / shares;
-    return {first, 1, count * (share + 1) / shares - first};
+    const Index before = count * share + shares - 1, first = before / shares;
+    return {first, 1, (before + count) / shares - first};
   }
   NORMKIT_INLINE bool takes(Index elements, bool backward) const {
     return run != nullptr && elements * (backward ? 2 : 1) >= fewest_elements;
