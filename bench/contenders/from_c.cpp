@@ -1,5 +1,4 @@
-// normkit through <normkit/c.h>. The arguments are filled inside the timed call, as an engine's
-// are.
+// normkit through <normkit/c.h>, with arguments that are filled for each call or are kept.
 #include <normkit/c.h>
 
 #include <stdexcept>
@@ -9,7 +8,7 @@
 namespace bench {
 namespace {
 
-void forward(const Job& job) {
+normkit_forward_args arguments(const Job& job) {
   const normkit_dtype dtype = job.dtype == Dtype::f32   ? NORMKIT_F32
                               : job.dtype == Dtype::f16 ? NORMKIT_F16
                                                         : NORMKIT_BF16;
@@ -22,17 +21,23 @@ void forward(const Job& job) {
   args.weight = normkit_rows(dtype, job.weight, 1, job.width);
   if (job.is_centred()) args.bias = normkit_rows(dtype, job.bias, 1, job.width);
   args.y = normkit_rows(dtype, job.out, job.rows, job.width);
+  return args;
+}
+
+void forward(const normkit_forward_args& args) {
   if (normkit_forward(&args) != NORMKIT_OK) throw std::runtime_error(normkit_last_error());
 }
 
-Run prepare(const Job& job) {
+template <bool Kept> Run prepare(const Job& job) {
   if (!job.is_plain_or_convention() || job.is_backward() || job.dtype == Dtype::f64 ||
       job.threads > 1)
     return {};
-  return {[&job] { forward(job); }};
+  if (Kept) return {[args = arguments(job)] { forward(args); }};
+  return {[&job] { forward(arguments(job)); }};
 }
 
-const bool entered = enter({"from C", Kind::variant, prepare});
+const bool entered = enter({"from C", Kind::variant, prepare<false>}) &&
+                     enter({"from C kept", Kind::variant, prepare<true>});
 
 }  // namespace
 }  // namespace bench

@@ -52,7 +52,11 @@ typedef struct normkit_tensor {
 /* A dense matrix. As a parameter, one row stands for a vector. */
 static inline normkit_tensor normkit_rows(normkit_dtype dtype, const void* data, int64_t rows,
                                           int64_t width) {
-  const normkit_tensor tensor = {data, dtype, 2, {rows, width}, {width, 1}};
+  normkit_tensor tensor; /* gcc would clear braces with a string instruction, slow to start */
+  tensor.data = data, tensor.dtype = dtype, tensor.rank = 2;
+  tensor.extents[0] = rows, tensor.extents[1] = tensor.strides[0] = width, tensor.strides[1] = 1;
+  for (int axis = 2; axis < NORMKIT_MAX_RANK; ++axis)
+    tensor.extents[axis] = tensor.strides[axis] = 0;
   return tensor;
 }
 

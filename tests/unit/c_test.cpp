@@ -134,6 +134,33 @@ template <class Call> void expect_same(normkit_forward_args args,
   }
 }
 
+normkit_forward_args as_matrices(const Problem& p) {
+  normkit_forward_args args = forward_args(p);
+  args.first_axis = args.last_axis = 0, args.mean = args.rstd = nullptr;
+  for (normkit_tensor* row : {&args.weight, &args.bias}) {
+    if (row->data != nullptr) *row = normkit_rows(row->dtype, row->data, 1, row->extents[0]);
+  }
+  return args;
+}
+
+TEST(C, PlainMatricesHaveTheBitsOfCpp) {
+  Random random(4);
+  for (const Types& types : all_types) {
+    if (types.x == Dtype::f64) continue;
+    for (const Norm norm : {Norm::layer, Norm::rms}) {
+      for (const Shape& shape : {Shape{1, 2048}, Shape{1, 5}, Shape{40, 72}, Shape{7, 520}}) {
+        for (const int convention : {0, 1, 2}) {
+          Problem p = rows(norm, types, shape, random);
+          p.round_before_weight = convention == 1, p.one_plus_weight = convention == 2;
+          if (random.one_in(2)) fill_as(Kind::huge, p.x.slice(0, shape[0] / 2, 1), random);
+          SCOPED_TRACE(p.describe());
+          expect_same(as_matrices(p), {p.y}, [&] { forward(p); });
+        }
+      }
+    }
+  }
+}
+
 template <class T> void check_fusions(Dtype dtype, const Shape& shape, const Shape& strides) {
   SCOPED_TRACE(name_of(dtype) + text_of(shape) + text_of(strides));
   Random random(2);
@@ -221,11 +248,12 @@ TEST(C, BadInputIsRefusedBeforeAnythingIsWritten) {
   const Problem p = rows(Norm::rms, Dtype::f32, {4, 48}, random);
   const std::string before = p.bits();
   const auto refusal_of = [&](auto spoil) -> std::string {
-    normkit_forward_args args = forward_args(p);
-    spoil(args);
-    return normkit_forward(&args) == NORMKIT_INVALID_ARGUMENT && p.bits() == before
-               ? normkit_last_error()
-               : "not refused";
+    for (normkit_forward_args args : {as_matrices(p), forward_args(p)}) {
+      spoil(args);
+      if (normkit_forward(&args) != NORMKIT_INVALID_ARGUMENT || p.bits() != before)
+        return "not refused";
+    }
+    return normkit_last_error();
   };
 #define EXPECT_REFUSAL(change, text)              \
   EXPECT_PRED_FORMAT2(testing::IsSubstring, text, \
@@ -245,6 +273,9 @@ TEST(C, BadInputIsRefusedBeforeAnythingIsWritten) {
   EXPECT_REFUSAL(args.first_axis = 2, "axis 2 is out of range");
   EXPECT_REFUSAL(args.bias = args.weight, "bias is given");
   EXPECT_REFUSAL(args.groups = 2, "groups is given");
+  EXPECT_REFUSAL(args.clamp_norm = 1, "clamp_norm is given");
+  EXPECT_REFUSAL(args.scales = floats(p.rstd), "scales is given");
+  EXPECT_REFUSAL(args.y.data = args.weight.data, "overlaps");
   EXPECT_REFUSAL(args.ith = 1, "part(1, 0)");
   EXPECT_REFUSAL(args.y.dtype = NORMKIT_Q8_0, "Q8_0 needs a multiple of 32");
   EXPECT_REFUSAL(args.y.dtype = NORMKIT_I8, "scales is a null pointer");

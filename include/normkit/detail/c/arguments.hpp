@@ -7,6 +7,16 @@ NORMKIT_BEGIN_DETAIL
 static_assert(NORMKIT_MAX_RANK == max_rank && NORMKIT_SCALE == int(Family::scale) &&
               NORMKIT_BF16 == int(Storage::bfloat16));
 
+NORMKIT_INLINE bool is_float(normkit_dtype dtype) {
+  return dtype >= NORMKIT_F32 && dtype <= NORMKIT_BF16;
+}
+
+NORMKIT_INLINE Operand operand_on(const normkit_tensor& tensor, const Layout& layout) {
+  Operand result = operand_of(static_cast<const AnyFloat*>(tensor.data), 0, &layout);
+  result.storage = static_cast<Storage>(tensor.dtype);
+  return result;
+}
+
 // Reads the arguments of one call, and keeps the layouts that its operands point to.
 class ArgumentReader {
  public:
@@ -96,16 +106,14 @@ class ArgumentReader {
                   const Index* strides) {
     if (rank < 1 || rank > max_rank)
       fail(who, "%s has rank %d, but needs 1 to %d", name, rank, max_rank);
-    if (tensor.dtype < NORMKIT_F32 || tensor.dtype > NORMKIT_BF16)
+    if (!is_float(tensor.dtype))
       fail(who, "%s has dtype %d, but needs NORMKIT_F32, _F16 or _BF16", name, tensor.dtype);
     Layout& layout = *new (next_layout()) Layout(dense_layout(rank, extents));
     Index any = 0, unusual = 0;
     for (int axis = 0; axis < rank; ++axis)
       any |= strides[axis], unusual |= strides[axis] ^ layout.stride[axis];
     if (NORMKIT_UNLIKELY(any != 0 && unusual != 0)) set_strides(layout, strides);
-    Operand result = operand_of(static_cast<const AnyFloat*>(tensor.data), 0, &layout);
-    result.storage = static_cast<Storage>(tensor.dtype);
-    return result;
+    return operand_on(tensor, layout);
   }
 
   static constexpr int most = most_in_pipeline + 2;

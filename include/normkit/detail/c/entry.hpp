@@ -3,8 +3,7 @@
 
 #include <csetjmp>
 
-#include "normkit/detail/c/arguments.hpp"
-#include "normkit/detail/c/typed.hpp"
+#include "normkit/detail/c/matrices.hpp"
 
 NORMKIT_BEGIN_DETAIL
 template <class Pipeline> struct CallFromC {
@@ -55,22 +54,8 @@ inline const Kernels<float>& describe_backward(void* given, const Geometry& geom
   return call.complete(operands);
 }
 
-// Takes the operands that are present, in one copy of the check.
-struct AnyDenseCheck : DenseCheck {
-  using DenseCheck::DenseCheck;
-
-  template <class T, Shape Kind, bool Optional>
-  NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {
-    const bool is_16_bit = tensor.storage != Storage::wide;
-    if (tensor.is_present())
-      take(tensor, is_16_bit ? kind_of<ConstLike<float16, T>, Kind> : kind_of<T, Kind>, pass);
-  }
-  NORMKIT_NOINLINE void take(Operand& operand, const OperandKind& kind, Pass pass) {
-    add(operand, kind, pass, true);
-  }
-};
-
-inline void call_from_c(const normkit_forward_args* args) {
+// `stopped` is the row at which a kernel has already stopped, or -1.
+NORMKIT_NOINLINE inline void read_and_run(const normkit_forward_args* args, Index stopped) {
   ArgumentReader reader(args, false);
   CallFromC<AnyForward<>> call;
   read_pipeline(reader, *args, call.p);
@@ -81,11 +66,10 @@ inline void call_from_c(const normkit_forward_args* args) {
   Geometry geometry{};
   const bool dense =
       call.typed != nullptr && call.family != Family::group &&
-      is_dense<true, AnyDenseCheck>(call.family, call.p, extras, reader.settings, geometry);
-  Index stopped = -1;
+      is_dense<true, AnyDenseCheck<false>>(call.family, call.p, extras, reader.settings, geometry);
   // A larger call does not notice the general way, which also chooses its traffic.
   const Index size = reader.x().size;
-  if (NORMKIT_LIKELY(dense && size < tuning::cached_elements &&
+  if (NORMKIT_LIKELY(stopped < 0 && dense && size < tuning::cached_elements &&
                      !extras.executor.takes(size, false) &&
                      geometry.width <= call.typed->widest_row)) {
     Job<float> job = extras.job(call.family, reader.settings, geometry);
@@ -94,6 +78,11 @@ inline void call_from_c(const normkit_forward_args* args) {
   }
   run_any(&describe_forward, &call, reader.x(), call.family, reader.settings, extras, !dense,
           stopped);
+}
+
+NORMKIT_INLINE void call_from_c(const normkit_forward_args* args) {
+  const Index stopped = args != nullptr ? run_if_matrices(*args) : -1;
+  if (NORMKIT_UNLIKELY(stopped != finished)) read_and_run(args, stopped);
 }
 
 inline void call_from_c(const normkit_backward_args* args) {

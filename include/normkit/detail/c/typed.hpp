@@ -123,23 +123,45 @@ NORMKIT_INLINE auto typed(const AnyBackward<>& any) {
       {{any.parameters.dweight}, dbias}};
 }
 
+// Takes the operands that are present. Unless it is to fold, they share one copy of the check.
+template <bool Folds> struct AnyDenseCheck : DenseCheck {
+  using DenseCheck::DenseCheck;
+  using SkipsNone::operator();
+
+  template <class T, Shape Kind, bool Optional>
+  NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {
+    const bool is_16_bit = tensor.storage != Storage::wide;
+    const OperandKind& kind = is_16_bit ? kind_of<ConstLike<float16, T>, Kind> : kind_of<T, Kind>;
+    if (tensor.is_present()) Folds ? add(tensor, kind, pass, true) : take(tensor, kind, pass);
+  }
+  NORMKIT_NOINLINE void take(Operand& operand, const OperandKind& kind, Pass pass) {
+    add(operand, kind, pass, true);
+  }
+};
+
 struct TypedKernel {
   int key;
   Index widest_row;
   Index (*rows)(const void* any, const Job<float>&);
+  Index (*typed_rows)(const void* typed, const Job<float>&);
 
   NORMKIT_INLINE Index operator()(const AnyForward<>& p, const Job<float>& job) const {
     return rows(&p, job);
   }
 };
 
+template <class P> NORMKIT_NOINLINE Index typed_rows(const void* p, const Job<float>& job) {
+  return RowsOnThisCpu{}(*static_cast<const P*>(p), job);
+}
+
 template <class Any, bool Centred, class T, class W = T, Fused F = Fused::nothing>
 constexpr TypedKernel typed_kernel() {
   using P = decltype(typed<Centred, T, W, F>(std::declval<Any>()));
   const auto rows = [](const void* any, const Job<float>& job) {
-    return RowsOnThisCpu{}(typed<Centred, T, W, F>(*static_cast<const Any*>(any)), job);
+    const P p = typed<Centred, T, W, F>(*static_cast<const Any*>(any));
+    return typed_rows<P>(&p, job);
   };
-  return {typed_key(Centred, storage_of<T>, storage_of<W>, F), P::widest_row, rows};
+  return {typed_key(Centred, storage_of<T>, storage_of<W>, F), P::widest_row, rows, &typed_rows<P>};
 }
 
 template <class T, class W = T, Fused F = Fused::nothing>
