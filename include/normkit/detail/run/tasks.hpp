@@ -7,6 +7,12 @@
 #include "normkit/options.hpp"
 
 NORMKIT_BEGIN_DETAIL
+// Rounding up gives a single token to the first thread, which in ggml has it in its cache.
+NORMKIT_INLINE GroupRange nth_share(Index count, Index share, Index shares) {
+  const Index before = count * share + shares - 1, first = before / shares;
+  return {first, 1, (before + count) / shares - first};
+}
+
 struct Executor {
   void (*run)(const void* executor, std::size_t count, const Task& task);  // null without one
   const void* executor;
@@ -20,12 +26,9 @@ struct Executor {
     if (run != nullptr) fail(who, "part starts no thread, so it cannot be given with an executor");
     share = ith, shares = nth;
   }
-  // Which of some rows or panels are this call's. Rounding up gives a single token to the first
-  // thread, whose cache has it in an engine such as ggml.
+  // Which of some rows or panels are this call's.
   NORMKIT_INLINE GroupRange share_of(Index count) const {
-    if (shares <= 1) return {0, 1, count};
-    const Index before = count * share + shares - 1, first = before / shares;
-    return {first, 1, (before + count) / shares - first};
+    return shares <= 1 ? GroupRange{0, 1, count} : nth_share(count, share, shares);
   }
   NORMKIT_INLINE bool takes(Index elements, bool backward) const {
     return run != nullptr && elements * (backward ? 2 : 1) >= fewest_elements;
@@ -69,8 +72,8 @@ NORMKIT_NOINLINE void walk(const PlannedCall<Real>& call, double* slab, Index sh
   const Plan& plan = call.plan;
   Walker walker{call, slab};
   const Units units = units_of<Real>(plan, shares);
-  const Index end = units.count * (share + 1) / shares;
-  for (Index unit = units.count * share / shares; unit < end;) {
+  const GroupRange own = nth_share(units.count, share, shares);
+  for (Index unit = own.first, end = unit + own.count; unit < end;) {
     const Index run = unit / units.per_run;
     const Index stop = lesser(end, (run + 1) * units.per_run);
     const Index first = (unit - run * units.per_run) * units.groups;
