@@ -47,6 +47,9 @@ inline constexpr Index sharing_elements = 1024;
 // Up to this width, L1 also has room for the next of those rows. Each pass then requests what the
 // other will need, so that reads from L2 and writes to it overlap (Ice Lake).
 inline constexpr Index near_prefetch_width = 1024;
+// With narrower registers, the loops are bound by their instructions, and the requests cost a tenth
+// of the time (Zen 3).
+inline constexpr int near_prefetch_bits = 512;
 
 // Fewer rows than this do not repay a call of the row kernel, if another loop has more.
 inline constexpr Index enough_rows = 16;

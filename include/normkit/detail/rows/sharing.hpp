@@ -16,6 +16,8 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
+inline constexpr bool requests_nearby = NORMKIT_TARGET >= tuning::near_prefetch_bits;
+
 template <class Real> struct SharingRows {
   static constexpr Index capacity = Stats<Real>::capacity;
 
@@ -45,7 +47,7 @@ template <class Terms, class Real> void sum_rows(SharingRows<Real>& rows) {
       OneGroup<Real> group(of, rows.capacity);
       Sum sum;
       for (Index i = 0; i < steps_end; i += Sum::step) {
-        request_bytes<true, Sum::step * bytes>(requested, offset + i * bytes);
+        if (requests_nearby) request_bytes<true, Sum::step * bytes>(requested, offset + i * bytes);
         sum.add_step(input, group, i);
       }
       sum.add_rest(input, group, steps_end, end);
@@ -104,7 +106,7 @@ template <class P, class Real> void write_rows(const SharingRows<Real>& rows) {
   for (Index row = 0; head < end && row < rows.count; row += 2, move_on<false>(p, 2)) {
     TwoRows<P> two(p, rows.of + row, row + 1 < rows.count);
     for (Index i = head; i < end; i += lanes) {
-      if (nearby != 0) {
+      if (requests_nearby && nearby != 0) {
         request<lanes, true>(p, opaque(i) + nearby),
             request<lanes, true>(two.below, opaque(i) + nearby);
       } else if (NORMKIT_UNLIKELY(ahead != 0)) {
