@@ -34,25 +34,40 @@ struct AddSource : Fusion {
   double factor;
 
   /// DeepNorm: the residual is multiplied by a.
-  [[nodiscard]] NORMKIT_NO_SYMBOL AddSource alpha(double a) const {
+  [[nodiscard]] NORMKIT_NO_SYMBOL AddSource alpha(double a) const&& {
     return {{}, x, residual, sum, addend, multiplier, a};
   }
   /// Adds c to x. It has x's shape or a parameter's.
-  template <class C, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto bias(C&& c) const {
+  template <class C, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto bias(C&& c) const&& {
     static_assert(std::is_same_v<Bias, Absent>, "normkit: nk::add was given two biases.");
     return AddSource<X, Residual, Sum, Kept<C>, Gate, Rounds>{
         {}, x, residual, sum, detail::hold(c), multiplier, factor};
   }
   /// Multiplies x, with its bias, by g. It has x's shape or a parameter's.
-  template <class G, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto gate(G&& g) const {
+  template <class G, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto gate(G&& g) const&& {
     static_assert(std::is_same_v<Gate, Absent>, "normkit: nk::add was given two gates.");
     return AddSource<X, Residual, Sum, Bias, Kept<G>, Rounds>{
         {}, x, residual, sum, addend, detail::hold(g), factor};
   }
   /// The norm reads the sum in fp32, whatever type `sum` stores.
   [[nodiscard]] NORMKIT_NO_SYMBOL AddSource<X, Residual, Sum, Bias, Gate, std::false_type>
-  unrounded() const {
+  unrounded() const&& {
     return {{}, x, residual, sum, addend, multiplier, factor};
+  }
+
+  // The same on a variable.
+  [[nodiscard]] NORMKIT_NO_SYMBOL AddSource alpha(double a) const& {
+    return detail::still_alive(*this).alpha(a);
+  }
+  template <class C, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto bias(C&& c) const& {
+    return detail::still_alive(*this).bias(std::forward<C>(c));
+  }
+  template <class G, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto gate(G&& g) const& {
+    return detail::still_alive(*this).gate(std::forward<G>(g));
+  }
+  [[nodiscard]] NORMKIT_NO_SYMBOL AddSource<X, Residual, Sum, Bias, Gate, std::false_type>
+  unrounded() const& {
+    return detail::still_alive(*this).unrounded();
   }
 };
 

@@ -25,7 +25,10 @@ template <class Cos, class Sin> struct RopeStep : AnyStep {
   bool is_interleaved;
 
   /// Pairs element 2i with 2i + 1, as GPT-J does.
-  [[nodiscard]] NORMKIT_NO_SYMBOL RopeStep interleaved() const { return {{}, cos, sin, true}; }
+  [[nodiscard]] NORMKIT_NO_SYMBOL RopeStep interleaved() const&& { return {{}, cos, sin, true}; }
+  [[nodiscard]] NORMKIT_NO_SYMBOL RopeStep interleaved() const& {
+    return detail::still_alive(*this).interleaved();
+  }
 };
 
 template <class Function> struct CustomStep : AnyStep { Changeable<Function> function; };

@@ -69,9 +69,20 @@ void misuse(std::vector<float>& f, [[maybe_unused]] const std::vector<float>& fi
 #elif CASE == 27  // refers to a temporary tensor that is gone
   auto gone = nk::stats(f, std::array<float, 1>{});
   norm.backward()(f, f, f, f, f, f, gone);
+#elif CASE == 28  // refers to a temporary tensor that is gone
+  auto gone = nk::add(std::vector<float>(4), f, f);
+  norm(gone.alpha(2), f, f, f);
+#elif CASE == 29  // refers to a temporary tensor that is gone
+  const auto gone = nk::rope(std::vector<float>(2), f);
+  norm(f, f, f, f, nk::then(gone.interleaved()));
 #else
   const auto block = nk::add(nk::view(m.row(0)), f, f);  // temporaries that own nothing
   norm(block, f, f, f);
+  norm(block.alpha(2), f, f, f);
+  norm(block.bias(f), f, f, f);
+  norm(block.gate(std::vector<float>(4)), f, f, f);
+  norm(block.unrounded(), f, f, f);
+  norm(nk::add(std::vector<float>(4), f, f).alpha(2).bias(f).gate(f).unrounded(), f, f, f);
   norm(f, f, f, f);
 #endif
 }

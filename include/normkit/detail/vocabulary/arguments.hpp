@@ -47,6 +47,12 @@ template <class... A> struct Lifetimes {
                 "tensor a name of its own.");
 };
 
+// A modifier makes a temporary of a variable, which would otherwise escape that check.
+template <class A> NORMKIT_NO_SYMBOL const A&& still_alive(const A& variable) {
+  static_assert(Lifetimes<const A&>::hold);
+  return static_cast<const A&&>(variable);
+}
+
 template <class A, class = void> inline constexpr bool has_allocator = false;
 template <class A> inline constexpr bool has_allocator<A, std::void_t<typename A::allocator_type>> =
     true;
