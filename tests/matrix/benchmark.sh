@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The benchmark runs every kind of job with every peer, keeps Google Benchmark's habits, and can fail.
+# The benchmark runs its jobs and every peer, keeps Google Benchmark's habits, and can fail.
 . "$(dirname "$0")/common.sh"
 bench() { "$root/dev" bench --repetitions 1 "$@"; }
 

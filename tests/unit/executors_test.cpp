@@ -27,7 +27,6 @@ class Executors : public testing::Test {
   Problem p_ = rows(Norm::rms, Dtype::f32, {33000, 32}, random_);
 };
 
-#ifdef _OPENMP
 TEST(Part, GivesASingleRowToTheFirstShare) {
   float x[] = {2, 2};
   for (const int ith : {1, 2}) nk::RMSNorm<float>{0}(x, nk::none, x, nk::part(ith, 3));
@@ -45,6 +44,7 @@ TEST(Part, IsRefusedWithAnExecutor) {
   EXPECT_EQ(x[0], 3);
 }
 
+#ifdef _OPENMP
 TEST_F(Executors, OpenMP) {
   const std::string alone = bits();
   for (const std::size_t count : {1, 2, 3}) EXPECT_TRUE(bits(nk::on(nk::OpenMP{count})) == alone);

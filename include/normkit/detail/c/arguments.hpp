@@ -17,6 +17,11 @@ NORMKIT_INLINE Operand operand_on(const normkit_tensor& tensor, const Layout& la
   return result;
 }
 
+template <class Args>
+NORMKIT_INLINE void read_share(const char* who, const Args& args, Executor& executor) {
+  if (args.ith != 0 || args.nth != 0) executor.keep_to(who, args.ith, args.nth);
+}
+
 // Reads the arguments of one call, and keeps the layouts that its operands point to.
 class ArgumentReader {
  public:
@@ -88,7 +93,7 @@ class ArgumentReader {
     extras.executor = {}, extras.shard = {}, extras.only = {};
     if (args.pool.run != nullptr)
       extras.executor = executor_on(&run_on_pool, &args.pool, args.pool.wakes_quickly != 0);
-    if (args.ith != 0 || args.nth != 0) extras.executor.keep_to(who, args.ith, args.nth);
+    read_share(who, args, extras.executor);
   }
 
  private:

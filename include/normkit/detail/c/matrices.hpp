@@ -6,7 +6,7 @@
 #include "normkit/detail/c/typed.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// Both functions return what run_dense does.
+// This and run_if_matrices return what run_dense does.
 template <bool Centred>
 NORMKIT_INLINE Index run_matrices(const normkit_forward_args& args, const TypedKernel& kernel) {
   constexpr Family family = Centred ? Family::layer : Family::rms;
@@ -22,8 +22,7 @@ NORMKIT_INLINE Index run_matrices(const normkit_forward_args& args, const TypedK
 
   const Settings settings{args.epsilon, -1, -1, 0, false, false, false};
   Extras<float, false> extras{};
-  if (args.ith != 0 || args.nth != 0)
-    extras.executor.keep_to(name_of(family, false), args.ith, args.nth);
+  read_share(name_of(family, false), args, extras.executor);
   Geometry geometry{};
   if (!is_dense<false, AnyDenseCheck<true>>(family, p, extras, settings, geometry)) return -1;
   Job<float> job = extras.job(family, settings, geometry);
