@@ -41,7 +41,7 @@ template <class RealType> struct SumValues {
   }
 };
 
-// Adds each run of terms to one total. Absent is longer than a chunk, and 16 share their reduction.
+// Adds each run of terms to one total. None is longer than a chunk, and 16 share their reduction.
 template <class Real>
 void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* totals, Index step) {
   using Sum = ChunkSum<SumValues<Real>, Mode::plain>;

@@ -1,4 +1,4 @@
-// What a large call does about the caches. Absent of it changes a bit.
+// What a large call does about the caches. None of it changes a bit.
 #pragma once
 
 #include "normkit/detail/run/cpu.hpp"
