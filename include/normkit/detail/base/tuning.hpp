@@ -40,9 +40,9 @@ inline constexpr Index fewest_narrow_rows = 4;
 // but take a dense call beyond 2 KiB of stack.
 inline constexpr int waiting_lanes = 4;
 
-// In a backward, rows of this many elements together share each load and store of the parameters.
-// More would leave L1 between their two passes (Zen 5, Ice Lake).
-inline constexpr Index sharing_elements = 1024;
+// A backward sums rows of this many bytes, as fp32, before it writes them. More would leave L1
+// between their two passes (Zen 3 and 5, Ice Lake).
+inline constexpr Index sharing_bytes = 6144;
 
 // Up to this width, L1 also has room for the next of those rows. Each pass then requests what the
 // other will need, so that reads from L2 and writes to it overlap (Ice Lake).

@@ -26,7 +26,8 @@ enum class Shape : std::uint8_t {
 constexpr bool may_be_like_x(Shape shape) { return shape <= Shape::broadcast; }
 
 // What a kernel may assume. For `rows`, parameters are contiguous and groups ordinary. A `plain`
-// row is being measured for the first time, so its pivot is 0.
+// row also has pivot 0: a forward measures it for the first time, or a backward writes it and adds
+// to partial sums.
 enum class Mode { plain, rows, any };
 
 // The axes of x that are normalized, and the sizes that follow from them.

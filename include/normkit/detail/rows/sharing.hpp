@@ -1,5 +1,5 @@
 // The backward on contiguous rows. A few rows take or measure their statistics and sum their
-// gradients. They are then written together, and so share each load and store of the parameters.
+// gradients. They are then written in pairs, which share each load and store of the parameters.
 #ifndef NORMKIT_ROWS_SHARING
 #define NORMKIT_ROWS_SHARING
 #include "normkit/detail/rows/backward.hpp"
@@ -29,24 +29,29 @@ template <class Real> struct SharingRows {
   Index first, count, width;
   Index ahead, nearby;       // the elements to what is requested from afar and from L2, or 0
   const Operand* requested;  // while summing
+  bool are_plain;            // every pivot is 0, and nothing streams
+  Real sums[term::all][reduced_together], errors[term::all][reduced_together];
+  Real chunks[2 * reduced_together];  // a vector may be read from any of the first half
 };
 
+// Row by row, as the CPU then foresees the reads.
 template <class Terms, class Real> void sum_rows(SharingRows<Real>& rows) {
   using Sum = ChunkSum<Terms, Mode::rows>;
-  Index k = 0, start = rows.start;
+  auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
+  move_on(input, rows.first);
+  constexpr Index bytes = sizeof *input.source.x.line();
+  // Where nothing is to be requested, that is x itself, which costs less than a branch.
+  const void* const requested = rows.requested->data;
+  const Index pitch = rows.requested->pitch * bytes;
+  const Index start = rows.start, last = rows.end, count = rows.count;
+  Index row = 0, offset = rows.first * pitch;
   do {
-    auto input = *static_cast<const typename Terms::Input*>(opaque(&rows)->pipeline);
-    move_on(input, rows.first, start);
-    constexpr Index bytes = sizeof *input.source.x.line();
-    const Index end = lesser(Sum::chunk, rows.end - start), steps_end = end & -Sum::step;
-    // Where nothing is to be requested, that is x itself, which costs less than a branch.
-    const Index pitch = rows.requested->pitch * bytes;
-    Index offset = rows.first * pitch + start * bytes;
-    const void* const requested = rows.requested->data;
-    for (const Real *of = rows.of, *const last = of + rows.count; of != last; ++of, ++k) {
-      OneGroup<Real> group(of, rows.capacity);
+    OneGroup<Real> group(rows.of + row, rows.capacity);
+    Index i = start, k = row;
+    do {
+      const Index end = lesser(i + Sum::chunk, last), steps_end = end & -Sum::step;
       Sum sum;
-      for (Index i = 0; i < steps_end; i += Sum::step) {
+      for (; i < steps_end; i += Sum::step) {
         if (requests_nearby) request_bytes<true, Sum::step * bytes>(requested, offset + i * bytes);
         sum.add_step(input, group, i);
       }
@@ -54,9 +59,10 @@ template <class Terms, class Real> void sum_rows(SharingRows<Real>& rows) {
       rows.lanes[term::products].set(k, fold_blocks<Sum::split, Sum::blocks>(sum.products));
       if constexpr (Terms::centred)
         rows.lanes[term::values].set(k, fold_blocks<Sum::split, Sum::blocks>(sum.values));
-      move_on(input, 1), offset += pitch;
-    }
-  } while ((start += Sum::chunk) < rows.end);
+      k += count, i = end;
+    } while (i < last);
+    move_on(input, 1), offset += pitch;
+  } while (++row < count);
 }
 
 template <class P, class Real, class A, class B>
@@ -68,18 +74,14 @@ NORMKIT_HOT void write_block(const P& p, const SharingRows<Real>& rows, A at, co
     write_block(row, OneGroup<Real>(of, rows.capacity), at, weight, dweight, dbias);
 }
 
-// A row and the next, if there is one, with their coefficients in registers.
+// A row and the next, with their coefficients in registers.
 template <class P, class Real = typename P::Real> struct TwoRows {
-  bool has_second;
   OneGroup<Real> first, second;
   P below;
 
-  NORMKIT_HOT TwoRows(const P& p, const Real* of, bool both)
-      : has_second(both),
-        first(of, Stats<Real>::capacity),
-        second(of + both, Stats<Real>::capacity),
-        below(p) {
-    move_on<false>(below, both);
+  NORMKIT_HOT TwoRows(const P& p, const Real* of)
+      : first(of, Stats<Real>::capacity), second(of + 1, Stats<Real>::capacity), below(p) {
+    move_on<false>(below, 1);
   }
 };
 
@@ -87,11 +89,11 @@ template <class P, class A, class B>
 NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& weight, B& dweight,
                              B& dbias) {
   write_block(p, rows.first, at, weight, dweight, dbias);
-  if (NORMKIT_LIKELY(rows.has_second))
-    write_block(rows.below, rows.second, at, weight, dweight, dbias);
+  write_block(rows.below, rows.second, at, weight, dweight, dbias);
 }
 
-// The partial blocks of all the rows, and then the whole ones of each pair.
+// First the partial blocks of all the rows. Then plain rows go in pairs, through a loop that tests
+// nothing: rows that share parameters always add to partial sums. The others go one by one.
 template <class P, class Real> void write_rows(const SharingRows<Real>& rows) {
   constexpr Index lanes = Block<Real>::lanes;
   P p = *static_cast<const P*>(rows.pipeline);
@@ -103,17 +105,42 @@ template <class P, class Real> void write_rows(const SharingRows<Real>& rows) {
        i = opaque(i < head ? end : width))
     write(p, rows,
           At<Real, Mode::rows, false, int>{i, static_cast<int>((i < head ? head : width) - i)});
-  for (Index row = 0; head < end && row < rows.count; row += 2, move_on<false>(p, 2)) {
-    TwoRows<P> two(p, rows.of + row, row + 1 < rows.count);
-    for (Index i = head; i < end; i += lanes) {
-      if (requests_nearby && nearby != 0) {
+  if (head == end) return;
+  const Real *of = rows.of, *const last = of + rows.count;
+  for (const Real* const paired = of + (rows.are_plain ? rows.count & -2 : 0); of != paired;
+       of += 2, move_on<false>(p, 2)) {
+    TwoRows<P> two(p, of);
+    Index i = head;
+    do {
+      if (requests_nearby && nearby != 0)
         request<lanes, true>(p, opaque(i) + nearby),
             request<lanes, true>(two.below, opaque(i) + nearby);
-      } else if (NORMKIT_UNLIKELY(ahead != 0)) {
-        request<lanes>(p, opaque(i) + ahead);
-      }
-      write(p, two, At<Real, Mode::rows, false>{i, {}, true});
-    }
+      write(p, two, At<Real, Mode::plain, false>{i, {}});
+    } while ((i += lanes) < end);
+  }
+  for (; of != last; ++of, move_on<false>(p, 1)) {
+    OneGroup<Real> group(of, rows.capacity);
+    Index i = head;
+    do {
+      if (ahead != 0) request<lanes>(p, opaque(i) + ahead);
+      write(p, group, At<Real, Mode::rows, false>{i, {}, true});
+    } while ((i += lanes) < end);
+  }
+}
+
+// Adds the chunks that were just summed to each row's sum and its error, with a row in each lane.
+template <class Real>
+NORMKIT_HOT void add_chunks(SharingRows<Real>& rows, int which, Index entries) {
+  using V = Vector<Real>;
+  NORMKIT_ROLLED
+  for (int k = 0; k < entries; k += V::lanes) rows.lanes[which].results(k).store(rows.chunks + k);
+  for (Index row = 0; row < rows.count; row += V::lanes) {
+    V total = V::load(rows.chunks + row), error = V::broadcast(0);
+    Index k = row + rows.count;
+    if (rows.start > 0)
+      total = V::load(rows.sums[which] + row), error = V::load(rows.errors[which] + row), k = row;
+    for (; k < entries; k += rows.count) carry(V::load(rows.chunks + k), total, error);
+    total.store(rows.sums[which] + row), error.store(rows.errors[which] + row);
   }
 }
 
@@ -122,33 +149,20 @@ template <class Real> NORMKIT_HOT void find_means(SharingRows<Real>& rows, const
                                                   void (*sum)(SharingRows<Real>&), int terms) {
   using V = Vector<Real>;
   constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(true, Pass::sum_gradients);
-  static_assert(tuning::sharing_elements <= 4 * chunk, "Rows of several chunks come in pairs.");
-  alignas(V) Real sums[term::all][reduced_together] = {};
-  LineSums<Real> lines[2]{};
+  static_assert(tuning::sharing_bytes <= 4 * chunk * Index{sizeof(Real)},
+                "Rows of several chunks come in pairs.");
   for (rows.start = 0; rows.start < job.width; rows.start = rows.end) {
     rows.end = lesser(rows.start + reduced_together / 2 * chunk, job.width);
     sum(rows);
-    const Index entries = divide_up(rows.end - rows.start, chunk) * rows.count;
     NORMKIT_ROLLED
-    for (int which = 0; which < terms; ++which) {
-      NORMKIT_ROLLED
-      for (int k = 0; k < entries; k += V::lanes)
-        rows.lanes[which].results(k).store(sums[which] + k);
-    }
-    for (Index k = 0; job.width > chunk && k < entries; ++k) {
-      const Sums<Real> next{Lane<Real>::broadcast(sums[term::products][k]),
-                            Lane<Real>::broadcast(sums[term::values][k])};
-      lines[k & (rows.count - 1)].add(next, rows.start == 0 && k < rows.count);
-    }
+    for (int which = 0; which < terms; ++which)
+      add_chunks(rows, which, divide_up(rows.end - rows.start, chunk) * rows.count);
   }
   // The lanes beyond the rows overwrite nothing that is in use.
   unsigned too_large = 0;
-  const bool is_long = job.width > chunk;
-  for (int k = 0; k < rows.count; k += is_long ? 1 : V::lanes) {
-    V products = is_long ? V::broadcast(lines[k].total.products.first_lane())
-                         : V::load(sums[term::products] + k);
-    V values = is_long ? V::broadcast(lines[k].total.values.first_lane())
-                       : V::load(sums[term::values] + k);
+  for (int k = 0; k < rows.count; k += V::lanes) {
+    V products = V::load(rows.sums[term::products] + k);
+    V values = terms > 1 ? V::load(rows.sums[term::values] + k) : V::broadcast(0);
     too_large |= to_means(job, products, values) << k;
     products.store(rows.of + coefficient::minus_projection * rows.capacity + k);
     values.store(rows.of + coefficient::gradient_mean * rows.capacity + k);
@@ -177,10 +191,12 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   const bool prefetches = job.traffic.prefetches && width >= tuning::aligned_store_width;
   Index most = passes.has_fixed_parameters && !prefetches ? 2 : 1;
   // A power of two, so that a batch never wraps round in the statistics.
-  while (most > 1 && most < reduced_together && 2 * most * width <= tuning::sharing_elements)
-    most *= 2;
+  constexpr Index room = tuning::sharing_bytes / Index{sizeof(Real)};
+  while (most > 1 && most < reduced_together && 2 * most * width <= room) most *= 2;
   SharingRows<Real> rows;
   for (int which = 0; which < passes.terms; ++which) rows.lanes[which].clear();
+  for (Index k = 0; k < 2 * reduced_together; k += Vector<Real>::lanes)
+    Vector<Real>::broadcast(0).store(rows.chunks + k);
   rows.pipeline = pipeline, rows.width = width;
   rows.ahead = prefetches ? passes.x->pitch + tuning::prefetch_elements : 0;
   const bool is_near = passes.dx != nullptr && !passes.dx->streams && !prefetches && count > most &&
@@ -195,9 +211,11 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
       unknown = adopt_saved_stats(job.part(first, capacity), stats,
                                   lesser(job.largest_rstd, Range<Real>::steep));
     rows.of = stats.of[0] + slot, rows.first = first, rows.count = wanted;
+    rows.are_plain = !job.traffic.streams;
     for (Index k = 0; unknown.from(slot) != 0 && k < rows.count; ++k) {
       if (unknown[slot + k] && !passes.measure(pipeline, job, first + k, rows.of + k, capacity))
         rows.count = k;
+      rows.are_plain &= !beyond(rows.of[coefficient::minus_pivot * capacity + k], Real{0});
     }
     if (rows.count > 0) find_means(rows, job, passes.sum, passes.terms);
     if (rows.count > 0) passes.write(rows);

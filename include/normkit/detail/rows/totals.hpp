@@ -9,7 +9,7 @@
 NORMKIT_BEGIN_KERNELS
 // Adds partial sums to as many totals, and clears them.
 template <class Real> void move_partial(Real* partial, Index count, double* totals) {
-  using D = Vector<double>;
+  using D = Block<double>;
   Index i = 0;
   for (; i + D::lanes <= count; i += D::lanes) {
     (D::load(totals + i) + D::load(partial + i)).store(totals + i);
