@@ -107,8 +107,9 @@ template <class P, class Real> void write_rows(const SharingRows<Real>& rows) {
           At<Real, Mode::rows, false, int>{i, static_cast<int>((i < head ? head : width) - i)});
   if (head == end) return;
   const Real *of = rows.of, *const last = of + rows.count;
-  for (const Real* const paired = of + (rows.are_plain ? rows.count & -2 : 0); of != paired;
-       of += 2, move_on<false>(p, 2)) {
+  // With types that are known only at run time, pairs would gain little for their code.
+  const Index paired = rows.are_plain && !P::has_any_floats ? rows.count & -2 : 0;
+  for (const Real* const unpaired = of + paired; of != unpaired; of += 2, move_on<false>(p, 2)) {
     TwoRows<P> two(p, of);
     Index i = head;
     do {
