@@ -200,8 +200,8 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
     Vector<Real>::broadcast(0).store(rows.chunks + k);
   rows.pipeline = pipeline, rows.width = width;
   rows.ahead = prefetches ? passes.x->pitch + tuning::prefetch_elements : 0;
-  const bool is_near = passes.dx != nullptr && !passes.dx->streams && !prefetches && count > most &&
-                       width <= tuning::near_prefetch_width;
+  const bool is_near = requests_nearby && passes.dx != nullptr && !passes.dx->streams &&
+                       !prefetches && count > most && width <= tuning::near_prefetch_width;
   rows.nearby = is_near ? most * passes.x->pitch : 0;
   rows.requested = is_near ? passes.dx : passes.x;
   Stats<Real> stats;
