@@ -31,7 +31,9 @@ normkit_matrix_test(bits.neon same_bits.sh aarch64 debian aarch64-linux-gnu-g++ 
 normkit_matrix_test(bits.neon_bf16_fast_math same_bits.sh aarch64 newest aarch64-linux-gnu-g++ -O2 -ffast-math -march=armv8.6-a)
 normkit_matrix_test(bits.riscv same_bits.sh riscv64 debian clang++-19 --target=riscv64-linux-gnu -O2 -ffast-math)
 
-normkit_matrix_test(mixed_units.gcc_O0 mixed_units.sh g++ -O0)  # which leaves the most symbols
+foreach(level O0 O2)
+  normkit_matrix_test(mixed_units.gcc_${level} mixed_units.sh g++ -${level})
+endforeach()
 normkit_matrix_test(mixed_units.clang_O0 mixed_units.sh clang++-14 -O0)
 normkit_matrix_test(old_cpus old_cpus.sh $<TARGET_FILE:normkit_tests>)
 normkit_matrix_test(stack stack.sh)

@@ -40,8 +40,6 @@ cmake --build build --target normkit_tests
 # The sanitizers of clang 14 cannot cope with the widest address randomization.
 [[ $flags != *sanitize* ]] || ! setarch -R true 2>/dev/null || launcher="setarch -R"
 for backend in "${backends[@]}"; do
-  # The backends share their loops, so the sanitizers go through all of them on the last one only.
-  wanted=$([[ $backend == "${backends[-1]}" ]] && echo "$filter" || echo '*Block*:Memory.*:Cases.*')
-  NORMKIT_TEST_BACKEND=$backend $launcher build/tests/$program --gtest_brief=1 --gtest_filter="$wanted" | tee output
+  NORMKIT_TEST_BACKEND=$backend $launcher build/tests/$program --gtest_brief=1 --gtest_filter="$filter" | tee output
   [[ $1 != wasm && $1 != neon ]] || grep -q "Backend: $1" output
 done
