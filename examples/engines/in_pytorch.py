@@ -73,7 +73,7 @@ def compare(name: str, trains: bool) -> None:
     else:
         hold("the logits after the first position", each[:, 1:], 1e-4)
         # Its activations are so large that eager's own logits are 3e-4 from those in float64.
-        hold("those of the first position", each[:, 0], 1e-3)
+        hold("those of the first position", each[:, 0], 3e-4)
 
 
 if __name__ == "__main__":
