@@ -196,7 +196,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   while (most > 1 && most < reduced_together && 2 * most * width <= room) most *= 2;
   SharingRows<Real> rows;
   for (int which = 0; which < passes.terms; ++which) rows.lanes[which].clear();
-  for (Index k = 0; k < 2 * reduced_together; k += Vector<Real>::lanes)
+  for (Index k = 0; k < Index{2} * reduced_together; k += Vector<Real>::lanes)
     Vector<Real>::broadcast(0).store(rows.chunks + k);
   rows.pipeline = pipeline, rows.width = width;
   rows.ahead = prefetches ? passes.x->pitch + tuning::prefetch_elements : 0;
