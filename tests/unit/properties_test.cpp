@@ -1,4 +1,5 @@
 // Seeded random problems. NORMKIT_TEST_CASES and NORMKIT_TEST_SEED choose how many and which.
+#include <array>
 #include <cfenv>
 #include <normkit/detail/simd/targets.hpp>
 
@@ -80,6 +81,29 @@ TEST(Properties, DoubtfulRowsKeepTheirBitsInABatch) {
           ASSERT_TRUE(one.y.bits() == batch.y.slice(0, k, 1).bits())
               << "row " << k << " of " << batch.describe();
         }
+      }
+    }
+  }
+}
+
+// A backward sums a row before it has written the one above, across the ends of its batches too.
+// In place, a row that was written twice or read late would show.
+TEST(Properties, DoubtfulRowLeavesTheBackwardOfItsNeighboursAlone) {
+  const std::array<double, 3> means_spreads_and_dys[] = {
+      {100, 1, 1}, {0, 1e30, 1}, {0, 1e-6, 1}, {0, 1, 1e34}};
+  Random random(1);
+  for (const Norm norm : both_norms) {
+    for (const Index row : {0, 1, 15, 16, 31, 32, 33, 127, 128, 129}) {
+      for (const auto& [mean, spread, dy] : means_spreads_and_dys) {
+        Problem p = rows(norm, Dtype::f32, {130, random.pick({64, 100, 520})}, random);
+        p.epsilon = 1e-12, p.reads_statistics = random.one_in(2);
+        random.fill(p.x.slice(0, row, 1), mean, spread);
+        random.fill(p.dy.slice(0, row, 1), 0, dy);
+        ASSERT_TRUE(is_accurate(p)) << "row " << row;
+        const std::string apart = p.bits();
+        p.dy = p.dx.fill(p.dy.values());
+        backward(p);
+        ASSERT_TRUE(p.bits() == apart) << "row " << row << " of " << p.describe();
       }
     }
   }

@@ -44,12 +44,15 @@ inline constexpr int waiting_lanes = 4;
 // between their two passes (Zen 3 and 5, Ice Lake).
 inline constexpr Index sharing_bytes = 6144;
 
-// Up to this width, L1 also has room for the next of those rows. Each pass then requests what the
-// other will need, so that reads from L2 and writes to it overlap (Ice Lake).
-inline constexpr Index near_prefetch_width = 1024;
-// With narrower registers, the loops are bound by their instructions, and the requests cost a tenth
-// of the time (Zen 3).
-inline constexpr int near_prefetch_bits = 512;
+// Between these sizes a backward instead writes each row while it sums the next. Narrower rows gain
+// more by sharing their reductions, and wider ones by sharing parameters, which have left L1. With
+// fewer registers than AVX-512's, that loop spills (Zen 3 and 5).
+inline constexpr Index fewest_overlap_bytes = 256;
+inline constexpr Index widest_overlap = 2048;
+inline constexpr int overlap_bits = 512;
+
+// A batch of such rows stays in L2 from its measuring to its sums, where nothing was saved.
+inline constexpr Index overlap_batch_elements = 32768;
 
 // Fewer rows than this do not repay a call of the row kernel, if another loop has more.
 inline constexpr Index enough_rows = 16;

@@ -32,13 +32,12 @@ NORMKIT_BEGIN_KERNELS
 template <class Values, class A>
 NORMKIT_HOT typename A::B weight_at(const Weight<Values>& weight, A at) {
   using B = typename A::B;
-  using M = Math<typename A::Real>;
   if constexpr (!is_none<Values>) {
     if (weight.values.is_present()) {
       B value = at.load(weight.values);
       // Adding -0 changes nothing, and costs less than a branch unless conversions fill the ALUs.
       if constexpr (is_half<std::remove_const_t<typename Values::Element>>) {
-        value = {{M::pin(value.low.raw)}, {M::pin(value.high.raw)}};
+        value = value.in_registers();
         if (weight.one_plus) value = value + B::broadcast(1);
         return value;
       }

@@ -57,7 +57,7 @@ NORMKIT_HOT void store_dx(const InputGradient<Addend, Dx, Dresidual>& out,
 template <class Gradient, class A>
 NORMKIT_HOT typename A::B sum_so_far(const Gradient& gradient, A at) {
   if constexpr (!is_none<Gradient>) {
-    if (A::mode == Mode::plain ? gradient.is_present() : NORMKIT_LIKELY(gradient.adds))
+    if (at.is_shared ? gradient.is_present() : NORMKIT_LIKELY(gradient.adds))
       return A::B::load(static_cast<const typename A::Real*>(gradient.data) + at.i, at.count);
   }
   return A::B::broadcast(0);
@@ -85,7 +85,7 @@ NORMKIT_HOT void store_sum(const Gradient& gradient, const typename A::B& sum, A
     } else if constexpr (A::mode == Mode::rows && std::is_same_v<decltype(at.count), int>) {
       store_last_sum(gradient.line(), gradient.partial, sum.low, sum.high, at.count, at.i);
     } else {
-      store_sum(gradient.line(), A::mode == Mode::plain || gradient.partial, sum, at.count, at.i);
+      store_sum(gradient.line(), at.is_shared || gradient.partial, sum, at.count, at.i);
     }
   }
 }

@@ -26,8 +26,7 @@ enum class Shape : std::uint8_t {
 constexpr bool may_be_like_x(Shape shape) { return shape <= Shape::broadcast; }
 
 // What a kernel may assume. For `rows`, parameters are contiguous and groups ordinary. A `plain`
-// row also has pivot 0: a forward measures it for the first time, or a backward writes it and adds
-// to partial sums.
+// row also has pivot 0: a forward measures it for the first time, or a backward writes it.
 enum class Mode { plain, rows, any };
 
 // The axes of x that are normalized, and the sizes that follow from them.
@@ -205,6 +204,7 @@ template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
   Index i;
   Count count;
   bool may_stream = false;
+  bool is_shared = false;  // rows share the parameters, so their gradients have partial sums
 
   template <Shape Kind, bool Optional>
   NORMKIT_HOT B load(const Tensor<const AnyFloat, Kind, Optional>& tensor) const {

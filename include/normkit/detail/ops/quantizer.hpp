@@ -33,8 +33,8 @@ struct Requests {
   NORMKIT_HOT void at(const float* value, const void* output) const {
     if (NORMKIT_LIKELY(x == 0)) return;
     const std::uintptr_t first = x + (address_of(value) - values) / sizeof(float) * x_bytes;
-    prefetch<false>(first), prefetch<false>(first + most_lanes / 2 * x_bytes);
-    prefetch<false>(address_of(output, tuning::prefetch_elements));
+    prefetch(first), prefetch(first + most_lanes / 2 * x_bytes);
+    prefetch(address_of(output, tuning::prefetch_elements));
   }
 };
 

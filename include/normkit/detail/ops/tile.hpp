@@ -65,28 +65,24 @@ template <class P> NORMKIT_HOT bool has_fixed_parameters(P p) {
   return visitor.holds;
 }
 
-template <bool Near, Index Bytes> NORMKIT_HOT void request_bytes(const void* base, Index offset) {
-  NORMKIT_UNROLL
-  for (Index k = 0; k < Bytes; k += tuning::cache_line)
-    prefetch<Near>(address_of(base, offset + k));
-}
-
-// Requests the memory of a block that is yet to come: from afar, or only the inputs from L2.
-template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
+// Requests the memory of a block that is yet to come.
+template <Index Lanes> struct Prefetch : SkipsNone {
   using SkipsNone::operator();
   Index i;
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
-    if constexpr (may_be_like_x(Kind) && (std::is_const_v<T> || !Near)) {
-      if (std::is_const_v<T> || !tensor.streams)
-        request_bytes<Near, Lanes * sizeof(T)>(tensor.data, i * tensor.element_bytes());
+    if constexpr (may_be_like_x(Kind)) {
+      if (!std::is_const_v<T> && tensor.streams) return;
+      NORMKIT_UNROLL
+      for (Index k = 0; k < Lanes * Index{sizeof(T)}; k += tuning::cache_line)
+        prefetch(address_of(tensor.data, i * tensor.element_bytes() + k));
     }
   }
 };
 
-template <Index Lanes, bool Near = false, class P> NORMKIT_HOT void request(P& p, Index i) {
-  Prefetch<Lanes, Near> visitor{{}, i};
+template <Index Lanes, class P> NORMKIT_HOT void request(P& p, Index i) {
+  Prefetch<Lanes> visitor{{}, i};
   p.visit(visitor);
 }
 NORMKIT_END_DETAIL

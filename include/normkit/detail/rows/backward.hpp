@@ -77,7 +77,7 @@ template <class P> using SumGradientsOf =
 template <class P, class Group, class A, class B>
 NORMKIT_HOT void write_block(const P& p, const Group& group, A at, const B& weight, B& dweight,
                              B& dbias) {
-  B dy = at.load(p.dy);
+  B dy = at.load(p.dy).in_registers();
   B n = normalized<P::centred>(at.load(p.source.x), group, at);
   B g = gradient_at_n(dy, weight, group, at);
   if constexpr (P::centred) g = g - group(coefficient::gradient_mean, at.i);

@@ -169,6 +169,10 @@ template <class P> NORMKIT_HOT Index head_of(const P& p) {
   return 0;
 }
 
+template <class P> NORMKIT_HOT Index aligning_head(const P& p, Index width) {
+  return width >= tuning::aligned_store_width ? head_of(p) : 0;
+}
+
 // With `ahead`, the operands that many elements further on are requested.
 template <bool MaySplit, class P, class Group>
 NORMKIT_HOT void write_line(P p, const Group& group, Index width, Index ahead) {
@@ -179,7 +183,7 @@ NORMKIT_HOT void write_line(P p, const Group& group, Index width, Index ahead) {
     for (Index i = 0; i < width; i += lanes)
       write(p, group, At<Real, Mode::any, split, int>{i, lanes_in<Real>(width - i)});
   } else {
-    Index part = width >= tuning::aligned_store_width ? head_of(p) : 0;
+    Index part = aligning_head(p, width);
     for (Index i = 0;;) {
       if (NORMKIT_UNLIKELY(part > 0))
         write(p, group, At<Real, Mode::any, split, int>{i, static_cast<int>(part)});

@@ -1,8 +1,8 @@
 // A pipeline's kernels for each backend.
 #ifndef NORMKIT_RUN_KERNELS
 #define NORMKIT_RUN_KERNELS
+#include "normkit/detail/rows/backward_rows.hpp"
 #include "normkit/detail/rows/buffered.hpp"
-#include "normkit/detail/rows/sharing.hpp"
 #include "normkit/detail/run/tasks.hpp"
 #include "normkit/detail/strided/buffered.hpp"
 #include "normkit/detail/strided/channels.hpp"

@@ -235,6 +235,10 @@ template <class Real> struct Block {
       return {permuted<EverySecond<0>>(low, high), permuted<EverySecond<1>>(low, high)};
     return {low, high};
   }
+  // g++ would otherwise load a block again for each use.
+  NORMKIT_HOT Block in_registers() const {
+    return {{Math<Real>::pin(low.raw)}, {Math<Real>::pin(high.raw)}};
+  }
   static constexpr int in_use(Whole) { return lanes; }
   static constexpr int in_use(int count) { return count; }
   template <bool Split = false> NORMKIT_HOT Block first(Whole) const { return *this; }

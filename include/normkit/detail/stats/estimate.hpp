@@ -37,10 +37,11 @@ NORMKIT_HOT Estimate<V> estimate(const Job<Real>& job, V squares, V values) {
 
 // Turns the sums of g * n and g into minus_projection and gradient_mean. Returns the groups whose
 // sums are too large.
-template <class Real, class V>
+template <bool Centred = true, class Real, class V>
 NORMKIT_HOT unsigned to_means(const Job<Real>& job, V& products, V& values) {
   V huge = V::broadcast(Range<Real>::huge);
   products = -products * V::broadcast(job.inverse_count);
+  if constexpr (!Centred) return products.beyond(huge);
   values = values * V::broadcast(job.inverse_count);
   return products.beyond(huge) | values.beyond(huge);
 }

@@ -1,0 +1,153 @@
+// The backward's loops over a batch of contiguous rows, for a pipeline's own types.
+#ifndef NORMKIT_ROWS_BACKWARD_PASSES
+#define NORMKIT_ROWS_BACKWARD_PASSES
+#include "normkit/detail/rows/backward.hpp"
+#define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward_passes.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+inline constexpr bool may_overlap = NORMKIT_TARGET >= tuning::overlap_bits;
+
+template <class Real> struct RowBatch {
+  static constexpr Index capacity = Stats<Real>::capacity;
+
+  // The lanes of each chunk from `start` to `end`: the first of every row, then the second.
+  Reducer<Reduction::sum, Real> lanes[term::all];
+  Index start, end;
+  const void* pipeline;  // whose first parts are what the sums read
+  Real* of;              // the coefficients of the first row
+  Index first, count, width;
+  Index written;   // the rows whose whole blocks write_and_sum has written
+  Index ahead;     // the elements to what is requested, or 0
+  bool are_plain;  // every pivot is 0, and nothing streams
+  Real sums[term::all][reduced_together], errors[term::all][reduced_together];
+  Real chunks[2 * reduced_together];  // a vector may be read from any of the first half
+};
+
+// Row by row, as the CPU then foresees the reads.
+template <class Terms, class Real> void sum_rows(RowBatch<Real>& rows) {
+  using Sum = ChunkSum<Terms, Mode::rows>;
+  auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
+  move_on(input, rows.first);
+  const Index start = rows.start, last = rows.end, count = rows.count;
+  Index row = 0;
+  do {
+    OneGroup<Real> group(rows.of + row, rows.capacity);
+    Index i = start, k = row;
+    do {
+      const Index end = lesser(i + Sum::chunk, last), steps_end = end & -Sum::step;
+      Sum sum;
+      for (; i < steps_end; i += Sum::step) sum.add_step(input, group, i);
+      sum.add_rest(input, group, steps_end, end);
+      rows.lanes[term::products].set(k, fold_blocks<Sum::split, Sum::blocks>(sum.products));
+      if constexpr (Terms::centred)
+        rows.lanes[term::values].set(k, fold_blocks<Sum::split, Sum::blocks>(sum.values));
+      k += count, i = end;
+    } while (i < last);
+    move_on(input, 1);
+  } while (++row < count);
+}
+
+template <class P, class Real, class A, class B>
+NORMKIT_HOT void write_block(const P& p, const RowBatch<Real>& rows, A at, const B& weight,
+                             B& dweight, B& dbias) {
+  P row = p;
+  for (const Real *of = rows.of, *const end = of + rows.count; of != end;
+       ++of, move_on<false>(row, 1))
+    write_block(row, OneGroup<Real>(of, rows.capacity), at, weight, dweight, dbias);
+}
+
+// A row and the next, with their coefficients in registers.
+template <class P, class Real = typename P::Real> struct TwoRows {
+  OneGroup<Real> first, second;
+  P below;
+
+  NORMKIT_HOT TwoRows(const P& p, const Real* of)
+      : first(of, Stats<Real>::capacity), second(of + 1, Stats<Real>::capacity), below(p) {
+    move_on<false>(below, 1);
+  }
+};
+
+template <class P, class A, class B>
+NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& weight, B& dweight,
+                             B& dbias) {
+  write_block(p, rows.first, at, weight, dweight, dbias);
+  write_block(rows.below, rows.second, at, weight, dweight, dbias);
+}
+
+// First the partial blocks of all the rows. Then plain rows go in pairs, through a loop that tests
+// nothing: rows that share parameters always add to partial sums. The others go one by one.
+template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
+  constexpr Index lanes = Block<Real>::lanes;
+  P p = *static_cast<const P*>(rows.pipeline);
+  move_on(p, rows.first);
+  const Index width = rows.width, ahead = rows.ahead;
+  // Rows that write_and_sum takes are not aligned, so that both passes load the weight once.
+  const Index head = may_overlap && rows.written > 0 ? 0 : aligning_head(p, width);
+  const Index end = head + ((width - head) & -lanes);
+  for (Index i = head > 0 ? 0 : end; NORMKIT_UNLIKELY(i < width);
+       i = opaque(i < head ? end : width))
+    write(p, rows,
+          At<Real, Mode::rows, false, int>{i, static_cast<int>((i < head ? head : width) - i)});
+  if (head == end) return;
+  const Real *of = rows.of + rows.written, *const last = rows.of + rows.count;
+  if (may_overlap) move_on<false>(p, rows.written);
+  // With types that are known only at run time, pairs would gain little for their code.
+  const Index paired = rows.are_plain && !P::has_any_floats ? (last - of) & -2 : 0;
+  for (const Real* const unpaired = of + paired; of != unpaired; of += 2, move_on<false>(p, 2)) {
+    TwoRows<P> two(p, of);
+    Index i = head;
+    do {
+      write(p, two, At<Real, Mode::plain, false>{i, {}, false, true});
+    } while ((i += lanes) < end);
+  }
+  for (; of != last; ++of, move_on<false>(p, 1)) {
+    OneGroup<Real> group(of, rows.capacity);
+    Index i = head;
+    do {
+      if (ahead != 0) request<lanes>(p, opaque(i) + ahead);
+      write(p, group, At<Real, Mode::rows, false>{i, {}, true});
+    } while ((i += lanes) < end);
+  }
+}
+
+// Writes the whole blocks of each row in the loop that sums the next, so that stores overlap loads.
+// That loop tests nothing: a branch in it would cost a twentieth of the time. Returns the first row
+// whose sums are too large, or else `count`.
+template <class P, class Real>
+Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index count) {
+  using Sum = ChunkSum<SumGradientsOf<P>, Mode::rows>;
+  static_assert(Sum::blocks == 1);
+  P p = *static_cast<const P*>(rows.pipeline);
+  move_on(p, rows.first);
+  typename P::Summed below = p;
+  const Index width = rows.width, steps_end = width & -Sum::step;
+  Real *of = rows.of + 1, *const end = rows.of + count;
+  do {
+    move_on<false>(below, 1);
+    OneGroup<Real> written(of - 1, rows.capacity), summed(of, rows.capacity);
+    LineSums<Real> line{};
+    Index i = 0;
+    do {
+      const Index start = i, chunk_end = lesser(i + Sum::chunk, width);
+      Sum sum;
+      for (const Index last = lesser(chunk_end, steps_end); i < last; i += Sum::step) {
+        sum.add_step(below, summed, i);
+        write(p, written, At<Real, Mode::rows, false>{i, {}, false, true});
+      }
+      sum.add_rest(below, summed, opaque(i), chunk_end);
+      line.add(sum.total(), start == 0);
+      i = chunk_end;
+    } while (NORMKIT_UNLIKELY(i < width));
+    auto products = line.total.products, values = Lane<Real>::broadcast(0);
+    if constexpr (P::centred) values = line.total.values;
+    if (NORMKIT_UNLIKELY(to_means<P::centred>(job, products, values) != 0)) break;
+    of[coefficient::minus_projection * rows.capacity] = products.first_lane();
+    if (P::centred) of[coefficient::gradient_mean * rows.capacity] = values.first_lane();
+    move_on<false>(p, 1);
+  } while (++of != end);
+  return of - rows.of;
+}
+#include "normkit/detail/simd/end_kernels.inc"
+#endif

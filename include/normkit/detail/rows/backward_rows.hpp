@@ -1,0 +1,141 @@
+// The order of a backward's passes over contiguous rows, which is the same for all types.
+#ifndef NORMKIT_ROWS_BACKWARD_ROWS
+#define NORMKIT_ROWS_BACKWARD_ROWS
+#include "normkit/detail/rows/backward_passes.hpp"
+#define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward_rows.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// The passes of one pipeline.
+template <class Real> struct RowPasses {
+  AroundPivot<Real> measure;
+  void (*sum)(RowBatch<Real>&);
+  Index (*write_and_sum)(const RowBatch<Real>&, const Job<Real>&, Index);  // or null
+  void (*write)(const RowBatch<Real>&);
+  Index pitch;  // of x
+  int terms;    // RMSNorm has no sum of g
+  bool has_fixed_parameters;
+};
+
+// Adds the chunks that were just summed to each row's sum and its error, with a row in each lane.
+template <class Real> NORMKIT_HOT void add_chunks(RowBatch<Real>& rows, int which, Index entries) {
+  using V = Vector<Real>;
+  NORMKIT_ROLLED
+  for (int k = 0; k < entries; k += V::lanes) rows.lanes[which].results(k).store(rows.chunks + k);
+  for (Index row = 0; row < rows.count; row += V::lanes) {
+    V total = V::load(rows.chunks + row), error = V::broadcast(0);
+    Index k = row + rows.count;
+    if (rows.start > 0)
+      total = V::load(rows.sums[which] + row), error = V::load(rows.errors[which] + row), k = row;
+    for (; k < entries; k += rows.count) carry(V::load(rows.chunks + k), total, error);
+    total.store(rows.sums[which] + row), error.store(rows.errors[which] + row);
+  }
+}
+
+// Completes the rows' coefficients. Keeps those before the first whose sums are too large.
+template <class Real> NORMKIT_HOT void find_means(RowBatch<Real>& rows, const Job<Real>& job,
+                                                  const RowPasses<Real>& passes) {
+  using V = Vector<Real>;
+  constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(true, Pass::sum_gradients);
+  static_assert(tuning::sharing_bytes <= 4 * chunk * Index{sizeof(Real)},
+                "Rows of several chunks come in pairs.");
+  for (rows.start = 0; rows.start < job.width; rows.start = rows.end) {
+    rows.end = lesser(rows.start + reduced_together / 2 * chunk, job.width);
+    passes.sum(rows);
+    NORMKIT_ROLLED
+    for (int which = 0; which < passes.terms; ++which)
+      add_chunks(rows, which, divide_up(rows.end - rows.start, chunk) * rows.count);
+  }
+  // The lanes beyond the rows overwrite nothing that is in use.
+  unsigned too_large = 0;
+  for (int k = 0; k < rows.count; k += V::lanes) {
+    V products = V::load(rows.sums[term::products] + k);
+    V values = passes.terms > 1 ? V::load(rows.sums[term::values] + k) : V::broadcast(0);
+    too_large |= to_means(job, products, values) << k;
+    products.store(rows.of + coefficient::minus_projection * rows.capacity + k);
+    values.store(rows.of + coefficient::gradient_mean * rows.capacity + k);
+  }
+  for (Index k = rows.count - 1; NORMKIT_UNLIKELY(too_large != 0) && k >= 0; --k) {
+    if ((too_large >> k & 1U) != 0) rows.count = k;
+  }
+}
+
+// A power of two, so that a batch never wraps round in the statistics.
+NORMKIT_HOT Index rows_in_batch(Index width, Index elements, Index most) {
+  Index rows = 2;
+  while (rows < most && 2 * rows * width <= elements) rows *= 2;
+  return rows;
+}
+
+template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
+                                                        const RowPasses<Real>& passes,
+                                                        const Job<Real>& job) {
+  constexpr Index capacity = Stats<Real>::capacity;
+  const Index width = job.width, count = job.groups.count;
+  // Wide rows that come from memory gain more by requesting the next than by sharing.
+  const bool prefetches = job.traffic.prefetches && width >= tuning::aligned_store_width;
+  const bool shares = passes.has_fixed_parameters && !prefetches;
+  const bool overlaps = may_overlap && shares && passes.write_and_sum && !job.traffic.streams;
+  const Index most =
+      overlaps ? rows_in_batch(width, tuning::overlap_batch_elements, tuning::rows_per_flush)
+      : shares ? rows_in_batch(width, tuning::sharing_bytes / Index{sizeof(Real)}, reduced_together)
+               : 1;
+  RowBatch<Real> rows;
+  for (int which = 0; which < passes.terms; ++which) rows.lanes[which].clear();
+  for (Index k = 0; k < Index{2} * reduced_together; k += Vector<Real>::lanes)
+    Vector<Real>::broadcast(0).store(rows.chunks + k);
+  rows.pipeline = pipeline, rows.width = width, rows.written = 0;
+  rows.ahead = prefetches ? passes.pitch + tuning::prefetch_elements : 0;
+  Stats<Real> stats;
+  Marks unknown{};
+  Index summed = 0;  // of a batch's rows, and with `overlaps` of the first of the next
+  for (Index first = 0; first < count; first += most, summed -= most) {
+    const Index slot = first & (capacity - 1), wanted = lesser(most, count - first);
+    if (slot == 0)
+      unknown = adopt_saved_stats(job.part(first, capacity), stats,
+                                  lesser(job.largest_rstd, Range<Real>::steep));
+    rows.of = stats.of[0] + slot, rows.first = first;
+    rows.are_plain = !job.traffic.streams;
+    Index known = lesser(most + overlaps, lesser(capacity - slot, count - first));
+    for (Index k = summed; NORMKIT_UNLIKELY(unknown.any()) && k < known; ++k) {
+      if (unknown[slot + k] && !passes.measure(pipeline, job, first + k, rows.of + k, capacity))
+        known = k;
+      rows.are_plain &= !beyond(rows.of[coefficient::minus_pivot * capacity + k], Real{0});
+    }
+    if (summed == 0) {
+      rows.count = overlaps ? lesser<Index>(known, 1) : known;
+      if (rows.count > 0) find_means(rows, job, passes);
+      summed = rows.count;
+    }
+    if (overlaps) {
+      if (summed > 0 && known > 1) summed = passes.write_and_sum(rows, job, known);
+      rows.written = lesser(summed, known - 1), rows.count = lesser(summed, wanted);
+    }
+    if (rows.count > 0) passes.write(rows);
+    const bool is_due = (first + most) % tuning::rows_per_flush == 0 && first + most < count;
+    if (is_due && job.flush != nullptr) job.flush->move_sums(job.flush);
+    if (rows.count < wanted) return first + rows.count;
+  }
+  return count;
+}
+
+// Returns the number of rows before the first that needs the second attempt.
+template <class P, class Real>
+std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) {
+  RowPasses<Real> passes{&MeasureOf<P>::around_pivot,
+                         &sum_rows<SumGradientsOf<P>, Real>,
+                         nullptr,
+                         &write_rows<P, Real>,
+                         p.source.x.pitch,
+                         P::centred ? 2 : 1,
+                         has_fixed_parameters(p)};
+  if constexpr (may_overlap) {
+    if (job.width * p.source.x.element_bytes() >= tuning::fewest_overlap_bytes &&
+        job.width <= tuning::widest_overlap)
+      passes.write_and_sum = &write_and_sum<P, Real>;
+  }
+  return run_passes(&p, passes, job);
+}
+#include "normkit/detail/simd/end_kernels.inc"
+#endif
