@@ -37,8 +37,8 @@ TEST(Large, OneGroupOfFortyMillion) {
 // Each part is below the size from which outputs are streamed.
 TEST(Large, StreamedRowsHaveTheBitsOfCachedOnes) {
   Random random(2);
-  for (const auto& [dtype, width] :
-       {std::pair(Dtype::f32, 1001), std::pair(Dtype::bf16, 777), std::pair(Dtype::f64, 24)}) {
+  for (const auto& [dtype, width] : {std::pair(Dtype::f32, 1001), std::pair(Dtype::bf16, 777),
+                                     std::pair(Dtype::f64, 24), std::pair(Dtype::f32, 2064)}) {
     const Problem part = rows(Norm::layer, dtype, {67, width}, random);
     run(part);
     Problem whole = part;

@@ -260,14 +260,14 @@ NORMKIT_INLINE std::uintptr_t address_of(const void* base, Index bytes = 0) {
   return reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(bytes);
 }
 
-// Into L2, which can wait for more lines at once than L1. The address may lie outside every object,
-// so it is an integer.
-NORMKIT_HOT void prefetch([[maybe_unused]] std::uintptr_t address) {
+// Into L1 if `Near`, and otherwise into L2. The address may lie outside every object, so it is an
+// integer.
+template <bool Near = false> NORMKIT_HOT void prefetch([[maybe_unused]] std::uintptr_t address) {
 #if NORMKIT_GNU
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 1);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, Near ? 3 : 1);
 #elif NORMKIT_MSVC && NORMKIT_X86
-  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T2);
+  _mm_prefetch(reinterpret_cast<const char*>(address), Near ? _MM_HINT_T0 : _MM_HINT_T2);
 #endif
 }
 

@@ -46,10 +46,10 @@ inline constexpr Index sharing_bytes = 6144;
 
 // Between these sizes a backward instead writes each row while it sums the next. Narrower rows gain
 // more by sharing their reductions, and wider ones by sharing parameters, which have left L1. With
-// fewer registers than AVX-512's, that loop spills (Zen 3 and 5).
+// AVX2 that loop spills, and the loop over pairs has no time for requests (Zen 3 and 5).
 inline constexpr Index fewest_overlap_bytes = 256;
 inline constexpr Index widest_overlap = 2048;
-inline constexpr int overlap_bits = 512;
+inline constexpr int wide_register_bits = 512;
 
 // A batch of such rows stays in L2 from its measuring to its sums, where nothing was saved.
 inline constexpr Index overlap_batch_elements = 32768;
@@ -71,8 +71,9 @@ inline constexpr Index cached_elements = Index{1} << 17;
 // The CPU cannot foresee the short lines of a strip, so they are requested sooner (Ice Lake).
 inline constexpr Index earlier_for_strips = 2;
 
-// How far ahead. Zen 4 needs this much to keep memory busy; Ice Lake is level from a quarter of it.
-inline constexpr Index prefetch_elements = 4096;
+// How far ahead. Ice Lake is level from half of it; twice as much crowds Zen 5's L1. Intel's L2 can
+// wait for more lines at once than its L1, but Zen 5 is a sixth faster when rows go straight to L1.
+inline constexpr Index prefetch_bytes = 8192;
 
 // Bits. With channels last, all strips take a band of positions before any takes the next, so that
 // memory is read in order. A band fits L2 twice, and has enough lines to repay the set-up of a

@@ -34,7 +34,7 @@ struct Requests {
     if (NORMKIT_LIKELY(x == 0)) return;
     const std::uintptr_t first = x + (address_of(value) - values) / sizeof(float) * x_bytes;
     prefetch(first), prefetch(first + most_lanes / 2 * x_bytes);
-    prefetch(address_of(output, tuning::prefetch_elements));
+    prefetch(address_of(output, tuning::prefetch_bytes / 2));
   }
 };
 

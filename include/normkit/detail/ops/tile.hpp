@@ -66,7 +66,7 @@ template <class P> NORMKIT_HOT bool has_fixed_parameters(P p) {
 }
 
 // Requests the memory of a block that is yet to come.
-template <Index Lanes> struct Prefetch : SkipsNone {
+template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   using SkipsNone::operator();
   Index i;
 
@@ -76,13 +76,14 @@ template <Index Lanes> struct Prefetch : SkipsNone {
       if (!std::is_const_v<T> && tensor.streams) return;
       NORMKIT_UNROLL
       for (Index k = 0; k < Lanes * Index{sizeof(T)}; k += tuning::cache_line)
-        prefetch(address_of(tensor.data, i * tensor.element_bytes() + k));
+        prefetch<Near>(address_of(tensor.data, i * tensor.element_bytes() + k));
     }
   }
 };
 
-template <Index Lanes, class P> NORMKIT_HOT void request(P& p, Index i) {
-  Prefetch<Lanes> visitor{{}, i};
-  p.visit(visitor);
+template <Index Lanes, class P> NORMKIT_HOT void request(P& p, Index i, bool is_near = false) {
+  Prefetch<Lanes, true> into_first{{}, i};
+  Prefetch<Lanes, false> into_second{{}, i};
+  is_near ? p.visit(into_first) : p.visit(into_second);
 }
 NORMKIT_END_DETAIL

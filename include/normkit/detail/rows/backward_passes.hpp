@@ -7,7 +7,7 @@
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-inline constexpr bool may_overlap = NORMKIT_TARGET >= tuning::overlap_bits;
+inline constexpr bool has_wide_registers = NORMKIT_TARGET >= tuning::wide_register_bits;
 
 template <class Real> struct RowBatch {
   static constexpr Index capacity = Stats<Real>::capacity;
@@ -20,7 +20,7 @@ template <class Real> struct RowBatch {
   Index first, count, width;
   Index written;   // the rows whose whole blocks write_and_sum has written
   Index ahead;     // the elements to what is requested, or 0
-  bool are_plain;  // every pivot is 0, and nothing streams
+  bool are_plain;  // every pivot is 0, and pairs can do what `ahead` and streaming ask
   Real sums[term::all][reduced_together], errors[term::all][reduced_together];
   Real chunks[2 * reduced_together];  // a vector may be read from any of the first half
 };
@@ -76,15 +76,14 @@ NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& 
   write_block(rows.below, rows.second, at, weight, dweight, dbias);
 }
 
-// First the partial blocks of all the rows. Then plain rows go in pairs, through a loop that tests
-// nothing: rows that share parameters always add to partial sums. The others go one by one.
+// First the partial blocks of all the rows. Then plain rows go in pairs, and the others one by one.
 template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
   constexpr Index lanes = Block<Real>::lanes;
   P p = *static_cast<const P*>(rows.pipeline);
   move_on(p, rows.first);
   const Index width = rows.width, ahead = rows.ahead;
   // Rows that write_and_sum takes are not aligned, so that both passes load the weight once.
-  const Index head = may_overlap && rows.written > 0 ? 0 : aligning_head(p, width);
+  const Index head = has_wide_registers && rows.written > 0 ? 0 : aligning_head(p, width);
   const Index end = head + ((width - head) & -lanes);
   for (Index i = head > 0 ? 0 : end; NORMKIT_UNLIKELY(i < width);
        i = opaque(i < head ? end : width))
@@ -92,14 +91,16 @@ template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
           At<Real, Mode::rows, false, int>{i, static_cast<int>((i < head ? head : width) - i)});
   if (head == end) return;
   const Real *of = rows.of + rows.written, *const last = rows.of + rows.count;
-  if (may_overlap) move_on<false>(p, rows.written);
+  if (has_wide_registers) move_on<false>(p, rows.written);
   // With types that are known only at run time, pairs would gain little for their code.
   const Index paired = rows.are_plain && !P::has_any_floats ? (last - of) & -2 : 0;
   for (const Real* const unpaired = of + paired; of != unpaired; of += 2, move_on<false>(p, 2)) {
     TwoRows<P> two(p, of);
     Index i = head;
     do {
-      write(p, two, At<Real, Mode::plain, false>{i, {}, false, true});
+      if (has_wide_registers && NORMKIT_UNLIKELY(ahead != 0))
+        request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
+      write(p, two, At<Real, Mode::plain, false>{i, {}, has_wide_registers, true});
     } while ((i += lanes) < end);
   }
   for (; of != last; ++of, move_on<false>(p, 1)) {

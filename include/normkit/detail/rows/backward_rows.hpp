@@ -73,10 +73,12 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
                                                         const Job<Real>& job) {
   constexpr Index capacity = Stats<Real>::capacity;
   const Index width = job.width, count = job.groups.count;
-  // Wide rows that come from memory gain more by requesting the next than by sharing.
   const bool prefetches = job.traffic.prefetches && width >= tuning::aligned_store_width;
-  const bool shares = passes.has_fixed_parameters && !prefetches;
-  const bool overlaps = may_overlap && shares && passes.write_and_sum && !job.traffic.streams;
+  // Rows from memory gain more by going singly than by sharing, while their parameters fit L1.
+  const bool is_wide = has_wide_registers && width > tuning::widest_overlap;
+  const bool shares = passes.has_fixed_parameters && (is_wide || !prefetches);
+  const bool overlaps =
+      has_wide_registers && shares && passes.write_and_sum && !job.traffic.streams;
   const Index most =
       overlaps ? rows_in_batch(width, tuning::overlap_batch_elements, tuning::rows_per_flush)
       : shares ? rows_in_batch(width, tuning::sharing_bytes / Index{sizeof(Real)}, reduced_together)
@@ -86,7 +88,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   for (Index k = 0; k < Index{2} * reduced_together; k += Vector<Real>::lanes)
     Vector<Real>::broadcast(0).store(rows.chunks + k);
   rows.pipeline = pipeline, rows.width = width, rows.written = 0;
-  rows.ahead = prefetches ? passes.pitch + tuning::prefetch_elements : 0;
+  rows.ahead = prefetches ? most * passes.pitch + tuning::prefetch_bytes / Index{sizeof(Real)} : 0;
   Stats<Real> stats;
   Marks unknown{};
   Index summed = 0;  // of a batch's rows, and with `overlaps` of the first of the next
@@ -96,7 +98,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
       unknown = adopt_saved_stats(job.part(first, capacity), stats,
                                   lesser(job.largest_rstd, Range<Real>::steep));
     rows.of = stats.of[0] + slot, rows.first = first;
-    rows.are_plain = !job.traffic.streams;
+    rows.are_plain = is_wide || !job.traffic.streams;
     Index known = lesser(most + overlaps, lesser(capacity - slot, count - first));
     for (Index k = summed; NORMKIT_UNLIKELY(unknown.any()) && k < known; ++k) {
       if (unknown[slot + k] && !passes.measure(pipeline, job, first + k, rows.of + k, capacity))
@@ -130,7 +132,7 @@ std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) 
                          p.source.x.pitch,
                          P::centred ? 2 : 1,
                          has_fixed_parameters(p)};
-  if constexpr (may_overlap) {
+  if constexpr (has_wide_registers) {
     if (job.width * p.source.x.element_bytes() >= tuning::fewest_overlap_bytes &&
         job.width <= tuning::widest_overlap)
       passes.write_and_sum = &write_and_sum<P, Real>;

@@ -25,9 +25,10 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   const Index width = job.width;
   const bool is_long = width > tuning::long_row_width;
   const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width);
-  const bool prefetches = job.traffic.prefetches;
+  const bool prefetches = job.traffic.prefetches, is_near = job.traffic.is_near;
   const Index lag = is_long || job.groups.count == 1 ? 1 : tuning::rows_ahead;
-  const Index requested = lag * given.source.x.pitch + tuning::prefetch_elements;
+  const Index requested =
+      lag * given.source.x.pitch + tuning::prefetch_bytes / given.source.x.element_bytes();
   RowStats<Real> waiting[std::size_t{slots}] = {};
   Index count = job.groups.count;
   for (Index row = 0; row - lag < count; ++row) {
@@ -48,7 +49,8 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       Index i = start;
       for (; i < end; i += Sum::step) {
         if (NORMKIT_LIKELY(row < count)) {
-          if (NORMKIT_UNLIKELY(prefetches)) request<Sum::step>(behind, opaque(i) + requested);
+          if (NORMKIT_UNLIKELY(prefetches))
+            request<Sum::step>(behind, opaque(i) + requested, is_near);
           sum.add_step(ahead, none, i);
         }
         if (NORMKIT_UNLIKELY(row < lag)) continue;

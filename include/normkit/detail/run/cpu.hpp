@@ -12,7 +12,8 @@ inline constexpr Tier first_tier = Tier{NORMKIT_FIRST_TARGET};
 
 // In KiB. Those of a common CPU stand in where this one reports none.
 struct Caches {
-  int second = 1024, third = 32768;
+  std::uint16_t is_amd = 0, second = 1024;
+  int third = 32768;
 };
 
 #if NORMKIT_LAST_TARGET > 128 && (NORMKIT_GNU || NORMKIT_MSVC)
@@ -87,7 +88,8 @@ NORMKIT_COLD inline Caches reported_caches() {
       const Index set_bytes =
           Index{(shape >> 22) + 1} * ((shape >> 12) % 1024 + 1) * (shape % 4096 + 1);
       const auto size = static_cast<int>(set_bytes * (Index{sets} + 1) / 1024);
-      if (kind / 32 % 8 == 2) caches.second = size;
+      if (kind / 32 % 8 == 2) caches.second = static_cast<std::uint16_t>(size);
+      caches.is_amd = leaf != 4;
       if (kind / 32 % 8 == 3) caches.third = size;
     }
   }

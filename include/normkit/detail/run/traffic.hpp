@@ -15,7 +15,8 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
   Index bytes = 0;
   for (const OperandInfo& info : operands)
     bytes += may_be_like_x(info.shape) ? info.layout->size * info.element_bytes : 0;
-  Traffic traffic{bytes * tuning::earlier_for_strips > usable * 1024, bytes > usable * 1024, false};
+  Traffic traffic{bytes * tuning::earlier_for_strips > usable * 1024, bytes > usable * 1024,
+                  caches.is_amd != 0, false};
   for (int k = 0; traffic.prefetches && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
     if (!info.written || !may_be_like_x(info.shape)) continue;

@@ -47,6 +47,7 @@ template <class Real> struct Range {
 
 struct Traffic {
   bool prefetches_strips, prefetches;
+  bool is_near;  // rows are requested into L1
   bool streams;  // some output goes past the cache
 };
 
