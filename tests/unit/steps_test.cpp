@@ -236,6 +236,23 @@ TEST(Steps, RotationsHaveTheBitsOfTheirPasses) {
   check_rotations<double>(Dtype::f64);
 }
 
+// Narrow rows then need no buffer, and bfloat16 goes in split blocks.
+TEST(Steps, ALoneRotationHasTheBitsOfItsPass) {
+  using T = nk::bfloat16;
+  for_each_seed(150, [&](Index seed) {
+    Unfused<T> u(seed, Dtype::bf16, Norm::rms, -1, -1);
+    const Index pairs = u.some_pairs();
+    const Tensor cos = u.table(pairs), sin = u.table(pairs);
+    const bool interleaved = u.random.one_in(4);
+    u.plain_call(u.p.x);
+    u.rope(cos, sin, interleaved);
+    if (u.random.one_in(2)) u.p.y = u.p.x;
+    const auto rope = nk::rope(cos.view<T>(), sin.view<T>());
+    fused<T, false>(u.p, u.p.x.view<const T>(), nk::then(interleaved ? rope.interleaved() : rope));
+    EXPECT_TRUE(u.is_in(u.p.y));
+  });
+}
+
 TEST(Steps, CustomIsToldItsGroupAndElements) {
   for_each_seed(300, [&](Index seed) {
     Unfused<float> u = over_any_axes<float>(seed, Dtype::f32, true);

@@ -39,6 +39,11 @@ template <class Real, class Cos, class Sin> struct Rope : StepOp {
   }
 };
 
+// Its Real is no tensor's type, and must not keep a pipeline in bfloat16 from splitting its blocks.
+template <class Real, class Cos, class Sin, class To> struct Retype<Rope<Real, Cos, Sin>, To> {
+  using Type = Rope<Real, Cos, Sin>;
+};
+
 template <class Real, class Cos, class Sin>
 NORMKIT_INLINE Rope<Real, Cos, Sin> rope_of(const Cos& cos, const Sin& sin, bool interleaved) {
   const Layout &cosines = *cos.layout, &sines = *sin.layout;
