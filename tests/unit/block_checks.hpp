@@ -187,7 +187,9 @@ inline void peaks() {
   std::vector<float> wanted(reduced_together), got(reduced_together);
   for (int k = 0; k < reduced_together; ++k) {
     const auto lanes = gaussians<float>(Block<float>::lanes, static_cast<unsigned>(k));
-    reducer.set(k, V::load(lanes.data()).larger_magnitude(V::load(lanes.data() + V::lanes)));
+    reducer.set(k, V::load(lanes.data())
+                       .absolute()
+                       .larger_magnitude(V::load(lanes.data() + V::lanes).absolute()));
     for (const float lane : lanes) wanted[k] = std::fmax(wanted[k], std::fabs(lane));
   }
   for (int k = 0; k < reduced_together; k += V::lanes) reducer.results(k).store(got.data() + k);

@@ -20,7 +20,7 @@ template <class Float> NORMKIT_HOT Float signed_peak(const Float* values) {
   NORMKIT_UNROLL_4
   for (int i = 0; i < values_covered<BlockQ8_K>; i += V::lanes) {
     V next = V::load(values + i);
-    peaks = peaks.larger_magnitude(next), highest = highest.larger(next),
+    peaks = peaks.larger_magnitude(next.absolute()), highest = highest.larger(next),
     lowest = lowest.smaller(next);
   }
   const Float peak = reduce<Reduction::peak>(peaks).first_lane();

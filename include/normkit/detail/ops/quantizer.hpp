@@ -70,16 +70,20 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
+template <class Float> NORMKIT_HOT Vector<Float> lane_peaks(const Block<Float>& block) {
+  return block.low.absolute().larger_magnitude(block.high.absolute());
+}
+
 // `values` is padded to whole blocks.
 template <class Float> NORMKIT_HOT Vector<Float> lane_peaks(const Float* values, Index count) {
   using B = Block<Float>;
-  B peak = B::broadcast(0);
-  for (Index i = 0; i < count; i += B::lanes) {
-    B next = B::load(values + i);
-    if (count - i < B::lanes) next = next.first(static_cast<int>(count - i));
-    peak = {peak.low.larger_magnitude(next.low), peak.high.larger_magnitude(next.high)};
-  }
-  return peak.low.larger_magnitude(peak.high);
+  const Index last = (count - 1) & -B::lanes;
+  B rest = B::load(values + last);
+  if (count - last < B::lanes) rest = rest.first(static_cast<int>(count - last));
+  Vector<Float> peaks = lane_peaks(rest);
+  for (Index i = 0; i < last; i += B::lanes)
+    peaks = peaks.larger_magnitude(lane_peaks(B::load(values + i)));
+  return peaks;
 }
 
 // The scales of 16 runs, which share their reductions and divisions.

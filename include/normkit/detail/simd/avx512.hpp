@@ -21,6 +21,10 @@ NORMKIT_HOT __m256i half_of(__m512i value, bool high) {
 NORMKIT_HOT __m128i to_int8(__m512 value) {
   return _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(value));
 }
+NORMKIT_HOT __m512i masked_or(__m512i value, __m512i mask, __m512i others) {
+  constexpr int a_or_b_and_c = 0xf8;
+  return _mm512_ternarylogic_epi32(others, value, mask, a_or_b_and_c);
+}
 // The 32-bit words of a and b, in the given order.
 NORMKIT_HOT __m512 pick_words(__m512 a, __m512 b, __m512i order) {
   return _mm512_permutex2var_ps(a, order, b);
@@ -51,10 +55,9 @@ template <class Real> struct Native {
   }
   // Rounds floats, given as their upper and lower halves, to nearest even.
   static NORMKIT_HOT __m512i round_halves(__m512i upper, __m512i lower) {
-    constexpr int a_or_b_and_c = 0xf8;
     const __m512i one = constant(0x00010001);
-    const __mmask32 up = _mm512_cmpgt_epu16_mask(
-        _mm512_ternarylogic_epi32(lower, upper, one, a_or_b_and_c), constant(0x80008000));
+    const __mmask32 up =
+        _mm512_cmpgt_epu16_mask(masked_or(upper, one, lower), constant(0x80008000));
     return _mm512_mask_adds_epi16(upper, up, upper, one);
   }
   // Arithmetic gives only quiet NaNs. The saturation and the maximum keep the two largest from

@@ -73,7 +73,8 @@ template <class Real, class M = Math<Real>> struct Vector {
   // 2^(k - bias), where k is the integer in the lowest bits of the mantissa.
   NORMKIT_HOT Vector low_bits_as_exponent() const { return {M::low_bits_as_exponent(raw)}; }
 
-  // In these two, a NaN is larger than every number.
+  NORMKIT_HOT Vector absolute() const { return {M::absolute(raw)}; }
+  // In these two, a NaN is larger than every number. The first takes no negative value.
   NORMKIT_HOT Vector larger_magnitude(Vector b) const { return {M::larger_magnitude(raw, b.raw)}; }
   // One bit for each lane where |this| > |b|.
   NORMKIT_HOT unsigned beyond(Vector b) const { return M::beyond(raw, b.raw); }

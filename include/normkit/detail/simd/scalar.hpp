@@ -33,6 +33,7 @@ template <class Real> struct Math {
   static Real root(Real a) { return static_cast<Real>(pinned(std::sqrt(pinned(as_double(a))))); }
   static Real smaller(Real a, Real b) { return lesser(a, b); }
   static Real larger(Real a, Real b) { return greater(a, b); }
+  static Real absolute(Real a) { return with_bits<Real>(magnitude_bits(a)); }
   static Real larger_magnitude(Real a, Real b) {
     return with_bits<Real>(greater(magnitude_bits(a), magnitude_bits(b)));
   }

@@ -79,9 +79,13 @@ template <class Real> struct Math {
     constexpr long long mask = sizeof(Real) == 4 ? 0x7fffffff7fffffff : INT64_MAX;
     return NORMKIT_MM_BITS(and_si)(NORMKIT_RECAST(Integers, a), splat(mask));
   }
+  static NORMKIT_HOT Register absolute(Register a) {
+    return NORMKIT_RECAST(Register, magnitude(a));
+  }
   static NORMKIT_HOT Register larger_magnitude(Register a, Register b) {
     static_assert(sizeof(Real) == 4, "AVX2 has no maximum of 64-bit integers.");
-    return NORMKIT_RECAST(Register, NORMKIT_MM(max_epi32)(magnitude(a), magnitude(b)));
+    return NORMKIT_RECAST(
+        Register, NORMKIT_MM(max_epi32)(NORMKIT_RECAST(Integers, a), NORMKIT_RECAST(Integers, b)));
   }
   static NORMKIT_HOT unsigned beyond(Register a, Register b) {
     return Native<Real>::greater_bits(magnitude(a), magnitude(b));
@@ -185,10 +189,8 @@ template <class Real> struct Memory : Native<Real> {
   }
   template <bool AreWhole> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
     if constexpr (!AreWhole) {
-      const auto sign = NORMKIT_MM_BITS(and_si)(NORMKIT_RECAST(Integers, value),
-                                                NORMKIT_MM(set1_epi32)(INT32_MIN));
-      const auto nudge =
-          NORMKIT_MM_BITS(or_si)(sign, NORMKIT_MM(set1_epi32)(with_bits<int>(0x1.fffffep-2F)));
+      const auto nudge = masked_or(NORMKIT_RECAST(Integers, value), constant(0x80000000U),
+                                   constant(with_bits<std::uint32_t>(0x1.fffffep-2F)));
       value = NORMKIT_MM(add_ps)(value, NORMKIT_RECAST(Register, nudge));
     }
     const __m128i bytes = to_int8(value);

@@ -96,8 +96,9 @@ template <class Real> struct Math {
   static NORMKIT_HOT Bits magnitude(Register a) {
     return with_bits<Bits>(a) & Bits(magnitude_mask<Real>);
   }
+  static NORMKIT_HOT Register absolute(Register a) { return with_bits<Register>(magnitude(a)); }
   static NORMKIT_HOT Register larger_magnitude(Register a, Register b) {
-    return with_bits<Register>((xsimd::max)(magnitude(a), magnitude(b)));
+    return with_bits<Register>((xsimd::max)(with_bits<Bits>(a), with_bits<Bits>(b)));
   }
   static NORMKIT_HOT unsigned beyond(Register a, Register b) {
     const Bits room = magnitude(b) - magnitude(a);
