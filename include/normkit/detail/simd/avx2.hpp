@@ -40,13 +40,14 @@ NORMKIT_HOT __m256i first_words(int count) {
   return load_bytes<__m256i>(words + 16 - count);
 }
 
-// Stores up to 64 bytes, in pieces: masked stores are microcoded on AMD.
-template <int Smallest>
-NORMKIT_HOT void store_bytes(void* to, int bytes, __m256i low, __m256i high) {
+// Stores up to 64 bytes, in pieces: masked stores are microcoded on AMD. Kernels compile faster
+// without its branches. As it is static, g++ knows which registers it spares, so a call costs
+// little.
+NORMKIT_NOINLINE static inline void store_bytes(void* to, int bytes, __m256i low,
+                                                __m256i high) noexcept {
   auto* next = static_cast<char*>(to);
   if (bytes >= 32) {
     std::memcpy(next, &low, 32);
-    if (Smallest == 2) return;
     if (bytes == 64) return static_cast<void>(std::memcpy(next + 32, &high, 32));
     low = high;
     next += 32;
@@ -62,18 +63,12 @@ NORMKIT_HOT void store_bytes(void* to, int bytes, __m256i low, __m256i high) {
     rest = _mm_unpackhi_epi64(rest, rest);
     next += 8;
   }
-  if (Smallest <= 4 && (bytes & 4) != 0) {
+  if ((bytes & 4) != 0) {
     std::memcpy(next, &rest, 4);
     rest = _mm_srli_epi64(rest, 32);
     next += 4;
   }
-  if (Smallest <= 2 && (bytes & 2) != 0) std::memcpy(next, &rest, 2);
-}
-
-// Beside the conversions a call costs little, and kernels compile faster without the branches. As
-// it is static, g++ knows which registers it spares, and need not save them all around it.
-NORMKIT_NOINLINE static inline void store_halves(void* to, int count, __m256i halves) noexcept {
-  store_bytes<2>(to, 2 * count, halves, halves);
+  if ((bytes & 2) != 0) std::memcpy(next, &rest, 2);
 }
 
 template <class Real> struct Native {
@@ -135,11 +130,11 @@ template <class Real> struct Native {
   }
 
   static NORMKIT_HOT void store_first(Real* to, int count, Register low, Register high) {
-    store_bytes<sizeof(Real)>(to, count * int{sizeof(Real)}, NORMKIT_RECAST(__m256i, low),
-                              NORMKIT_RECAST(__m256i, high));
+    store_bytes(to, count * int{sizeof(Real)}, NORMKIT_RECAST(__m256i, low),
+                NORMKIT_RECAST(__m256i, high));
   }
   static NORMKIT_HOT void store_first_halves(void* to, int count, __m256i halves) {
-    store_halves(to, count, halves);
+    store_bytes(to, 2 * count, halves, halves);
   }
 
   static NORMKIT_HOT Register first(Register value, int count) {
