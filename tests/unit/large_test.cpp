@@ -59,6 +59,38 @@ TEST(Large, StreamedRowsHaveTheBitsOfCachedOnes) {
   }
 }
 
+// Such rows are written in panels, which a doubtful row or the last may cut short.
+TEST(Large, WideRowsFromMemoryHaveTheBitsOfSingleOnes) {
+  Random random(3);
+  for (const Norm norm : both_norms) {
+    for (const Index width : {3072, 3599, 4112}) {
+      Problem all;
+      all.norm = norm;
+      const Problem seven = rows(norm, Dtype::f32, {7, width}, random);
+      forward(seven);
+      const Index count = 1501 + random.below(4), pitch = (width + 47) / 32 * 32;
+      const auto padded = [&] {
+        return Tensor(Dtype::f32, {count, pitch}).slice(1, width % 13, width);
+      };
+      all.x = padded(), all.y = width == 4112 ? all.x : padded();
+      all.weight = seven.weight, all.bias = seven.bias;
+      const auto row_of = [](const Tensor& tensor, Index k) { return tensor.slice(0, k, 1).data; };
+      const auto is_nan = [](Index k) { return k % 101 == 50; };
+      for (Index k = 0; k < count; ++k) {
+        std::memcpy(row_of(all.x, k), row_of(seven.x, k % 7), width * sizeof(float));
+        if (is_nan(k)) all.x.slice(0, k, 1).slice(1, 9, 1).fill({NAN});
+      }
+      forward(all);
+      for (Index k = 0; k < count; ++k) {
+        ASSERT_TRUE(is_nan(k) ? std::isnan(all.y.slice(0, k, 1).values()[0])
+                              : std::memcmp(row_of(all.y, k), row_of(seven.y, k % 7),
+                                            width * sizeof(float)) == 0)
+            << "row " << k << " of " << all.describe();
+      }
+    }
+  }
+}
+
 // Address space whose pages cost nothing until they are written.
 Tensor sparse(Dtype dtype, const Shape& shape, const Shape& strides, Index elements) {
   const Index bytes = elements * bytes_of(dtype);

@@ -30,6 +30,13 @@ inline constexpr int rows_per_flush = 32;
 inline constexpr Index rows_ahead = 2;
 inline constexpr Index long_row_width = 1024;
 
+// From this width, fp32 rows that come from memory are written in panels, which takes a tenth to a
+// third off their time. More rows in one gain little, and nor do AVX2 and 16 bits (Zen 5). The
+// first panel is only summed and the last only written, so there must be several.
+inline constexpr Index narrowest_panel = 3072;
+inline constexpr Index rows_in_panel = 4;
+inline constexpr Index fewest_rows_for_panels = 16;
+
 // Rows below this size find their coefficients in batches, if there are enough to repay one. From
 // memory, all but the narrowest gain more by prefetching and streaming (Ice Lake).
 inline constexpr Index narrow_bytes = 1024;
@@ -49,7 +56,6 @@ inline constexpr Index sharing_bytes = 6144;
 // AVX2 that loop spills, and the loop over pairs has no time for requests (Zen 3 and 5).
 inline constexpr Index fewest_overlap_bytes = 256;
 inline constexpr Index widest_overlap = 2048;
-inline constexpr int wide_register_bits = 512;
 
 // A batch of such rows stays in L2 from its measuring to its sums, where nothing was saved.
 inline constexpr Index overlap_batch_elements = 32768;

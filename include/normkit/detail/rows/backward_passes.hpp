@@ -7,8 +7,6 @@
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-inline constexpr bool has_wide_registers = NORMKIT_TARGET >= tuning::wide_register_bits;
-
 template <class Real> struct RowBatch {
   static constexpr Index capacity = Stats<Real>::capacity;
 

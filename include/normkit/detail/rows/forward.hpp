@@ -11,6 +11,9 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
   static constexpr int phases = SinkOp::phases;
   static constexpr bool surveys = SinkOp::surveys;
   static constexpr bool writes = !std::is_same_v<SinkOp, Store<Absent>>;
+  static constexpr bool is_plain_in_float =
+      std::is_same_v<SourceOp, Source<Tensor<const float, Shape::like_x>>> &&
+      std::is_same_v<SinkOp, Store<Tensor<float, Shape::like_x>>>;
   static constexpr bool uses_stash = phases > 0 || SourceOp::stashes;
   static constexpr Index waiting_bytes =  // of one element
       (phases > 0 ? buffered_bytes<typename Kind::Real> : 0) +
@@ -170,7 +173,7 @@ auto run_rows(const P& given, const Job<Real>& job)
   if (NORMKIT_UNLIKELY(
           job.groups.count > 1 || width % step != 0 ||
           (width > tuning::long_row_width && (job.traffic.prefetches || head_of(given) != 0))))
-    return run_many_rows<Terms>(given, job);
+    return run_many_rows < Terms, !IsBatch && P::is_plain_in_float > (given, job);
 
   // One token goes straight down, as its code is as cold as its data.
   P p = given;

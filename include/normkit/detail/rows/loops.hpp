@@ -29,6 +29,8 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
+inline constexpr bool has_wide_registers = NORMKIT_TARGET >= 512;
+
 // The first Count coefficients of the one group that a line belongs to.
 template <class Real, int Count = coefficient::ordinary> struct OneGroup {
   Vector<Real> of[std::size_t{Count}];

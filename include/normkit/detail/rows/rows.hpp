@@ -12,30 +12,45 @@
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
+// The parameters of very wide rows do not stay in L1. Such rows are written in panels: the first
+// chunk of a few rows, then their second, while as many later rows are summed.
+struct PanelPiece {
+  Index row, column;
+};
+
+// What is written while a row's chunk from `start` on is summed.
+template <Index Chunk> NORMKIT_HOT PanelPiece piece_beside(Index row, Index start, Index width) {
+  constexpr Index rows = tuning::rows_in_panel;
+  const Index piece = row % rows * divide_up(width, Chunk) + start / Chunk;
+  return {(row & -rows) - rows + piece % rows, piece / rows * Chunk};
+}
+
 // One loop sums a row and writes an earlier one, so that loads overlap stores. The sums run from a
 // row's first element, so that its address cannot change them; only the writing skips a head, to be
 // aligned.
-template <class Terms, bool SumStreams, class P, class Real>
+template <class Terms, bool SumStreams, bool InPanels = false, class P, class Real>
 NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   using Sum = ChunkSum<Terms, Mode::plain>;
-  constexpr Index lanes = Block<Real>::lanes, slots = 2 * tuning::rows_ahead;
+  constexpr Index lanes = Block<Real>::lanes, panel = InPanels ? tuning::rows_in_panel : 1;
+  constexpr Index slots = 2 * greater(panel, tuning::rows_ahead);
   P behind = given;
   assume_streaming(behind.source, SumStreams);
   auto ahead = behind.source;
   const Index width = job.width;
-  const bool is_long = width > tuning::long_row_width;
+  const bool is_long = InPanels || width > tuning::long_row_width;
   const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width);
-  const bool prefetches = job.traffic.prefetches, is_near = job.traffic.is_near;
-  const Index lag = is_long || job.groups.count == 1 ? 1 : tuning::rows_ahead;
-  const Index requested =
-      lag * given.source.x.pitch + tuning::prefetch_bytes / given.source.x.element_bytes();
+  const bool prefetches = InPanels || job.traffic.prefetches, is_near = job.traffic.is_near;
+  const Index lag = is_long || job.groups.count == 1 ? panel : tuning::rows_ahead;
+  const Index distance = tuning::prefetch_bytes / given.source.x.element_bytes();
+  const Index requested = lag * given.source.x.pitch + distance;
   RowStats<Real> waiting[std::size_t{slots}] = {};
   Index count = job.groups.count;
-  for (Index row = 0; row - lag < count; ++row) {
+  for (Index row = 0; ((row - lag) & -panel) < count; ++row) {
     OneGroup<Real> written(waiting[(row - lag) & (slots - 1)].of);
     const Index head = aligns ? head_of(behind) : 0;
     const Index steps_end = (width - head) & -Sum::step;
-    for (Index i = head > 0 ? 0 : steps_end; NORMKIT_UNLIKELY(i < width) && row >= lag;) {
+    const bool is_due = row >= lag && (!InPanels || row - lag < count);
+    for (Index i = head > 0 ? 0 : steps_end; NORMKIT_UNLIKELY(i < width) && is_due;) {
       const int part = lanes_in<Real>((i < head ? head : width) - i);
       write(behind, written, InRow<P, int>{i, part});
       i = opaque(i < head ? head + steps_end : i + lanes);
@@ -45,23 +60,39 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
     Index start = 0;
     do {
       const Index end = lesser(start + Sum::chunk, steps_end);
+      [[maybe_unused]] Index piece_end = 0;
+      if constexpr (InPanels) {
+        const PanelPiece piece = piece_beside<Sum::chunk>(row, start, width);
+        const bool exists = piece.row >= 0 && piece.row < count;
+        behind = given, move_on(behind, exists ? piece.row : 0, head + piece.column - start);
+        written = OneGroup<Real>(waiting[piece.row & (slots - 1)].of);
+        piece_end = exists ? start + steps_end - piece.column : 0;
+      }
       Sum sum;
       Index i = start;
-      for (; i < end; i += Sum::step) {
-        if (NORMKIT_LIKELY(row < count)) {
-          if (NORMKIT_UNLIKELY(prefetches))
+      for (; i < (InPanels ? start + Sum::chunk : end); i += Sum::step) {
+        if (NORMKIT_LIKELY(row < count && (!InPanels || i < end))) {
+          if constexpr (InPanels) {
+            request<Sum::step>(ahead, opaque(i) + distance, is_near);
+          } else if (NORMKIT_UNLIKELY(prefetches)) {
             request<Sum::step>(behind, opaque(i) + requested, is_near);
+          }
           sum.add_step(ahead, none, i);
         }
-        if (NORMKIT_UNLIKELY(row < lag)) continue;
+        if (NORMKIT_UNLIKELY(InPanels ? i >= piece_end : row < lag)) continue;
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += lanes)
           write(behind, written, InRow<P>{i + k, {}, true});
       }
-      sum.add_rest(ahead, none, i, row < count ? lesser(start + Sum::chunk, width) : 0);
+      sum.add_rest(ahead, none, InPanels ? greater(start, end) : i,
+                   row < count ? lesser(start + Sum::chunk, width) : 0);
       line.add(sum.total(), start == 0);
     } while ((start += Sum::chunk) < width);
-    move_on(behind, row >= lag ? 1 : 0, -head);
+    if constexpr (InPanels) {
+      behind = given, move_on(behind, lesser(greater<Index>(row + 1 - lag, 0), count));
+    } else {
+      move_on(behind, row >= lag ? 1 : 0, -head);
+    }
     if (NORMKIT_UNLIKELY(row >= count)) continue;
     move_on(ahead, 1);
     RowStats<Real>& stats = waiting[row & (slots - 1)];
@@ -73,7 +104,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
 
 // Returns the number of rows before the first that needs the second attempt. A batch measures rows
 // beyond that one, which a source that keeps its values in place must not.
-template <class Terms, class P, class Real>
+template <class Terms, bool IsPlain, class P, class Real>
 NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
   if constexpr (!decltype(p.source)::reads_sum) {
     const Index bytes = job.width * Index{sizeof *p.source.x.line()};
@@ -83,6 +114,13 @@ NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
   }
   if constexpr (decltype(p.source)::reads_sum && may_stream<decltype(p.source.kept)>) {
     if (p.source.kept.streams) return sum_and_write<Terms, true>(p, job);
+  }
+  if constexpr (IsPlain && has_wide_registers) {
+    // The rows of a panel share one head.
+    if (job.traffic.prefetches && job.width >= tuning::narrowest_panel &&
+        job.groups.count >= tuning::fewest_rows_for_panels &&
+        p.main_output().pitch % Block<Real>::lanes == 0)
+      return sum_and_write<Terms, false, true>(p, job);
   }
   return sum_and_write<Terms, false>(p, job);
 }
