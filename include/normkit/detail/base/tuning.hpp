@@ -77,8 +77,9 @@ inline constexpr Index cached_elements = Index{1} << 17;
 // The CPU cannot foresee the short lines of a strip, so they are requested sooner (Ice Lake).
 inline constexpr Index earlier_for_strips = 2;
 
-// How far ahead. Ice Lake is level from half of it; twice as much crowds Zen 5's L1. Intel's L2 can
-// wait for more lines at once than its L1, but Zen 5 is a sixth faster when rows go straight to L1.
+// How far ahead. Ice Lake is level from half of it. Twice as much crowds Zen 5's L1, though Zen 4
+// gained by it in fp32. Intel's L2 can wait for more lines at once than its L1, but Zen 5 is a
+// sixth faster when rows go straight to L1.
 inline constexpr Index prefetch_bytes = 8192;
 
 // Bits. With channels last, all strips take a band of positions before any takes the next, so that

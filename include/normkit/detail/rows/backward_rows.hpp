@@ -11,7 +11,7 @@ NORMKIT_BEGIN_KERNELS
 template <class Real> struct RowPasses {
   AroundPivot<Real> measure;
   void (*sum)(RowBatch<Real>&);
-  Index (*write_and_sum)(const RowBatch<Real>&, const Job<Real>&, Index);  // or null
+  Index (*write_and_sum)(const RowBatch<Real>&, const Job<Real>&, Index count);  // or null
   void (*write)(const RowBatch<Real>&);
   Index pitch;  // of x
   int terms;    // RMSNorm has no sum of g
