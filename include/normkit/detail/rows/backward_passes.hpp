@@ -139,8 +139,7 @@ Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index coun
       line.add(sum.total(), start == 0);
       i = chunk_end;
     } while (NORMKIT_UNLIKELY(i < width));
-    auto products = line.total.products, values = Lane<Real>::broadcast(0);
-    if constexpr (P::centred) values = line.total.values;
+    auto products = line.total.products, values = line.total.values;
     if (NORMKIT_UNLIKELY(to_means<P::centred>(job, products, values) != 0)) break;
     of[coefficient::minus_projection * rows.capacity] = products.first_lane();
     if (P::centred) of[coefficient::gradient_mean * rows.capacity] = values.first_lane();

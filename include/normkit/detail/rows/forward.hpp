@@ -169,11 +169,12 @@ auto run_rows(const P& given, const Job<Real>& job)
     -> std::enable_if_t<!P::backward && (IsBatch || !P::uses_stash), Index> {
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
+  constexpr bool is_plain = !IsBatch && P::is_plain_in_float;
   const Index width = job.width;
   if (NORMKIT_UNLIKELY(
           job.groups.count > 1 || width % step != 0 ||
           (width > tuning::long_row_width && (job.traffic.prefetches || head_of(given) != 0))))
-    return run_many_rows < Terms, !IsBatch && P::is_plain_in_float > (given, job);
+    return run_many_rows<Terms, is_plain>(given, job);
 
   // One token goes straight down, as its code is as cold as its data.
   P p = given;

@@ -39,7 +39,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   const Index width = job.width;
   const bool is_long = InPanels || width > tuning::long_row_width;
   const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width);
-  const bool prefetches = InPanels || job.traffic.prefetches, is_near = job.traffic.is_near;
+  const bool prefetches = job.traffic.prefetches, is_near = job.traffic.is_near;
   const Index lag = is_long || job.groups.count == 1 ? panel : tuning::rows_ahead;
   const Index distance = tuning::prefetch_bytes / given.source.x.element_bytes();
   const Index requested = lag * given.source.x.pitch + distance;
