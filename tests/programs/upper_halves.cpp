@@ -33,6 +33,17 @@ int main() {
   rms(columns(x), weight, columns(y)), check();
   rms(rows(x), weight, rows(y), nk::then(nk::custom(check)));
   rms.backward()(rows(x), rows(x), weight, rows(y), dweight), check();
+#ifdef WITHIN_CALLS
+  // A kernel that ends on a partial block returns to SSE code inside the call.
+  if (__builtin_cpu_supports("avx2")) {
+    namespace avx2 = nk::detail::avx2;
+    using nk::detail::opaque;
+    for (const auto convert :
+         {&avx2::convert_line<float, nk::bfloat16>, &avx2::convert_line<nk::bfloat16, float>})
+      opaque(convert)(x.data(), 7, y.data()), check();
+    opaque (&avx2::add_terms<float>)(x.data(), 7, y.data()), check();
+  }
+#endif
   std::printf("%d calls left them in use on %s.\n", dirty, nk::backend());
   return dirty;
 }

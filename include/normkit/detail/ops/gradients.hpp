@@ -84,6 +84,9 @@ NORMKIT_HOT void store_sum(const Gradient& gradient, const typename A::B& sum, A
       at.store(gradient, sum);
     } else if constexpr (A::mode == Mode::rows && std::is_same_v<decltype(at.count), int>) {
       store_last_sum(gradient.line(), gradient.partial, sum.low, sum.high, at.count, at.i);
+#if NORMKIT_TARGET > 128
+      mark_upper_halves();
+#endif
     } else {
       store_sum(gradient.line(), at.is_shared || gradient.partial, sum, at.count, at.i);
     }

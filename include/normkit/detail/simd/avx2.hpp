@@ -132,9 +132,11 @@ template <class Real> struct Native {
   static NORMKIT_HOT void store_first(Real* to, int count, Register low, Register high) {
     store_bytes(to, count * int{sizeof(Real)}, NORMKIT_RECAST(__m256i, low),
                 NORMKIT_RECAST(__m256i, high));
+    mark_upper_halves();
   }
   static NORMKIT_HOT void store_first_halves(void* to, int count, __m256i halves) {
     store_bytes(to, 2 * count, halves, halves);
+    mark_upper_halves();
   }
 
   static NORMKIT_HOT Register first(Register value, int count) {

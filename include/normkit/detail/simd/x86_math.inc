@@ -19,6 +19,15 @@ NORMKIT_HOT Integers constant(std::uint32_t word) {
   return NORMKIT_RECAST(Integers, all);
 }
 
+// Must follow a call that passes registers. g++ takes their upper halves to be clean after it, and
+// would return without clearing them, which stalls Zen 3's next SSE code for 250 ns.
+NORMKIT_HOT void mark_upper_halves() {
+#if NORMKIT_GNU && !defined(__clang__)
+  Integers unused;
+  __asm__ volatile("" : "=x"(unused));
+#endif
+}
+
 template <class To> NORMKIT_HOT To load_bytes(const void* from) {
   To value;
   std::memcpy(&value, from, sizeof value);
