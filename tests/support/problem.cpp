@@ -67,6 +67,14 @@ Problem with_tensors(Problem problem, const Tensor& x, Random& random) {
   return problem;
 }
 
+Problem transposed(Problem problem, std::initializer_list<Tensor Problem::*> matrices) {
+  for (const auto member : matrices) {
+    Tensor& matrix = problem.*member;
+    matrix = Tensor(matrix.dtype, matrix.shape, {1, matrix.shape[0]}).fill(matrix.values());
+  }
+  return problem;
+}
+
 Problem rows(Norm norm, Types types, const Shape& shape, Random& random) {
   Problem problem;
   problem.norm = norm;

@@ -64,6 +64,10 @@ Problem with_tensors(Problem problem, const Tensor& x, Random& random);
 // Over the last axis of unit Gaussians.
 Problem rows(Norm norm, Types types, const Shape& shape, Random& random);
 
+// The same groups, as the columns of these matrices.
+Problem transposed(Problem problem, std::initializer_list<Tensor Problem::*> matrices = {
+                                        &Problem::x, &Problem::y, &Problem::dy, &Problem::dx});
+
 void forward(const Problem& problem);
 void backward(const Problem& problem);
 

@@ -16,14 +16,6 @@ testing::AssertionResult is_accurate_saved_or_not(Problem p) {
   return matches(p, expected);
 }
 
-// The same groups, as the columns of a matrix.
-Problem transposed(Problem p) {
-  for (Tensor* tensor : {&p.x, &p.y, &p.dy, &p.dx}) {
-    *tensor = Tensor(tensor->dtype, tensor->shape, {1, tensor->shape[0]}).fill(tensor->values());
-  }
-  return p;
-}
-
 TEST(Accuracy, EveryWidthAndType) {
   Random random(1);
   Shape widths(130);
@@ -44,6 +36,21 @@ TEST(Accuracy, EveryNumberOfRows) {
   for (Index count = 1; count <= 70; ++count) {
     for (const Index width : {7, 300}) {
       ASSERT_TRUE(is_accurate(rows(Norm::layer, Dtype::f32, {count, width}, random)));
+    }
+  }
+}
+
+// Odd and even numbers of lines, on both sides of the choice between transposing and strips.
+TEST(Accuracy, TransposedTensors) {
+  Random random(21);
+  for (const Types& types : all_types) {
+    for (const Index count : {2, 3, 8, 17, 23, 67}) {
+      for (const Index width : {7, 19, 613}) {
+        const Problem p = rows(count == 8 ? Norm::rms : Norm::layer, types, {count, width}, random);
+        ASSERT_TRUE(is_accurate(transposed(p)));
+        ASSERT_TRUE(is_accurate(transposed(p, {&Problem::x})));
+        ASSERT_TRUE(is_accurate(transposed(p, {&Problem::y, &Problem::dx})));
+      }
     }
   }
 }

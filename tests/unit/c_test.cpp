@@ -114,6 +114,16 @@ TEST(C, DenseCallsAndPoolsHaveTheBitsOfCpp) {
   EXPECT_GT(pooled, 0);
 }
 
+// C++ widens these tensors before its kernels see them, and C does not.
+TEST(C, TransposedHalvesHaveTheGradientsOfCpp) {
+  Random random(2);
+  for (const Shape& shape : {Shape{3, 2000}, Shape{20, 700}, Shape{70, 300}}) {
+    const Problem p = rows(Norm::layer, {Dtype::bf16, Dtype::f32, Dtype::bf16}, shape, random);
+    ASSERT_TRUE(agrees_with_cpp(transposed(p)));
+    ASSERT_TRUE(agrees_with_cpp(transposed(p, {&Problem::dy})));
+  }
+}
+
 // Runs each share on its own, and checks that together they give what C++ gave.
 template <class Call> void expect_same(normkit_forward_args args,
                                        const std::vector<Tensor>& outputs, const Call& in_cpp) {

@@ -26,6 +26,7 @@ std::vector<Problem> large_problems() {
     all.push_back(with_tensors(p, random.tensor(Dtype::f32, {1, 96, 20, 96}, 3), random));
   }
   all.push_back(rows(Norm::layer, Dtype::f32, {33, 16384}, random));
+  all.push_back(transposed(rows(Norm::layer, Dtype::f32, {300, 900}, random), {&Problem::x}));
   Problem per_sample = rows(Norm::layer, Dtype::f32, {4, 700, 100}, random);
   per_sample.weight = random.tensor(Dtype::f32, {4, 1, 100});
   per_sample.dweight = per_sample.weight.like(Dtype::f32);

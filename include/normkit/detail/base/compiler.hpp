@@ -95,6 +95,13 @@
 #define NORMKIT_LIKELY(condition) NORMKIT_EXPECT(condition, true)
 #define NORMKIT_UNLIKELY(condition) NORMKIT_EXPECT(condition, false)
 
+// The given lanes of two GNU vectors, where those of b follow those of a.
+#ifdef __clang__
+#define NORMKIT_SHUFFLE __builtin_shufflevector
+#else
+#define NORMKIT_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, decltype((a) < (b)){__VA_ARGS__})
+#endif
+
 // For the pieces of a dense call, and as HOT for those of a kernel, which never throw. That spares
 // g++ their cleanup paths. Debug and scalar builds would only grow from either.
 #if NORMKIT_GNU && !defined(__NO_INLINE__) && (NORMKIT_X86 || NORMKIT_NEON || NORMKIT_WASM)

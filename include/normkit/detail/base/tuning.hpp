@@ -104,8 +104,16 @@ inline constexpr Index waiting_bytes = 32768;
 // their statistics take 11 times this much stack.
 inline constexpr int strip_bytes = 512;
 
-// With fewer neighbours a strip is mostly padding.
+// Bits. With fewer neighbours a strip is mostly padding. Long groups are rather transposed, up to
+// the second number unless they fill their blocks, or the third if each line is converted (Zen 3).
 inline constexpr Index fewest_neighbours = 4;
+inline constexpr Index fewest_padded_neighbours = 22;
+inline constexpr Index fewest_widened_neighbours = 64;
+
+// Bits. A tile that is transposed has room for this many lines, which share their cache lines. It
+// is copied in pieces of this many elements: more could overfill one set of L1 (Zen 3).
+inline constexpr Index transposed_lines = 8;
+inline constexpr Index transposed_elements = 8;
 
 // Bits. The stack of a traversal on tiles, which holds a chunk of five tensors that are not
 // contiguous. The sums of a strip, or a buffer of the second size, take their share of it.

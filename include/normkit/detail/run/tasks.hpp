@@ -57,7 +57,9 @@ struct Units {
 // Strips are narrowed while there are fewer than the `wanted` units.
 template <class Real> Units units_of(const Plan& plan, Index wanted) {
   const Index runs = plan.outer.iterations(plan.outer.depth);
-  Index groups = plan.traversal >= Traversal::across ? Stats<Real>::capacity : 1;
+  Index groups = plan.traversal >= Traversal::across ? Stats<Real>::capacity
+                 : plan.is_interleaved               ? most_lanes
+                                                     : 1;
   while (runs * divide_up(plan.neighbours.extent, groups) <
              lesser(wanted, tuning::most_narrow_strips) &&
          groups > 1 && groups * plan.channels.extent > most_lanes)

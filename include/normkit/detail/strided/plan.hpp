@@ -64,11 +64,13 @@ enum class Traversal {
 
 struct Plan {
   Traversal traversal;
-  Loop neighbours;  // the loop over groups that a kernel sees
-  Loop channels;    // a short innermost run of each group, which shares the lanes
-  Nest outer;       // the other loops over groups
-  Nest elements;    // the loops within a group; there is at least one
-  Nest in_order;    // the same in the order of their indices, for a sink with phases
+  bool is_interleaved;  // along groups whose neighbours share cache lines, in some tensor
+  bool may_widen;       // the tile kernels may be those in float, on copies of 16-bit tensors
+  Loop neighbours;      // the loop over groups that a kernel sees
+  Loop channels;        // a short innermost run of each group, which shares the lanes
+  Nest outer;           // the other loops over groups
+  Nest elements;        // the loops within a group; there is at least one
+  Nest in_order;        // the same in the order of their indices, for a sink with phases
   Offsets origin;
   Loop room[2 * max_rank + 1];  // for those nests
 
@@ -143,7 +145,8 @@ inline void gather_loops(const Operands& operands, const Geometry& geometry, boo
   plan.in_order = {0, plan.room};
   plan.elements = {0, plan.room + max_rank};
   plan.outer = {0, plan.elements.loop + inner};
-  plan.origin = {};
+  plan.origin = {}, plan.is_interleaved = false;
+  plan.may_widen = !by_channels && geometry.last == geometry.x->rank - 1;
   Index later_groups = 1;
   for (int axis = geometry.x->rank - 1; axis >= 0; --axis) {
     Loop loop{geometry.x->extent[axis], {}, operands.count};
@@ -207,6 +210,30 @@ inline int loop_of_rows(const Operands& operands, const Plan& plan) {
   return best;
 }
 
+// Of the tensors that have x's shape.
+inline bool is_contiguous_in_any(const Operands& operands, const Loop& loop) {
+  for (int k = 0; k < operands.count; ++k) {
+    if (operands.of[k].shape <= Shape::sum && loop.stride[k] == 1) return true;
+  }
+  return false;
+}
+
+// The other way with groups that lie side by side is to transpose them, and go along.
+inline bool strips_pay(const Operands& operands, const Plan& plan) {
+  const Loop &nearest = plan.outer.innermost(), &elements = plan.elements.loop[0];
+  const OperandInfo& x = operands.of[0];
+  const Index groups = nearest.extent;
+  if (plan.elements.depth > 1 || groups < tuning::fewest_neighbours) return false;
+  if (elements.extent < tuning::short_run) return true;
+  if (distance_of(nearest, operands.key) >= distance_of(elements, operands.key) ||
+      is_contiguous_in_any(operands, elements))
+    return false;
+  if (plan.may_widen && x.storage != Storage::wide)
+    return groups >= tuning::fewest_widened_neighbours;
+  return groups >= tuning::fewest_padded_neighbours || groups % (most_lanes / 2) == 0 ||
+         x.element_bytes == sizeof(double);
+}
+
 // All traversals sum in one order, which follows the key's normalized strides alone, so the choice
 // is free to look at the batch. Short channels are the exception, and look at nothing else.
 NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry& geometry,
@@ -226,13 +253,11 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
   merge_loops(plan.elements);
   merge_loops(plan.outer);
   const int rows = may_use_rows ? loop_of_rows(operands, plan) : -1;
-  const Loop& nearest = plan.outer.innermost();
-  const bool strips_pay =
-      strip_capacity > 0 && plan.elements.depth == 1 &&
-      nearest.extent >= tuning::fewest_neighbours &&
-      (geometry.width < tuning::short_run ||
-       distance_of(nearest, operands.key) < distance_of(plan.elements.loop[0], operands.key));
-  plan.traversal = rows >= 0 ? Traversal::rows : strips_pay ? Traversal::across : Traversal::along;
+  plan.traversal = rows >= 0                                          ? Traversal::rows
+                   : strip_capacity > 0 && strips_pay(operands, plan) ? Traversal::across
+                                                                      : Traversal::along;
+  plan.is_interleaved =
+      plan.traversal == Traversal::along && is_contiguous_in_any(operands, plan.outer.innermost());
   plan.neighbours = remove_loop(plan.outer, rows >= 0 ? rows : plan.outer.depth - 1);
 }
 

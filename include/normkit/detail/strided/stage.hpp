@@ -2,45 +2,10 @@
 // and otherwise as a copy.
 #pragma once
 
+#include "normkit/detail/strided/grid.hpp"
 #include "normkit/detail/strided/plan.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// Elements in lines, with both strides in bytes.
-struct Grid {
-  char* data;
-  Index pitch, step;
-};
-
-// The pieces have fixed sizes, so that each is one load or store.
-template <class Word> void copy_grid(Grid from, Grid to, Index lines, Index count) {
-  constexpr Index bytes = sizeof(Word), piece = 16 / bytes;
-  const bool is_dense = to.step == bytes && count >= piece;
-  for (; lines > 0; --lines, from.data += from.pitch, to.data += to.pitch) {
-    if (is_dense && from.step == bytes) {
-      std::memcpy(to.data, from.data, static_cast<std::size_t>(count * bytes));
-    } else if (is_dense && from.step == 0) {
-      Word value, repeated[piece];
-      std::memcpy(&value, from.data, bytes);
-      for (Word& word : repeated) word = value;
-      for (Index i = 0; i < count - piece; i += piece)
-        std::memcpy(to.data + i * to.step, repeated, 16);
-      std::memcpy(to.data + (count - piece) * to.step, repeated, 16);
-    } else {
-      NORMKIT_UNROLL_4
-      for (Index i = 0; i < count; ++i)
-        std::memcpy(to.data + i * to.step, from.data + i * from.step, bytes);
-    }
-  }
-}
-
-NORMKIT_NOINLINE inline void copy_grid(const Grid& from, const Grid& to, Index lines, Index count,
-                                       Index bytes) {
-  if (bytes == 4) return copy_grid<std::uint32_t>(from, to, lines, count);
-  if (bytes == 2) return copy_grid<std::uint16_t>(from, to, lines, count);
-  if (bytes == 8) return copy_grid<std::uint64_t>(from, to, lines, count);
-  copy_grid<std::uint8_t>(from, to, lines, count);
-}
-
 // Some iterations of one loop as lines, and some of the stage's nest as their lanes.
 struct Window {
   Offsets origin;
@@ -83,17 +48,23 @@ template <class Real> class Stage {
   NORMKIT_NOINLINE bool fit(Window& window, Pass pass, bool is_survey = false) const {
     Index bytes[2] = {0, 0};  // of one lane: once, and in each line
     for (int k = 0; k < call_.operands.count; ++k) {
-      if (!is_copied(k, window, pass, is_survey)) continue;
-      bytes[!is_one_line(k, window)] += bytes_of(k);
+      // Partial sums must have the same lines whether or not these kernels are widened.
+      const bool as_widened = call_.operands.totals > 0 && call_.plan.may_widen &&
+                              takes_part(k, pass) && call_.operands.of[k].storage != Storage::wide;
+      if (!as_widened && !is_copied(k, window, pass, is_survey)) continue;
+      bytes[!is_one_line(k, window)] += as_widened ? Index{sizeof(Real)} : bytes_of(k);
       // Folding periods takes some of the roundings that a partial sum is allowed.
       if (call_.operands.of[k].summed)
         window.lines =
             lesser<Index>(window.lines, tuning::rows_per_flush / (has_periods(k) ? 2 : 1));
     }
     if (bytes[0] + bytes[1] == 0) return false;
+    const Index together = call_.plan.is_interleaved
+                               ? lesser(call_.plan.neighbours.extent, tuning::transposed_lines)
+                               : 1;
     const Index piece = pass >= Pass::write
                             ? lesser(Index{tuning::sum_depth} * sum_lanes<Real>(true, pass),
-                                     power_of_two_up_to(room_ / (bytes[0] + bytes[1])))
+                                     power_of_two_up_to(room_ / (bytes[0] + together * bytes[1])))
                             : tuning::sum_depth * call_.kernels.sum_lanes[static_cast<int>(pass)];
     window.lanes = lesser(window.lanes, piece);
     // Addresses and threads cut strips of channels, but must not change the lines of a partial sum.
@@ -239,15 +210,18 @@ template <class Real> class Stage {
     }
   }
 
+  // Halves that are not contiguous pass through the lines of the copy, at the end from which a
+  // conversion in place overwrites only what it has read.
   void convert(Storage type, Grid own, Grid copied, Index lines, Index count, bool narrows) const {
-    char halves[2 * tuning::sum_depth * sum_lanes<float>(false, Pass::measure)];
-    const Grid line{halves, 0, 2};
-    for (; lines > 0; --lines, own.data += own.pitch, copied.data += copied.pitch) {
-      char* const contiguous = own.step == 2 ? own.data : halves;
-      if (narrows) call_.kernels.narrow[static_cast<int>(type)](copied.data, count, contiguous);
-      if (own.step != 2) copy_grid(narrows ? line : own, narrows ? own : line, 1, count, 2);
-      if (!narrows) call_.kernels.widen[static_cast<int>(type)](contiguous, count, copied.data);
-    }
+    const auto kernel =
+        (narrows ? call_.kernels.narrow : call_.kernels.widen)[static_cast<int>(type)];
+    const Grid halves =
+        own.step == 2 ? own : Grid{copied.data + (narrows ? 0 : 2 * count), copied.pitch, 2};
+    if (own.step != 2 && !narrows) copy_grid(own, halves, lines, count, 2);
+    const Grid &from = narrows ? copied : halves, &to = narrows ? halves : copied;
+    for (Index line = 0; line < lines; ++line)
+      kernel(from.data + line * from.pitch, count, to.data + line * to.pitch);
+    if (own.step != 2 && narrows) copy_grid(halves, own, lines, count, 2);
   }
 
   void add_to_totals(Real* terms, Index terms_pitch, Index lines, Index count, double* totals,

@@ -1,0 +1,115 @@
+// Copies between strided memory and contiguous lines.
+#pragma once
+
+#include "normkit/detail/simd/targets.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// Elements in lines, with both strides in bytes.
+struct Grid {
+  char* data;
+  Index pitch, step;
+};
+
+template <class T> NORMKIT_HOT T value_at(const char* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+template <class T> NORMKIT_HOT void set_at(char* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+// Moves four elements of two lines to or from `woven`, where the lines lie side by side.
+template <class Word, bool Weaves>
+NORMKIT_HOT void transpose_four(char* woven, Index step, char* plain, Index pitch) {
+#if NORMKIT_GNU
+  if constexpr (sizeof(Word) == 2 || sizeof(Word) == 4) {
+    using Pair = std::conditional_t<sizeof(Word) == 2, std::uint32_t, std::uint64_t>;
+    // NOLINTBEGIN(modernize-use-using): g++ drops the attribute from a dependent alias
+    typedef Word Four __attribute__((vector_size(4 * sizeof(Word))));
+    typedef Pair Two __attribute__((vector_size(4 * sizeof(Word))));
+    // NOLINTEND(modernize-use-using)
+    if constexpr (Weaves) {
+      const auto a = value_at<Four>(plain), b = value_at<Four>(plain + pitch);
+      const auto low = Two(NORMKIT_SHUFFLE(a, b, 0, 4, 1, 5)),
+                 high = Two(NORMKIT_SHUFFLE(a, b, 2, 6, 3, 7));
+      set_at(woven, low[0]), set_at(woven + step, low[1]);
+      set_at(woven + 2 * step, high[0]), set_at(woven + 3 * step, high[1]);
+    } else {
+      const auto low = Four(Two{value_at<Pair>(woven), value_at<Pair>(woven + step)});
+      const auto high =
+          Four(Two{value_at<Pair>(woven + 2 * step), value_at<Pair>(woven + 3 * step)});
+      set_at(plain, NORMKIT_SHUFFLE(low, high, 0, 2, 4, 6));
+      set_at(plain + pitch, NORMKIT_SHUFFLE(low, high, 1, 3, 5, 7));
+    }
+    return;
+  }
+#endif
+  NORMKIT_UNROLL
+  for (Index k = 0; k < 8; ++k) {
+    char* const there = woven + k / 2 * step + k % 2 * Index{sizeof(Word)};
+    char* const here = plain + k % 2 * pitch + k / 2 * Index{sizeof(Word)};
+    set_at(Weaves ? there : here, value_at<Word>(Weaves ? here : there));
+  }
+}
+
+// For at least two lines of one piece. The last of each may overlap those before.
+template <class Word, bool Weaves>
+NORMKIT_NOINLINE void transpose(Grid woven, Grid plain, Index lines, Index count) {
+  constexpr Index bytes = sizeof(Word), piece = tuning::transposed_elements;
+  Index next = 0;
+  // Pairs without gaps take whole loads and stores.
+  for (; lines == 2 && woven.step == 2 * bytes && next + 4 <= count; next += 4)
+    transpose_four<Word, Weaves>(woven.data + next * 2 * bytes, 2 * bytes,
+                                 plain.data + next * bytes, plain.pitch);
+  for (; next < count; next += piece) {
+    const Index i = lesser(next, count - piece);
+    for (Index next_line = 0; next_line < lines; next_line += 2) {
+      const Index line = lesser(next_line, lines - 2);
+      char* const there = woven.data + line * bytes + i * woven.step;
+      char* const here = plain.data + line * plain.pitch + i * bytes;
+      NORMKIT_UNROLL
+      for (Index k = 0; k < piece; k += 4)
+        transpose_four<Word, Weaves>(opaque(there + k * woven.step), woven.step, here + k * bytes,
+                                     plain.pitch);
+    }
+  }
+}
+
+// The pieces have fixed sizes, so that each is one load or store.
+template <class Word> void copy_grid(Grid from, Grid to, Index lines, Index count) {
+  constexpr Index bytes = sizeof(Word), piece = 16 / bytes;
+  if constexpr (bytes > 1) {
+    if (lines >= 2 && count >= tuning::transposed_elements && from.step != 0) {
+      if (from.pitch == bytes && to.step == bytes)
+        return transpose<Word, false>(from, to, lines, count);
+      if (to.pitch == bytes && from.step == bytes)
+        return transpose<Word, true>(to, from, lines, count);
+    }
+  }
+  const bool is_dense = to.step == bytes && count >= piece;
+  for (; lines > 0; --lines, from.data += from.pitch, to.data += to.pitch) {
+    if (is_dense && from.step == bytes) {
+      std::memcpy(to.data, from.data, static_cast<std::size_t>(count * bytes));
+    } else if (is_dense && from.step == 0) {
+      Word repeated[piece];
+      for (Word& word : repeated) word = value_at<Word>(from.data);
+      for (Index i = 0; i < count - piece; i += piece)
+        std::memcpy(to.data + i * to.step, repeated, 16);
+      std::memcpy(to.data + (count - piece) * to.step, repeated, 16);
+    } else {
+      NORMKIT_UNROLL_4
+      for (Index i = 0; i < count; ++i)
+        std::memcpy(to.data + i * to.step, from.data + i * from.step, bytes);
+    }
+  }
+}
+
+NORMKIT_NOINLINE inline void copy_grid(const Grid& from, const Grid& to, Index lines, Index count,
+                                       Index bytes) {
+  if (bytes == 4) return copy_grid<std::uint32_t>(from, to, lines, count);
+  if (bytes == 2) return copy_grid<std::uint16_t>(from, to, lines, count);
+  if (bytes == 8) return copy_grid<std::uint64_t>(from, to, lines, count);
+  copy_grid<std::uint8_t>(from, to, lines, count);
+}
+NORMKIT_END_DETAIL
