@@ -51,6 +51,11 @@ void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* t
     const auto some = lesser<Index>(runs, reduced_together);
     if (some < reduced_together) lanes.clear();
     for (Index k = 0; k < some; ++k, terms += pitch) {
+      if (count > 0 && count <= Block<Real>::lanes) {
+        Block<Real> all = Block<Real>::load(terms, static_cast<int>(count));
+        lanes.set(k, all.low + all.high);
+        continue;
+      }
       Sum sum;
       for (Index i = 0; i < steps_end; i += Sum::step) sum.add_step(terms, none, i);
       sum.add_rest(terms, none, steps_end, count);

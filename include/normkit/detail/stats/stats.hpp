@@ -104,9 +104,10 @@ template <class Real> struct alignas(tuning::cache_line) Stats {
   Real error[term::all][std::size_t{capacity}];  // what Kahan's method has yet to add to the sums
 
   NORMKIT_HOT Real* sum(int which) { return of[coefficient::minus_projection + which]; }
+  // For a size that it knows, g++ uses `rep stos`, which is slow to start.
   void clear_sums() {
-    std::memset(of + coefficient::minus_projection, 0, sizeof error);
-    std::memset(error, 0, sizeof error);
+    std::memset(of + coefficient::minus_projection, 0, opaque(sizeof error));
+    std::memset(error, 0, opaque(sizeof error));
   }
 };
 

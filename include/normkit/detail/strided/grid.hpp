@@ -77,7 +77,7 @@ NORMKIT_NOINLINE void transpose(Grid woven, Grid plain, Index lines, Index count
 }
 
 // The pieces have fixed sizes, so that each is one load or store.
-template <class Word> void copy_grid(Grid from, Grid to, Index lines, Index count) {
+template <class Word> NORMKIT_INLINE void copy_grid(Grid from, Grid to, Index lines, Index count) {
   constexpr Index bytes = sizeof(Word), piece = 16 / bytes;
   if constexpr (bytes > 1) {
     if (lines >= 2 && count >= tuning::transposed_elements && from.step != 0) {
@@ -88,15 +88,20 @@ template <class Word> void copy_grid(Grid from, Grid to, Index lines, Index coun
     }
   }
   const bool is_dense = to.step == bytes && count >= piece;
+  if (is_dense && from.step == 0) {
+    for (; lines > 0; --lines, from.data += from.pitch, to.data += to.pitch) {
+      const auto value = value_at<Word>(from.data);
+      Word repeated[piece];
+      for (Word& word : repeated) word = value;
+      for (Index i = 0; i < count - piece; i += piece)
+        std::memcpy(to.data + i * bytes, repeated, 16);
+      std::memcpy(to.data + (count - piece) * bytes, repeated, 16);
+    }
+    return;
+  }
   for (; lines > 0; --lines, from.data += from.pitch, to.data += to.pitch) {
     if (is_dense && from.step == bytes) {
       std::memcpy(to.data, from.data, static_cast<std::size_t>(count * bytes));
-    } else if (is_dense && from.step == 0) {
-      Word repeated[piece];
-      for (Word& word : repeated) word = value_at<Word>(from.data);
-      for (Index i = 0; i < count - piece; i += piece)
-        std::memcpy(to.data + i * to.step, repeated, 16);
-      std::memcpy(to.data + (count - piece) * to.step, repeated, 16);
     } else {
       NORMKIT_UNROLL_4
       for (Index i = 0; i < count; ++i)
