@@ -122,6 +122,14 @@ TEST(C, TransposedHalvesHaveTheGradientsOfCpp) {
     ASSERT_TRUE(agrees_with_cpp(transposed(p)));
     ASSERT_TRUE(agrees_with_cpp(transposed(p, {&Problem::dy})));
   }
+  for (const Shape& shape : {Shape{2, 700, 9}, Shape{2, 300, 50}}) {
+    Problem p;
+    p.types = {Dtype::bf16, Dtype::f32, Dtype::bf16}, p.first = p.last = 1;
+    p = with_tensors(p, random.tensor(Dtype::bf16, shape), random);
+    ASSERT_TRUE(agrees_with_cpp(p));
+    p.weight = random.tensor(Dtype::f32, {2, 1, shape[2]}), p.dweight = p.weight.like(Dtype::f32);
+    ASSERT_TRUE(agrees_with_cpp(p));
+  }
 }
 
 // Runs each share on its own, and checks that together they give what C++ gave.

@@ -166,7 +166,7 @@ NORMKIT_NOINLINE inline void read_steps(ArgumentReader& reader, const normkit_fo
       default: fail(reader.who, "steps[%zu].kind is %d, which is no step", k, given.kind);
     }
   }
-  if (is_centred(reader.family) && sink.count == 1 && sink.steps[0].kind == NORMKIT_SILU)
+  if (sink.count == 1 && sink.steps[0].kind == NORMKIT_SILU)
     sink.direct.op.applies = true, sink.direct.rounding = sink.rounding;
 }
 

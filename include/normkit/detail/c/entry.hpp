@@ -31,8 +31,8 @@ inline const Kernels<float>& describe_forward(void* given, const Geometry& geome
   const bool centred = is_centred(call.family);
   call.kernels = describe<AnyForward<>>(given, geometry, operands);
   if (sink.is_direct()) {
-    call.kernels = centred ? kernels_for_this_cpu<AnyForward<true, DirectSink<true>>>()
-                           : kernels_for_this_cpu<AnyForward<false, DirectSink<false>>>();
+    call.kernels = centred ? kernels_for_this_cpu<AnyForward<true, DirectSink>>()
+                           : kernels_for_this_cpu<AnyForward<false, DirectSink>>();
   } else {
     if (!centred) call.kernels = kernels_for_this_cpu<AnyForward<false>>();
     call.kernels.phases = sink.count + 1;
@@ -48,9 +48,8 @@ inline const Kernels<float>& describe_backward(void* given, const Geometry& geom
   auto& call = *static_cast<CallFromC<AnyBackward<>>*>(given);
   call.kernels = describe<AnyBackward<>>(given, geometry, operands);
   if (!is_centred(call.family)) call.kernels = kernels_for_this_cpu<AnyBackward<false>>();
-  // Copies cut the tiles, and so order the sums of the gradients. They are made where C++ makes
-  // them.
-  call.kernels.widened = call.family != Family::group || !has_row_kernels();
+  // Without row kernels, C++ widens even a GroupNorm, whose copies then order its gradients' sums.
+  call.kernels.widened = !has_row_kernels();
   return call.complete(operands);
 }
 

@@ -14,6 +14,12 @@ template <bool Centred> struct AnyNorm : Norm<float, Centred, Over::last_axes> {
   static constexpr bool has_channels = Centred, has_any_floats = true;
 };
 
+// A group that is not centred has coefficients with which the centred formulas change no bit.
+template <template <class...> class Pipeline, class... Ops>
+struct WrittenAs<Pipeline<AnyNorm<false>, Ops...>> {
+  using Type = Pipeline<AnyNorm<true>, Ops...>;
+};
+
 using AnyAddend = AnyInput<Shape::broadcast>;
 struct AnySource : Add<AnyInput<Shape::like_x, false>, AnyOutput<Shape::sum>, std::true_type,
                        AnyAddend, AnyAddend, AnyAddend> {
@@ -21,10 +27,11 @@ struct AnySource : Add<AnyInput<Shape::like_x, false>, AnyOutput<Shape::sum>, st
 };
 
 // Most calls store their results at once. All others go through the buffer, a phase for each step.
-// A SiLU alone after a centred norm, as in diffusion models, counts among the first.
-template <bool May = true> struct MaybeSilu : StepOp { bool applies; };
-template <bool Centred = true> using DirectSink =
-    Step<float, MaybeSilu<Centred>, Store<AnyOutput<Shape::like_x>>>;
+// A SiLU alone, as in diffusion models, counts among the first.
+struct MaybeSilu : StepOp {
+  bool applies;
+};
+using DirectSink = Step<float, MaybeSilu, Store<AnyOutput<Shape::like_x>>>;
 
 struct ListedStep {
   normkit_step_kind kind;
@@ -38,7 +45,7 @@ struct ListedSink {
   static constexpr int phases = 1;
   static constexpr bool surveys = false, pulls = false;
 
-  DirectSink<> direct;  // first, so that its pipeline is the start of this one's
+  DirectSink direct;  // first, so that its pipeline is the start of this one's
   normkit_dtype format;
   int count;
   Storage rounding;  // of each step's input
@@ -114,9 +121,9 @@ template <class A> NORMKIT_HOT typename A::B read(const AnySource& source, A at)
   return A::B::load(lanes);
 }
 
-template <bool May, class A>
-NORMKIT_HOT typename A::B step_result(const MaybeSilu<May>& step, const typename A::B& v, A) {
-  return May && step.applies ? silu_of(v) : v;
+template <class A>
+NORMKIT_HOT typename A::B step_result(const MaybeSilu& step, const typename A::B& v, A) {
+  return step.applies ? silu_of(v) : v;
 }
 
 template <class Op>
@@ -145,7 +152,7 @@ void drain(const ListedSink& sink, Backend<Real, Mode::any> backend, const Tile&
       return run_in_buffer(WithOperand<Times, Values>{{}, step.operand}, sink.rounding, tile);
     case NORMKIT_TIMES_SILU:
       return run_in_buffer(WithOperand<TimesSilu, Values>{{}, step.operand}, sink.rounding, tile);
-    default: run_in_buffer(MaybeSilu<>{{}, step.kind == NORMKIT_SILU}, sink.rounding, tile);
+    default: run_in_buffer(MaybeSilu{{}, step.kind == NORMKIT_SILU}, sink.rounding, tile);
   }
   if (step.kind == NORMKIT_ROPE)
     run_lines<Real, Mode::any>(step.rope, to_buffer<Real, Real>(tile), tile);

@@ -6,6 +6,11 @@
 #include "normkit/detail/run/tasks.hpp"
 #include "normkit/detail/strided/buffered.hpp"
 #include "normkit/detail/strided/channels.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// The pipeline whose tile kernels do another's writing.
+template <class P> struct WrittenAs { using Type = P; };
+NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
 #endif
 
@@ -32,6 +37,7 @@ template <class Half, class Real> constexpr void add_conversions(Kernels<Real>& 
 template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   using Real = typename P::Real;
   using Tiled = std::conditional_t<P::strided && is_tuned, P, Retyped<P, float>>;
+  using Written = typename WrittenAs<Tiled>::Type;
   Kernels<Real> kernels{};
   kernels.phases = P::phases;
   kernels.surveys = P::surveys;
@@ -50,11 +56,13 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   add_sums<MeasureOf<Tiled>>(kernels);
   if constexpr (P::phases > 0) {
     kernels.write_buffered = &write_buffered<Real>;
-    kernels.write_along = &write_phase<Tiled, Real>;
+    kernels.write_along = &write_phase<Written, Real>;
   } else if constexpr (P::writes) {
-    kernels.write_along = &write_along<Tiled, Real>;
-    if constexpr (is_tuned && P::has_channels) kernels.write_across = &write_columns<Tiled, Real>;
-    if constexpr (is_tuned && !P::has_channels) kernels.write_across = &write_across<Tiled, Real>;
+    kernels.write_along = &write_along<Written, Real>;
+    if constexpr (is_tuned && Written::has_channels)
+      kernels.write_across = &write_columns<Written, Real>;
+    if constexpr (is_tuned && !Written::has_channels)
+      kernels.write_across = &write_across<Written, Real>;
   }
   if constexpr (P::backward) {
     kernels.adopt_saved_stats = &adopt_saved_stats<Real>;

@@ -64,13 +64,13 @@ enum class Traversal {
 
 struct Plan {
   Traversal traversal;
-  bool is_interleaved;  // along groups whose neighbours share cache lines, in some tensor
-  bool may_widen;       // the tile kernels may be those in float, on copies of 16-bit tensors
-  Loop neighbours;      // the loop over groups that a kernel sees
-  Loop channels;        // a short innermost run of each group, which shares the lanes
-  Nest outer;           // the other loops over groups
-  Nest elements;        // the loops within a group; there is at least one
-  Nest in_order;        // the same in the order of their indices, for a sink with phases
+  bool is_interleaved;   // along groups whose neighbours share cache lines, in some tensor
+  bool cuts_as_widened;  // see Stage::fit
+  Loop neighbours;       // the loop over groups that a kernel sees
+  Loop channels;         // a short innermost run of each group, which shares the lanes
+  Nest outer;            // the other loops over groups
+  Nest elements;         // the loops within a group; there is at least one
+  Nest in_order;         // the same in the order of their indices, for a sink with phases
   Offsets origin;
   Loop room[2 * max_rank + 1];  // for those nests
 
@@ -145,8 +145,7 @@ inline void gather_loops(const Operands& operands, const Geometry& geometry, boo
   plan.in_order = {0, plan.room};
   plan.elements = {0, plan.room + max_rank};
   plan.outer = {0, plan.elements.loop + inner};
-  plan.origin = {}, plan.is_interleaved = false;
-  plan.may_widen = !by_channels && geometry.last == geometry.x->rank - 1;
+  plan.origin = {}, plan.is_interleaved = plan.cuts_as_widened = false;
   Index later_groups = 1;
   for (int axis = geometry.x->rank - 1; axis >= 0; --axis) {
     Loop loop{geometry.x->extent[axis], {}, operands.count};
@@ -219,7 +218,7 @@ inline bool is_contiguous_in_any(const Operands& operands, const Loop& loop) {
 }
 
 // The other way with groups that lie side by side is to transpose them, and go along.
-inline bool strips_pay(const Operands& operands, const Plan& plan) {
+inline bool strips_pay(const Operands& operands, const Geometry& geometry, const Plan& plan) {
   const Loop &nearest = plan.outer.innermost(), &elements = plan.elements.loop[0];
   const OperandInfo& x = operands.of[0];
   const Index groups = nearest.extent;
@@ -228,7 +227,7 @@ inline bool strips_pay(const Operands& operands, const Plan& plan) {
   if (distance_of(nearest, operands.key) >= distance_of(elements, operands.key) ||
       is_contiguous_in_any(operands, elements))
     return false;
-  if (plan.may_widen && x.storage != Storage::wide)
+  if (x.storage != Storage::wide && geometry.last == geometry.x->rank - 1)
     return groups >= tuning::fewest_widened_neighbours;
   return groups >= tuning::fewest_padded_neighbours || groups % (most_lanes / 2) == 0 ||
          x.element_bytes == sizeof(double);
@@ -253,11 +252,15 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
   merge_loops(plan.elements);
   merge_loops(plan.outer);
   const int rows = may_use_rows ? loop_of_rows(operands, plan) : -1;
-  plan.traversal = rows >= 0                                          ? Traversal::rows
-                   : strip_capacity > 0 && strips_pay(operands, plan) ? Traversal::across
-                                                                      : Traversal::along;
+  plan.traversal = rows >= 0                                                    ? Traversal::rows
+                   : strip_capacity > 0 && strips_pay(operands, geometry, plan) ? Traversal::across
+                                                                                : Traversal::along;
   plan.is_interleaved =
       plan.traversal == Traversal::along && is_contiguous_in_any(operands, plan.outer.innermost());
+  for (int k = 0; k < operands.count && geometry.channel_groups == 0; ++k) {
+    plan.cuts_as_widened |= operands.of[k].summed && (plan.traversal != Traversal::across ||
+                                                      plan.elements.loop[0].stride[k] == 0);
+  }
   plan.neighbours = remove_loop(plan.outer, rows >= 0 ? rows : plan.outer.depth - 1);
 }
 

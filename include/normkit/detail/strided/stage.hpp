@@ -48,9 +48,9 @@ template <class Real> class Stage {
   NORMKIT_NOINLINE bool fit(Window& window, Pass pass, bool is_survey = false) const {
     Index bytes[2] = {0, 0};  // of one lane: once, and in each line
     for (int k = 0; k < call_.operands.count; ++k) {
-      // Partial sums must have the same lines whether or not these kernels are widened.
-      const bool as_widened = call_.operands.totals > 0 && call_.plan.may_widen &&
-                              takes_part(k, pass) && call_.operands.of[k].storage != Storage::wide;
+      // Where tiles order a gradient's sums, they are the same whether or not kernels are widened.
+      const bool as_widened = call_.plan.cuts_as_widened && takes_part(k, pass) &&
+                              call_.operands.of[k].storage != Storage::wide;
       if (!as_widened && !is_copied(k, window, pass, is_survey)) continue;
       bytes[!is_one_line(k, window)] += as_widened ? Index{sizeof(Real)} : bytes_of(k);
       // Folding periods takes some of the roundings that a partial sum is allowed.
