@@ -114,6 +114,15 @@ TEST(C, DenseCallsAndPoolsHaveTheBitsOfCpp) {
   EXPECT_GT(pooled, 0);
 }
 
+// Its strides are not all zero, though that of the vector which it stands for is.
+TEST(C, OneRowMayRepeatOneValue) {
+  Random random(3);
+  Problem p = rows(Norm::layer, Dtype::f32, {3, 40}, random);
+  p.weight = Tensor(Dtype::f32, {1, 40}, {40, 0}).fill({2});
+  p.dweight = p.weight.like(Dtype::f32);
+  EXPECT_TRUE(agrees_with_cpp(p));
+}
+
 // C++ widens these tensors before its kernels see them, and C does not.
 TEST(C, TransposedHalvesHaveTheGradientsOfCpp) {
   Random random(2);

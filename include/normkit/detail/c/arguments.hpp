@@ -59,7 +59,7 @@ class ArgumentReader {
   const Layout& x() const { return layouts_[0]; }
 
   NORMKIT_INLINE Operand required(const normkit_tensor& tensor, const char* name) {
-    return operand(tensor, name, tensor.rank, tensor.extents, tensor.strides);
+    return operand(tensor, name, 0);
   }
   NORMKIT_INLINE Operand optional(const normkit_tensor& tensor, const char* name) {
     return tensor.data == nullptr ? Operand{} : required(tensor, name);
@@ -71,8 +71,7 @@ class ArgumentReader {
     const Index axis = settings.first_axis + (settings.first_axis < 0 ? x().rank : 0);
     const bool is_vector = tensor.rank == 2 && tensor.extents[0] == 1 && axis > 0 &&
                            axis < x().rank && tensor.extents[1] == x().extent[axis];
-    return operand(tensor, name, tensor.rank - is_vector, tensor.extents + is_vector,
-                   tensor.strides + is_vector);
+    return operand(tensor, name, is_vector ? 1 : 0);
   }
   NORMKIT_INLINE Operand weight(const normkit_tensor& tensor, const char* name) {
     Operand values = parameter(tensor, name);
@@ -107,14 +106,17 @@ class ArgumentReader {
     return layouts_ + used_++;
   }
 
-  Operand operand(const normkit_tensor& tensor, const char* name, int rank, const Index* extents,
-                  const Index* strides) {
+  // Leaves out the first axis if it is `skipped`. Its stride still tells that strides were given.
+  Operand operand(const normkit_tensor& tensor, const char* name, int skipped) {
+    const int rank = tensor.rank - skipped;
+    const Index *const extents = tensor.extents + skipped, *const strides =
+                                                               tensor.strides + skipped;
     if (rank < 1 || rank > max_rank)
       fail(who, "%s has rank %d, but needs 1 to %d", name, rank, max_rank);
     if (!is_float(tensor.dtype))
       fail(who, "%s has dtype %d, but needs NORMKIT_F32, _F16 or _BF16", name, tensor.dtype);
     Layout& layout = *new (next_layout()) Layout(dense_layout(rank, extents));
-    Index any = 0, unusual = 0;
+    Index any = tensor.strides[0], unusual = 0;
     for (int axis = 0; axis < rank; ++axis)
       any |= strides[axis], unusual |= strides[axis] ^ layout.stride[axis];
     if (NORMKIT_UNLIKELY(any != 0 && unusual != 0)) set_strides(layout, strides);
