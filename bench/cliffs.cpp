@@ -24,6 +24,7 @@ struct Case {
   Shape strides = {};  // empty for a dense tensor
   float mean = 0, spread = 1;
   int groups = 32;
+  bool only_x_is_strided = false;
 };
 
 // One case's tensors. The backward reads the statistics that the forward saved.
@@ -32,8 +33,8 @@ class Call {
   explicit Call(const Case& c)
       : case_(c),
         x_(tensor(c.shape, c.strides, c.mean, c.spread)),
-        y_(tensor(c.shape, c.strides)),
-        dy_(tensor(c.shape, c.strides)),
+        y_(tensor(c.shape, c.only_x_is_strided ? Shape{} : c.strides)),
+        dy_(tensor(c.shape, c.only_x_is_strided ? Shape{} : c.strides)),
         weight_(tensor(c.weight)),
         bias_(tensor(c.weight)),
         dweight_(tensor(c.weight)),
@@ -124,6 +125,7 @@ std::vector<Case> cases() {
       {"rows of 1e-30", Norm::layer, {256, 512}, {512}, {}, 0, 1e-30F},
       {"GroupNorm 512x256", Norm::group_first, {512, 256}, {256}},
       {"GroupNorm NHWC 4x96x96x3", Norm::group_last, {4, 96, 96, 3}, {3}, {}, 0, 1, 1},
+      {"only x column-major 256x512", Norm::layer, {256, 512}, {512}, {1, 256}, 0, 1, 1, true},
   };
   for (const std::int64_t rows : {2, 3, 8, 17}) {
     const std::string name = "column-major " + std::to_string(rows) + "x8192";

@@ -59,8 +59,10 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     kernels.write_along = &write_phase<Written, Real>;
   } else if constexpr (P::writes) {
     kernels.write_along = &write_along<Written, Real>;
-    if constexpr (is_tuned && Written::has_channels)
+    if constexpr (is_tuned && Written::has_channels) {
       kernels.write_across = &write_columns<Written, Real>;
+      kernels.column_lanes = Block<Real>::lanes;
+    }
     if constexpr (is_tuned && !Written::has_channels)
       kernels.write_across = &write_across<Written, Real>;
   }

@@ -112,6 +112,7 @@ template <class Real> struct Kernels : Estimators<Real> {
   TileKernel<Real> sum_along[2];  // by Pass
   void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
   TileKernel<Real> write_along, write_across;
+  Index column_lanes;  // if write_across goes down columns
   void (*spread)(const Stats<Real>&, Index channels, const Stretch&, unsigned wanted,
                  Stats<Real>& to);
   void (*move_partial)(Real* partial, Index count, double* totals);
