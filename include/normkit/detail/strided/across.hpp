@@ -143,6 +143,9 @@ void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& st
   using B = Block<Real>;
   constexpr bool split = may_split<typename Terms::Input>;
   const Branch<Real> branch = given;
+  auto start = *static_cast<const typename Terms::Input*>(pipeline);
+  const Index request_step = branch.request_pitch != 0 ? branch.request_pitch : B::lanes;
+  Index requested = branch.ahead;
   for (Index i = 0; i < branch.lanes; i += B::lanes) {
     BlockOfGroups<Real, split> groups(stats, i);
     B products = B::broadcast(0), values = products;
@@ -152,11 +155,12 @@ void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& st
         values = B::load(branch.top + term::values * stats.capacity + i).template split<split>();
     }
     const int count = lanes_in<Real>(branch.lanes - i);
-    auto input = *static_cast<const typename Terms::Input*>(pipeline);
+    auto input = start;
     move_on(input, branch.first);
+    if (branch.request_pitch != 0) requested = branch.ahead + i;
     for (Index line = branch.first; line < branch.end;
          line += branch.step, move_on(input, branch.step)) {
-      if (branch.ahead != 0) request<B::lanes>(input, i + branch.ahead);
+      if (branch.ahead != 0) request<B::lanes>(start, requested), requested += request_step;
       if (NORMKIT_LIKELY(count == B::lanes)) {
         Terms::add(input, groups, At<Real, Mode::any, split>{i, {}}, products, values);
       } else {

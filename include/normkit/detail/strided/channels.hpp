@@ -80,11 +80,22 @@ template <class Real> struct ChannelsLast : Strips<Real> {
       const void* const in_place = this->placed(all, pass);
       for (Index line = 0, count = 0; line < all.lines; line += count, first += count) {
         count = lesser(all.lines - line, tuning::sum_depth - first % tuning::sum_depth);
-        Branch<Real> leaf{line, line + count, 1, lanes.count, ahead, room.waiting};
+        Branch<Real> leaf{line, line + count, 1, lanes.count, 0, room.waiting};
+        if (ahead != 0) aim_requests(leaf, lanes);
         leaf.continues = first % tuning::sum_depth != 0;
         leaf.is_root = (first + count) % tuning::sum_depth == 0 || first + count == end;
         this->sum_leaf(pass, all, in_place, leaf, channel_stats);
       }
+    }
+  }
+
+  // At the next band. One without gaps comes up to a fifth sooner in the order of memory (Zen 3).
+  void aim_requests(Branch<Real>& leaf, const Stretch& lanes) const {
+    const Index pitch = lines().stride[0];
+    if (pitch == groups.count * channels) {
+      leaf.ahead = ahead + lanes.first * (band_lines - 1) + leaf.first * lanes.count;
+    } else {
+      leaf.ahead = ahead + leaf.first * pitch, leaf.request_pitch = pitch;
     }
   }
 

@@ -93,7 +93,8 @@ template <class Real> struct Branch {
   Real* top;         // the place above the nodes that wait for their other half
   int finished = 0;  // of those, by this leaf
   bool is_root = false;
-  bool continues = false;  // from sums that wait at the top
+  bool continues = false;   // from sums that wait at the top
+  Index request_pitch = 0;  // between requests down a column, or 0 for those in the order of memory
 };
 
 template <class Real> struct Tiles;
