@@ -59,6 +59,28 @@ TEST(Large, StreamedRowsHaveTheBitsOfCachedOnes) {
   }
 }
 
+// An output that starts inside a cache line moves the partial sums of the gradients with it.
+TEST(Large, StreamedGradientsDoNotDependOnTheAddress) {
+  Random random(4);
+  for (const Types& types : {Types(Dtype::f32), Types{Dtype::bf16, Dtype::f32, Dtype::bf16}}) {
+    Problem p = rows(Norm::layer, types, {67, 288}, random);
+    const Index copies = (Index{32} << 20) / (p.x.size() * bytes_of(types.x));
+    for (Tensor* input : {&p.x, &p.dy})
+      input->shape = {copies, 67, 288}, input->strides = {0, 288, 1};
+    const Tensor room(types.x, {p.x.size() + 64});
+    std::string first;
+    for (const Index shift : {0, 3, 15, 31}) {
+      p.dx = room.slice(0, shift, p.x.size());
+      p.dx.shape = p.x.shape, p.dx.strides = {Index{67} * 288, 288, 1};
+      backward(p);
+      const std::string bits =
+          p.dweight.bits() + p.dbias.bits() + p.dx.slice(0, copies - 1, 1).bits();
+      if (shift == 0) first = bits;
+      ASSERT_TRUE(bits == first) << shift;
+    }
+  }
+}
+
 // Such rows are written in panels, which a doubtful row or the last may cut short.
 TEST(Large, WideRowsFromMemoryHaveTheBitsOfSingleOnes) {
   Random random(3);

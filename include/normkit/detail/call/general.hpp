@@ -32,7 +32,7 @@ template <int Most, class Real> NORMKIT_NOINLINE Traffic dense_traffic(Describe<
   OperandInfo room[std::size_t{Most}];
   Operands operands(room);
   list(p, geometry, operands);
-  return choose_traffic(operands, geometry);
+  return choose_traffic(operands, geometry, false);
 }
 
 // Dense tensors of the usual shapes need no plan, unless a gradient is summed. If they are such,
@@ -61,7 +61,7 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
   if (needs_checks) check_shapes(operands, geometry), check_overlaps(geometry.who, operands);
   if (Backward && extras.executor.shares > 0) check_no_parameter_gradient(geometry.who, operands);
   Job<Real> job = extras.job(family, settings, geometry);
-  if (extras.only.count == 0) job.traffic = choose_traffic(operands, geometry);
+  if (extras.only.count == 0) job.traffic = choose_traffic(operands, geometry, Backward);
   if (Backward && kernels.rows != nullptr && extras.shard.exchange == nullptr &&
       !extras.executor.takes(x.size, true) && extras.executor.shares == 0 &&
       make_rows(operands, geometry)) {

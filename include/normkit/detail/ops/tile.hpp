@@ -81,6 +81,34 @@ template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   }
 };
 
+// Where one line of a streaming output ends and the next begins, ordinary stores share a cache
+// line.
+struct PrefetchSeams : SkipsNone {
+  using SkipsNone::operator();
+  Index width;
+
+  template <class T, Shape Kind, bool Optional>
+  NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
+    if constexpr (may_be_like_x(Kind) && !std::is_const_v<T>) {
+      const auto end = address_of(
+          tensor.data, (tuning::rows_ahead * tensor.pitch + width) * tensor.element_bytes());
+      if (NORMKIT_UNLIKELY(tensor.streams) && end % tuning::cache_line != 0) prefetch<true>(end);
+    }
+  }
+};
+
+template <class P> NORMKIT_HOT void request_seams(P& p, Index width) {
+  PrefetchSeams seams{{}, width};
+  p.visit(seams);
+}
+
+// From an element to the one that is some rows and at least `distance` elements later. Between rows
+// with gaps it goes by whole rows, so that no request falls into a gap.
+NORMKIT_HOT Index offset_ahead(Index rows, Index distance, Index width, Index pitch) {
+  return rows * pitch +
+         (NORMKIT_LIKELY(pitch == width) ? distance : divide_up(distance, width) * pitch);
+}
+
 template <Index Lanes, class P> NORMKIT_HOT void request(P& p, Index i, bool is_near = false) {
   Prefetch<Lanes, true> into_first{{}, i};
   Prefetch<Lanes, false> into_second{{}, i};

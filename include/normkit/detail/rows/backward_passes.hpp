@@ -87,6 +87,7 @@ template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
        i = opaque(i < head ? end : width))
     write(p, rows,
           At<Real, Mode::rows, false, int>{i, static_cast<int>((i < head ? head : width) - i)});
+  if (NORMKIT_UNLIKELY(end - head < width)) request_seams(p, width);
   if (head == end) return;
   const Real *of = rows.of + rows.written, *const last = rows.of + rows.count;
   if (has_wide_registers) move_on<false>(p, rows.written);

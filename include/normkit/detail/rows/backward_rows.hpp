@@ -88,7 +88,9 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   for (Index k = 0; k < Index{2} * reduced_together; k += Vector<Real>::lanes)
     Vector<Real>::broadcast(0).store(rows.chunks + k);
   rows.pipeline = pipeline, rows.width = width, rows.written = 0;
-  rows.ahead = prefetches ? most * passes.pitch + tuning::prefetch_bytes / Index{sizeof(Real)} : 0;
+  rows.ahead = prefetches ? offset_ahead(most, tuning::prefetch_bytes / Index{sizeof(Real)}, width,
+                                         passes.pitch)
+                          : 0;
   Stats<Real> stats;
   Marks unknown{};
   Index summed = 0;  // of a batch's rows, and with `overlaps` of the first of the next

@@ -161,12 +161,16 @@ NORMKIT_HOT void sum_line(const typename Terms::Input& input, const Group& group
   } while (i < width);
 }
 
-// The elements before the main output reaches the start of a register.
+// The elements before the main output reaches the start of a register. One that streams goes on to
+// that of a cache line, if its blocks are as long.
 template <class P> NORMKIT_HOT Index head_of(const P& p) {
   if constexpr (!is_none<Bare<decltype(p.main_output())>>) {
     const auto* const start = p.main_output().line();
-    return static_cast<Index>((0 - address_of(start)) % sizeof(Vector<typename P::Real>) /
-                              sizeof *start);
+    constexpr std::size_t least = sizeof(Vector<typename P::Real>);
+    constexpr auto most =
+        lesser<std::size_t>(tuning::cache_line, Block<typename P::Real>::lanes * sizeof *start);
+    const std::size_t mask = (p.main_output().streams ? most : least) - 1;
+    return static_cast<Index>(((0 - address_of(start)) & mask) / sizeof *start);
   }
   return 0;
 }
@@ -186,6 +190,7 @@ NORMKIT_HOT void write_line(P p, const Group& group, Index width, Index ahead) {
       write(p, group, At<Real, Mode::any, split, int>{i, lanes_in<Real>(width - i)});
   } else {
     Index part = aligning_head(p, width);
+    request_seams(p, width);
     for (Index i = 0;;) {
       if (NORMKIT_UNLIKELY(part > 0))
         write(p, group, At<Real, Mode::any, split, int>{i, static_cast<int>(part)});

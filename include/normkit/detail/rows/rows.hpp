@@ -42,7 +42,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   const bool prefetches = job.traffic.prefetches, is_near = job.traffic.is_near;
   const Index lag = is_long || job.groups.count == 1 ? panel : tuning::rows_ahead;
   const Index distance = tuning::prefetch_bytes / given.source.x.element_bytes();
-  const Index requested = lag * given.source.x.pitch + distance;
+  const Index requested = prefetches ? offset_ahead(lag, distance, width, given.source.x.pitch) : 0;
   RowStats<Real> waiting[std::size_t{slots}] = {};
   Index count = job.groups.count;
   for (Index row = 0; ((row - lag) & -panel) < count; ++row) {
@@ -51,6 +51,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
     const Index steps_end = (width - head) & -Sum::step;
     const bool is_due = row >= lag && (!InPanels || row - lag < count);
     for (Index i = head > 0 ? 0 : steps_end; NORMKIT_UNLIKELY(i < width) && is_due;) {
+      request_seams(behind, width);
       const int part = lanes_in<Real>((i < head ? head : width) - i);
       write(behind, written, InRow<P, int>{i, part});
       i = opaque(i < head ? head + steps_end : i + lanes);

@@ -42,6 +42,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   kernels.phases = P::phases;
   kernels.surveys = P::surveys;
   kernels.widest_row = P::widest_row;
+  kernels.block_lanes = Block<Real>::lanes, kernels.writes_columns = Written::has_channels;
   if constexpr (is_tuned && P::has_channels) {
     kernels.spread = &spread<Real>;
     kernels.walk_channels = &walk<ChannelsLast<Real>, Real>;
@@ -59,10 +60,8 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     kernels.write_along = &write_phase<Written, Real>;
   } else if constexpr (P::writes) {
     kernels.write_along = &write_along<Written, Real>;
-    if constexpr (is_tuned && Written::has_channels) {
+    if constexpr (is_tuned && Written::has_channels)
       kernels.write_across = &write_columns<Written, Real>;
-      kernels.column_lanes = Block<Real>::lanes;
-    }
     if constexpr (is_tuned && !Written::has_channels)
       kernels.write_across = &write_across<Written, Real>;
   }

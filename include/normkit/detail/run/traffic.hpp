@@ -6,8 +6,9 @@
 
 NORMKIT_BEGIN_DETAIL
 // Marks the outputs that stream. That pays only for one that cannot stay in cache, whose lines were
-// not just read, and whose rows the kernels align or find aligned.
-NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometry& geometry) {
+// not just read, and whose rows suit it. Tiles ask again for their own lines.
+NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometry& geometry,
+                                               bool backward) {
   if (geometry.x->size < tuning::cached_elements) return {};
   const Caches caches = cache_sizes();
   const Index usable = lesser(Index{caches.third} / tuning::sharers_of_third_level,
@@ -20,9 +21,10 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
   for (int k = 0; traffic.prefetches && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
     if (!info.written || !may_be_like_x(info.shape)) continue;
-    const auto rows = address_of(info.data) | std::uintptr_t(geometry.width * info.element_bytes);
-    info.streams =
-        geometry.width >= tuning::aligned_store_width || rows % (tuning::cache_line / 2) == 0;
+    const Index lanes =
+        (current_tier() == Tier::avx512 ? 128 : 64) / greater(info.element_bytes, 4);
+    info.streams = suits_streaming(operand_of(info.data, geometry.width), geometry.width,
+                                   info.element_bytes, lanes, backward);
     for (const OperandInfo& in : operands) info.streams &= in.written || in.data != info.data;
     info.streams &= info.storage == Storage::wide || k != operands.key;  // see may_stream
     traffic.streams |= info.in(operands.pipeline).streams = info.streams;

@@ -34,6 +34,17 @@ struct OperandInfo : Operand, OperandKind {
   bool may_repeat() const { return !written && (is_parameter() || shape == Shape::broadcast); }
 };
 
+// A cache line that streams in parts, or that also takes ordinary stores, costs as much as dozens
+// of whole ones (Zen 3). Only long lines, whose kernels align them, can keep their ends apart. A
+// backward's partial sums must then be aligned too, for all lines at once.
+inline bool suits_streaming(const Operand& output, Index width, Index bytes, Index block_lanes,
+                            bool backward) {
+  const auto steps = static_cast<std::uintptr_t>((output.pitch | width) * bytes);
+  return (address_of(output.data) | steps) % tuning::cache_line == 0 ||
+         (width >= tuning::aligned_store_width && block_lanes * bytes >= tuning::cache_line &&
+          (!backward || output.pitch % (block_lanes / 2) == 0));
+}
+
 // With room for a whole block to run past the end, from any start.
 constexpr Index padded(Index count) { return round_up(count, most_lanes) + most_lanes; }
 
@@ -113,7 +124,8 @@ template <class Real> struct Kernels : Estimators<Real> {
   TileKernel<Real> sum_along[2];  // by Pass
   void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
   TileKernel<Real> write_along, write_across;
-  Index column_lanes;  // if write_across goes down columns
+  Index block_lanes;    // of the tile kernels
+  bool writes_columns;  // write_across goes down a block of many lines
   void (*spread)(const Stats<Real>&, Index channels, const Stretch&, unsigned wanted,
                  Stats<Real>& to);
   void (*move_partial)(Real* partial, Index count, double* totals);

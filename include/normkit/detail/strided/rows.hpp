@@ -53,8 +53,17 @@ template <class Real> struct Rows : Flush {
     origin.advance(call.plan.neighbours, 1);
   }
 
+  // In step with an output that streams: beside it, stores across cache lines are very slow.
   Real* partial_sums(const OperandInfo& gradient) const {
-    return static_cast<Real*>(static_cast<void*>(slab + call.operands.totals)) + gradient.totals;
+    Index skipped = 0;
+    for (int k = call.job.traffic.streams ? call.operands.count - 1 : -1; k >= 0; --k) {
+      const OperandInfo& info = call.operands.of[k];
+      if (info.streams)
+        skipped =
+            static_cast<Index>(address_of(info.data) % tuning::cache_line) / info.element_bytes;
+    }
+    return static_cast<Real*>(static_cast<void*>(slab + call.operands.totals)) + gradient.totals +
+           skipped;
   }
   NORMKIT_NOINLINE void flush() const {
     const Index width = call.job.width;

@@ -89,7 +89,7 @@ template <class Real> class Stage {
         operand.data = info.at(offset_of(k, window, 0));
         operand.pitch = window.line_loop->stride[k];
         operand.repeats = step(k) == 0;
-        operand.streams = info.streams && fills_cache_lines(operand, info.element_bytes);
+        operand.streams = info.streams && can_stream(operand, info.element_bytes, window.lanes);
         continue;
       }
       const bool one_line = is_one_line(k, window);
@@ -151,11 +151,11 @@ template <class Real> class Stage {
     return (info.summed || info.may_repeat()) && lanes_->depth == 2 &&
            lanes_->loop[0].stride[k] == 0;
   }
-  // Down a column, parts of cache lines would stream one by one, in three times as long (Zen 3).
-  bool fills_cache_lines(const Operand& output, Index bytes) const {
-    const Index lanes = call_.plan.traversal >= Traversal::across ? call_.kernels.column_lanes : 0;
-    const auto steps = static_cast<std::uintptr_t>((output.pitch | lanes) * bytes);
-    return lanes == 0 || (address_of(output.data) | steps) % tuning::cache_line == 0;
+  bool can_stream(const Operand& output, Index bytes, Index lanes) const {
+    const Kernels<Real>& kernels = call_.kernels;
+    if (kernels.writes_columns && call_.plan.traversal >= Traversal::across)
+      lanes = kernels.block_lanes;
+    return suits_streaming(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
   }
   bool takes_part(int k, Pass pass) const {
     const OperandInfo& info = call_.operands.of[k];
