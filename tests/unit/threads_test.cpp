@@ -27,6 +27,9 @@ std::vector<Problem> large_problems() {
   }
   all.push_back(rows(Norm::layer, Dtype::f32, {33, 16384}, random));
   all.push_back(transposed(rows(Norm::layer, Dtype::f32, {300, 900}, random), {&Problem::x}));
+  Problem heads = rows(Norm::rms, Dtype::f32, {2, 333, 3, 72}, random);
+  heads.x = Tensor(Dtype::f32, heads.x.shape, {90000, 250, 72, 1}).fill(heads.x.values());
+  all.push_back(heads);
   Problem per_sample = rows(Norm::layer, Dtype::f32, {4, 700, 100}, random);
   per_sample.weight = random.tensor(Dtype::f32, {4, 1, 100});
   per_sample.dweight = per_sample.weight.like(Dtype::f32);

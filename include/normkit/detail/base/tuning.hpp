@@ -63,6 +63,11 @@ inline constexpr Index overlap_batch_elements = 32768;
 // Fewer rows than this do not repay a call of the row kernel, if another loop has more.
 inline constexpr Index enough_rows = 16;
 
+// Bits. Where that other loop steps over a few narrow heads, they take turns of this many rows, so
+// that memory is read once. That saves a fifth beyond L2 (Zen 3).
+inline constexpr Index widest_head = 256;
+inline constexpr Index rows_in_turn = 64;
+
 // From this width on, the lines of a tile and rows that stream are aligned too.
 inline constexpr Index aligned_store_width = 256;
 inline constexpr Index cache_line = 64;

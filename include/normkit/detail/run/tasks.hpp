@@ -47,7 +47,7 @@ template <class Body> void run_tasks(const Executor& executor, Index count, cons
   executor.run(executor.executor, static_cast<std::size_t>(count), Task{run, &body});
 }
 
-// Work is divided in units of one group, or one strip of them.
+// Work is divided in units of one group, or one strip or turn of them.
 struct Units {
   Index groups;
   Index per_run;  // in one run of the neighbours' loop
@@ -57,9 +57,8 @@ struct Units {
 // Strips are narrowed while there are fewer than the `wanted` units.
 template <class Real> Units units_of(const Plan& plan, Index wanted) {
   const Index runs = plan.outer.iterations(plan.outer.depth);
-  Index groups = plan.traversal >= Traversal::across ? Stats<Real>::capacity
-                 : plan.is_interleaved               ? most_lanes
-                                                     : 1;
+  Index groups = plan.is_interleaved ? most_lanes : plan.heads > 1 ? tuning::rows_in_turn : 1;
+  if (plan.traversal >= Traversal::across) groups = Stats<Real>::capacity;
   while (runs * divide_up(plan.neighbours.extent, groups) <
              lesser(wanted, tuning::most_narrow_strips) &&
          groups > 1 && groups * plan.channels.extent > most_lanes)
@@ -76,9 +75,10 @@ NORMKIT_NOINLINE void walk(const PlannedCall<Real>& call, double* slab, Index sh
   const Units units = units_of<Real>(plan, shares);
   const GroupRange own = nth_share(units.count, share, shares);
   for (Index unit = own.first, end = unit + own.count; unit < end;) {
-    const Index run = unit / units.per_run;
-    const Index stop = lesser(end, (run + 1) * units.per_run);
-    const Index first = (unit - run * units.per_run) * units.groups;
+    const Index turn = unit / plan.heads, outer = turn / units.per_run;
+    const Index run = outer * plan.heads + unit % plan.heads;
+    const Index stop = plan.heads > 1 ? unit + 1 : lesser(end, (run + 1) * units.per_run);
+    const Index first = (turn - outer * units.per_run) * units.groups;
     Offsets origin = plan.outer.at(plan.origin, run, plan.outer.depth);
     origin.advance(plan.neighbours, first);
     walker.run(origin, lesser((stop - unit) * units.groups, plan.neighbours.extent - first));

@@ -71,6 +71,7 @@ struct Plan {
   Nest outer;            // the other loops over groups
   Nest elements;         // the loops within a group; there is at least one
   Nest in_order;         // the same in the order of their indices, for a sink with phases
+  Index heads;           // the runs of rows that interleave in memory and so take turns, or 1
   Offsets origin;
   Loop room[2 * max_rank + 1];  // for those nests
 
@@ -145,7 +146,7 @@ inline void gather_loops(const Operands& operands, const Geometry& geometry, boo
   plan.in_order = {0, plan.room};
   plan.elements = {0, plan.room + max_rank};
   plan.outer = {0, plan.elements.loop + inner};
-  plan.origin = {}, plan.is_interleaved = plan.cuts_as_widened = false;
+  plan.origin = {}, plan.heads = 1, plan.is_interleaved = plan.cuts_as_widened = false;
   Index later_groups = 1;
   for (int axis = geometry.x->rank - 1; axis >= 0; --axis) {
     Loop loop{geometry.x->extent[axis], {}, operands.count};
@@ -261,6 +262,8 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
     plan.cuts_as_widened |= operands.of[k].summed && (plan.traversal != Traversal::across ||
                                                       plan.elements.loop[0].stride[k] == 0);
   }
+  if (rows >= 0 && geometry.width <= tuning::widest_head)
+    plan.heads = plan.outer.iterations(plan.outer.depth) / plan.outer.iterations(rows + 1);
   plan.neighbours = remove_loop(plan.outer, rows >= 0 ? rows : plan.outer.depth - 1);
 }
 
