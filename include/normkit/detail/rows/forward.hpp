@@ -171,9 +171,10 @@ auto run_rows(const P& given, const Job<Real>& job)
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
   constexpr bool is_plain = !IsBatch && P::is_plain_in_float;
   const Index width = job.width;
-  if (NORMKIT_UNLIKELY(
-          job.groups.count > 1 || width % step != 0 ||
-          (width > tuning::long_row_width && (job.traffic.prefetches || head_of(given) != 0))))
+  // Aligning one token pays only where each store would cross a cache line.
+  if (NORMKIT_UNLIKELY(job.groups.count > 1 || width % step != 0 ||
+                       (width > tuning::long_row_width &&
+                        (job.traffic.prefetches || (has_wide_registers && head_of(given) != 0)))))
     return run_many_rows<Terms, is_plain>(given, job);
 
   // One token goes straight down, as its code is as cold as its data.
