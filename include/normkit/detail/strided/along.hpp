@@ -1,5 +1,5 @@
-// The traversal along groups: those in several runs, such as GroupNorm's on NCHW, and scattered
-// layouts.
+// The traversal along groups: those in several runs, such as GroupNorm's on NCHW, scattered
+// layouts, and those that are better transposed than taken across.
 #ifndef NORMKIT_STRIDED_ALONG
 #define NORMKIT_STRIDED_ALONG
 #include "normkit/detail/strided/stage.hpp"
