@@ -95,11 +95,12 @@
 #define NORMKIT_LIKELY(condition) NORMKIT_EXPECT(condition, true)
 #define NORMKIT_UNLIKELY(condition) NORMKIT_EXPECT(condition, false)
 
-// The given lanes of two GNU vectors, where those of b follow those of a.
+// The given lanes of two GNU vectors, where those of b follow those of a. `Order` is a vector of as
+// many integers, of the same size.
 #ifdef __clang__
-#define NORMKIT_SHUFFLE __builtin_shufflevector
+#define NORMKIT_SHUFFLE(Order, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define NORMKIT_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, decltype((a) < (b)){__VA_ARGS__})
+#define NORMKIT_SHUFFLE(Order, a, b, ...) __builtin_shuffle(a, b, Order{__VA_ARGS__})
 #endif
 
 // For the pieces of a dense call, and as HOT for those of a kernel, which never throw. That spares

@@ -94,10 +94,11 @@ NORMKIT_HOT Vector<Real> permuted(Vector<Real> a, Vector<Real> b,
   const auto left = a.raw.data, right = b.raw.data;
 #endif
 #if NORMKIT_WASM
-  return {v128_t(NORMKIT_SHUFFLE(left, right, Pattern::lane(Place, lanes)...))};
+  return {
+      v128_t(NORMKIT_SHUFFLE(decltype(left < right), left, right, Pattern::lane(Place, lanes)...))};
 #else
   constexpr int order[] = {Pattern::lane(Place, lanes)...};
-  return {NORMKIT_SHUFFLE(left, right, order[Place]...)};
+  return {NORMKIT_SHUFFLE(decltype(left < right), left, right, order[Place]...)};
 #endif
 #elif NORMKIT_TARGET > 128
   return {Math<Real>::template pick<Pattern::lane(Place, lanes)...>(a.raw, b.raw)};

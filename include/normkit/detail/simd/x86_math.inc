@@ -23,7 +23,7 @@ NORMKIT_HOT Integers constant(std::uint32_t word) {
 // would return without clearing them, which stalls Zen 3's next SSE code for 250 ns.
 NORMKIT_HOT void mark_upper_halves() {
 #if NORMKIT_GNU && !defined(__clang__)
-  Integers unused;
+  [[maybe_unused]] Integers unused;
   __asm__ volatile("" : "=x"(unused));
 #endif
 }

@@ -19,37 +19,49 @@ template <class T> NORMKIT_HOT void set_at(char* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+#if NORMKIT_GNU
+// One register as four words or two pairs of them. nvcc loses a vector size that is dependent.
+template <class Word> struct Packed {
+  using Pair = std::uint64_t;
+  using Two = std::uint64_t __attribute__((vector_size(16)));
+  using Four = std::uint32_t __attribute__((vector_size(16)));
+};
+template <> struct Packed<std::uint16_t> {
+  using Pair = std::uint32_t;
+  using Two = std::uint32_t __attribute__((vector_size(8)));
+  using Four = std::uint16_t __attribute__((vector_size(8)));
+};
+#endif
+
 // Moves four elements of two lines to or from `woven`, where the lines lie side by side.
 template <class Word, bool Weaves>
 NORMKIT_HOT void transpose_four(char* woven, Index step, char* plain, Index pitch) {
+  if constexpr (!NORMKIT_GNU || sizeof(Word) > 4) {
+    NORMKIT_UNROLL
+    for (Index k = 0; k < 8; ++k) {
+      char* const there = woven + k / 2 * step + k % 2 * Index{sizeof(Word)};
+      char* const here = plain + k % 2 * pitch + k / 2 * Index{sizeof(Word)};
+      set_at(Weaves ? there : here, value_at<Word>(Weaves ? here : there));
+    }
+  } else {
 #if NORMKIT_GNU
-  if constexpr (sizeof(Word) == 2 || sizeof(Word) == 4) {
-    using Pair = std::conditional_t<sizeof(Word) == 2, std::uint32_t, std::uint64_t>;
-    // NOLINTBEGIN(modernize-use-using): g++ drops the attribute from a dependent alias
-    typedef Word Four __attribute__((vector_size(4 * sizeof(Word))));
-    typedef Pair Two __attribute__((vector_size(4 * sizeof(Word))));
-    // NOLINTEND(modernize-use-using)
+    using Pair = typename Packed<Word>::Pair;
+    using Two = typename Packed<Word>::Two;
+    using Four = typename Packed<Word>::Four;
     if constexpr (Weaves) {
       const auto a = value_at<Four>(plain), b = value_at<Four>(plain + pitch);
-      const auto low = Two(NORMKIT_SHUFFLE(a, b, 0, 4, 1, 5)),
-                 high = Two(NORMKIT_SHUFFLE(a, b, 2, 6, 3, 7));
+      const auto low = Two(NORMKIT_SHUFFLE(Four, a, b, 0, 4, 1, 5)),
+                 high = Two(NORMKIT_SHUFFLE(Four, a, b, 2, 6, 3, 7));
       set_at(woven, low[0]), set_at(woven + step, low[1]);
       set_at(woven + 2 * step, high[0]), set_at(woven + 3 * step, high[1]);
     } else {
       const auto low = Four(Two{value_at<Pair>(woven), value_at<Pair>(woven + step)});
       const auto high =
           Four(Two{value_at<Pair>(woven + 2 * step), value_at<Pair>(woven + 3 * step)});
-      set_at(plain, NORMKIT_SHUFFLE(low, high, 0, 2, 4, 6));
-      set_at(plain + pitch, NORMKIT_SHUFFLE(low, high, 1, 3, 5, 7));
+      set_at(plain, NORMKIT_SHUFFLE(Four, low, high, 0, 2, 4, 6));
+      set_at(plain + pitch, NORMKIT_SHUFFLE(Four, low, high, 1, 3, 5, 7));
     }
-    return;
-  }
 #endif
-  NORMKIT_UNROLL
-  for (Index k = 0; k < 8; ++k) {
-    char* const there = woven + k / 2 * step + k % 2 * Index{sizeof(Word)};
-    char* const here = plain + k % 2 * pitch + k / 2 * Index{sizeof(Word)};
-    set_at(Weaves ? there : here, value_at<Word>(Weaves ? here : there));
   }
 }
 
