@@ -141,7 +141,8 @@ template <class Real> NORMKIT_HOT void climb(Block<Real> sum, const Branch<Real>
 template <class Terms, class Real>
 void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& stats) {
   using B = Block<Real>;
-  constexpr bool split = may_split<typename Terms::Input>;
+  // With AVX2, splitting the coefficients and sums of a leaf costs more than its few lines save.
+  constexpr bool split = has_wide_registers && may_split<typename Terms::Input>;
   const Branch<Real> branch = given;
   auto start = *static_cast<const typename Terms::Input*>(pipeline);
   const Index request_step = branch.request_pitch != 0 ? branch.request_pitch : B::lanes;
