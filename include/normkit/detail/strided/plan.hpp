@@ -228,7 +228,9 @@ inline bool strips_pay(const Operands& operands, const Geometry& geometry, const
   if (distance_of(nearest, operands.key) >= distance_of(elements, operands.key) ||
       is_contiguous_in_any(operands, elements))
     return false;
-  if (x.storage != Storage::wide && geometry.last == geometry.x->rank - 1)
+  const bool is_over_last_axes =
+      geometry.channel_groups == 0 && geometry.last == geometry.x->rank - 1;
+  if (x.storage != Storage::wide && is_over_last_axes)
     return groups >= tuning::fewest_widened_neighbours;
   return groups >= tuning::fewest_padded_neighbours || groups % (most_lanes / 2) == 0 ||
          x.element_bytes == sizeof(double);
