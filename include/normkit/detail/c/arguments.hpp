@@ -109,8 +109,8 @@ class ArgumentReader {
   // Leaves out the first axis if it is `skipped`. Its stride still tells that strides were given.
   Operand operand(const normkit_tensor& tensor, const char* name, int skipped) {
     const int rank = tensor.rank - skipped;
-    const Index *const extents = tensor.extents + skipped, *const strides =
-                                                               tensor.strides + skipped;
+    const Index* const extents = tensor.extents + skipped;
+    const Index* const strides = tensor.strides + skipped;
     if (rank < 1 || rank > max_rank)
       fail(who, "%s has rank %d, but needs 1 to %d", name, rank, max_rank);
     if (!is_float(tensor.dtype))

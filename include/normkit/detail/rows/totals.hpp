@@ -53,7 +53,7 @@ void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* t
     for (Index k = 0; k < some; ++k, terms += pitch) {
       if (count > 0 && count <= Block<Real>::lanes) {
         Block<Real> all = Block<Real>::load(terms, static_cast<int>(count));
-        lanes.set(k, all.low + all.high);
+        lanes.set(k, fold_blocks<false, 1>(&all));
         continue;
       }
       Sum sum;

@@ -14,9 +14,10 @@ template <class Real> struct Along : Tiles<Real> {
   }
 
   void run(const Offsets& first, Index count) {
-    const auto fitting = greater(tuning::along_elements / round_up(call.job.width, most_lanes),
-                                 call.plan.is_interleaved ? Index{most_lanes} : 1);
-    this->in_batches(*this, first, count, lesser<Index>(fitting, tuning::rows_per_flush));
+    const auto fitting =
+        greater<Index>(tuning::along_elements / round_up(call.job.width, most_lanes), 1);
+    constexpr Index most = tuning::rows_per_flush;
+    this->in_batches(*this, first, count, call.plan.is_interleaved ? most : lesser(fitting, most));
   }
 
   // Whole chunks are read where they lie. One that crosses the end of a run is pieced together.

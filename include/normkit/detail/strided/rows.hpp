@@ -7,6 +7,7 @@ NORMKIT_BEGIN_DETAIL
 template <class Real> struct Rows : Flush {
   const PlannedCall<Real>& call;
   double* slab;
+  const Index phase = call.job.traffic.streams ? phase_of(call.operands) : 0;
   Offsets origin;
 
   Rows(const PlannedCall<Real>& whole, double* totals)
@@ -53,17 +54,18 @@ template <class Real> struct Rows : Flush {
     origin.advance(call.plan.neighbours, 1);
   }
 
-  // In step with an output that streams: beside it, stores across cache lines are very slow.
-  Real* partial_sums(const OperandInfo& gradient) const {
-    Index skipped = 0;
-    for (int k = call.job.traffic.streams ? call.operands.count - 1 : -1; k >= 0; --k) {
-      const OperandInfo& info = call.operands.of[k];
+  // Partial sums lie in step with an output that streams: beside it, stores across cache lines are
+  // very slow.
+  static Index phase_of(const Operands& operands) {
+    for (const OperandInfo& info : operands) {
       if (info.streams)
-        skipped =
-            static_cast<Index>(address_of(info.data) % tuning::cache_line) / info.element_bytes;
+        return static_cast<Index>(address_of(info.data) % tuning::cache_line) / info.element_bytes;
     }
+    return 0;
+  }
+  Real* partial_sums(const OperandInfo& gradient) const {
     return static_cast<Real*>(static_cast<void*>(slab + call.operands.totals)) + gradient.totals +
-           skipped;
+           phase;
   }
   NORMKIT_NOINLINE void flush() const {
     const Index width = call.job.width;
