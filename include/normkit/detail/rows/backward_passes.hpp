@@ -10,41 +10,60 @@ NORMKIT_BEGIN_KERNELS
 template <class Real> struct RowBatch {
   static constexpr Index capacity = Stats<Real>::capacity;
 
-  // The lanes of each chunk from `start` to `end`: the first of every row, then the second.
-  Reducer<Reduction::sum, Real> lanes[term::all];
-  Index start, end;
-  const void* pipeline;  // whose first parts are what the sums read
-  Real* of;              // the coefficients of the first row
+  Reducer<Reduction::sum, Real> lanes[term::all];  // of narrow rows, which share their reduction
+  const void* pipeline;                            // whose first parts are what the sums read
+  Real* of;                                        // the coefficients of the first row
   Index first, count, width;
   Index written;   // the rows whose whole blocks write_and_sum has written
   Index ahead;     // the elements to what is requested, or 0
   bool are_plain;  // every pivot is 0, and pairs can do what `ahead` and streaming ask
-  Real sums[term::all][reduced_together], errors[term::all][reduced_together];
-  Real chunks[2 * reduced_together];  // a vector may be read from any of the first half
+  bool are_narrow;
 };
 
-// Row by row, as the CPU then foresees the reads.
-template <class Terms, class Real> void sum_rows(RowBatch<Real>& rows) {
+// Whether write_and_sum gains. With AVX2, a second sum spills, and conversions fill the ALUs.
+template <class P> inline constexpr bool may_overlap =
+    has_wide_registers || (NORMKIT_TARGET == 256 && !P::centred && !P::has_any_floats &&
+                           !is_half<std::remove_const_t<typename decltype(P::dy)::Element>>);
+
+// Completes a row's coefficients. Returns false if its sums are too large.
+template <bool Centred, class Real>
+NORMKIT_HOT bool set_means(const Job<Real>& job, const Sums<Real>& sums, Real* of) {
+  Lane<Real> products = sums.products, values = sums.values;
+  if (NORMKIT_UNLIKELY(to_means<Centred>(job, products, values) != 0)) return false;
+  of[coefficient::minus_projection * Stats<Real>::capacity] = products.first_lane();
+  if (Centred) of[coefficient::gradient_mean * Stats<Real>::capacity] = values.first_lane();
+  return true;
+}
+
+// Row by row, as the CPU then foresees the reads. Returns the first row that set_means refuses, or
+// else the count.
+template <class Terms, class Real> Index sum_rows(RowBatch<Real>& rows, const Job<Real>& job) {
   using Sum = ChunkSum<Terms, Mode::rows>;
   auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
   move_on(input, rows.first);
-  const Index start = rows.start, last = rows.end, count = rows.count;
+  const Index width = rows.width, count = rows.count;
+  const bool are_narrow = rows.are_narrow;
   Index row = 0;
   do {
     OneGroup<Real> group(rows.of + row, rows.capacity);
-    Index i = start, k = row;
-    do {
-      const Index end = lesser(i + Sum::chunk, last), steps_end = end & -Sum::step;
+    LineSums<Real> line{};
+    for (Index i = 0;;) {
+      const Index end = lesser(i + Sum::chunk, width), steps_end = end & -Sum::step;
       Sum sum;
       for (; i < steps_end; i += Sum::step) sum.add_step(input, group, i);
       sum.add_rest(input, group, steps_end, end);
-      rows.lanes[term::products].set(k, fold_blocks<Sum::split, Sum::blocks>(sum.products));
-      if constexpr (Terms::centred)
-        rows.lanes[term::values].set(k, fold_blocks<Sum::split, Sum::blocks>(sum.values));
-      k += count, i = end;
-    } while (i < last);
+      if (are_narrow) {
+        sum.wait_in(rows.lanes, row);
+        break;
+      }
+      line.add(sum.total(), end <= Sum::chunk);
+      if (end < width) continue;
+      if (!set_means<Terms::centred>(job, line.total, rows.of + row)) return row;
+      break;
+    }
     move_on(input, 1);
   } while (++row < count);
+  return row;
 }
 
 template <class P, class Real, class A, class B>
@@ -81,7 +100,7 @@ template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
   move_on(p, rows.first);
   const Index width = rows.width, ahead = rows.ahead;
   // Rows that write_and_sum takes are not aligned, so that both passes load the weight once.
-  const Index head = has_wide_registers && rows.written > 0 ? 0 : aligning_head(p, width);
+  const Index head = may_overlap<P> && rows.written > 0 ? 0 : aligning_head(p, width);
   const Index end = head + ((width - head) & -lanes);
   for (Index i = head > 0 ? 0 : end; NORMKIT_UNLIKELY(i < width);
        i = opaque(i < head ? end : width))
@@ -90,7 +109,7 @@ template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
   if (NORMKIT_UNLIKELY(end - head < width)) request_seams(p, width);
   if (head == end) return;
   const Real *of = rows.of + rows.written, *const last = rows.of + rows.count;
-  if (has_wide_registers) move_on<false>(p, rows.written);
+  if (may_overlap<P>) move_on<false>(p, rows.written);
   // With types that are known only at run time, pairs would gain little for their code.
   const Index paired = rows.are_plain && !P::has_any_floats ? (last - of) & -2 : 0;
   for (const Real* const unpaired = of + paired; of != unpaired; of += 2, move_on<false>(p, 2)) {
@@ -118,7 +137,7 @@ template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
 template <class P, class Real>
 Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index count) {
   using Sum = ChunkSum<SumGradientsOf<P>, Mode::rows>;
-  static_assert(Sum::blocks == 1);
+  static_assert(Sum::blocks <= 2);
   P p = *static_cast<const P*>(rows.pipeline);
   move_on(p, rows.first);
   typename P::Summed below = p;
@@ -134,16 +153,17 @@ Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index coun
       Sum sum;
       for (const Index last = lesser(chunk_end, steps_end); i < last; i += Sum::step) {
         sum.add_step(below, summed, i);
-        write(p, written, At<Real, Mode::rows, false>{i, {}, false, true});
+        NORMKIT_UNROLL
+        for (Index k = 0; k < Sum::step; k += Block<Real>::lanes)
+          write(p, written, At<Real, Mode::rows, false>{i + k, {}, false, true});
       }
       sum.add_rest(below, summed, opaque(i), chunk_end);
       line.add(sum.total(), start == 0);
       i = chunk_end;
     } while (NORMKIT_UNLIKELY(i < width));
-    auto products = line.total.products, values = line.total.values;
-    if (NORMKIT_UNLIKELY(to_means<P::centred>(job, products, values) != 0)) break;
-    of[coefficient::minus_projection * rows.capacity] = products.first_lane();
-    if (P::centred) of[coefficient::gradient_mean * rows.capacity] = values.first_lane();
+    if (Sum::blocks > 1 && width - steps_end >= Block<Real>::lanes)
+      write(p, written, At<Real, Mode::rows, false>{steps_end, {}, false, true});
+    if (!set_means<P::centred>(job, line.total, of)) break;
     move_on<false>(p, 1);
   } while (++of != end);
   return of - rows.of;

@@ -10,7 +10,7 @@ NORMKIT_BEGIN_KERNELS
 // The passes of one pipeline.
 template <class Real> struct RowPasses {
   AroundPivot<Real> measure;
-  void (*sum)(RowBatch<Real>&);
+  Index (*sum)(RowBatch<Real>&, const Job<Real>&);
   Index (*write_and_sum)(const RowBatch<Real>&, const Job<Real>&, Index count);  // or null
   void (*write)(const RowBatch<Real>&);
   Index pitch;  // of x
@@ -18,40 +18,17 @@ template <class Real> struct RowPasses {
   bool has_fixed_parameters;
 };
 
-// Adds the chunks that were just summed to each row's sum and its error, with a row in each lane.
-template <class Real> NORMKIT_HOT void add_chunks(RowBatch<Real>& rows, int which, Index entries) {
-  using V = Vector<Real>;
-  NORMKIT_ROLLED
-  for (int k = 0; k < entries; k += V::lanes) rows.lanes[which].results(k).store(rows.chunks + k);
-  for (Index row = 0; row < rows.count; row += V::lanes) {
-    V total = V::load(rows.chunks + row), error = V::broadcast(0);
-    Index k = row + rows.count;
-    if (rows.start > 0)
-      total = V::load(rows.sums[which] + row), error = V::load(rows.errors[which] + row), k = row;
-    for (; k < entries; k += rows.count) carry(V::load(rows.chunks + k), total, error);
-    total.store(rows.sums[which] + row), error.store(rows.errors[which] + row);
-  }
-}
-
 // Completes the rows' coefficients. Keeps those before the first whose sums are too large.
 template <class Real> NORMKIT_HOT void find_means(RowBatch<Real>& rows, const Job<Real>& job,
                                                   const RowPasses<Real>& passes) {
   using V = Vector<Real>;
-  constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(true, Pass::sum_gradients);
-  static_assert(tuning::sharing_bytes <= 4 * chunk * Index{sizeof(Real)},
-                "Rows of several chunks come in pairs.");
-  for (rows.start = 0; rows.start < job.width; rows.start = rows.end) {
-    rows.end = lesser(rows.start + reduced_together / 2 * chunk, job.width);
-    passes.sum(rows);
-    NORMKIT_ROLLED
-    for (int which = 0; which < passes.terms; ++which)
-      add_chunks(rows, which, divide_up(rows.end - rows.start, chunk) * rows.count);
-  }
+  rows.count = passes.sum(rows, job);
+  if (!rows.are_narrow) return;
   // The lanes beyond the rows overwrite nothing that is in use.
   unsigned too_large = 0;
   for (int k = 0; k < rows.count; k += V::lanes) {
-    V products = V::load(rows.sums[term::products] + k);
-    V values = passes.terms > 1 ? V::load(rows.sums[term::values] + k) : V::broadcast(0);
+    V products = rows.lanes[term::products].results(k);
+    V values = passes.terms > 1 ? rows.lanes[term::values].results(k) : V::broadcast(0);
     too_large |= to_means(job, products, values) << k;
     products.store(rows.of + coefficient::minus_projection * rows.capacity + k);
     values.store(rows.of + coefficient::gradient_mean * rows.capacity + k);
@@ -77,16 +54,17 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   // Rows from memory gain more by going singly than by sharing, while their parameters fit L1.
   const bool is_wide = has_wide_registers && width > tuning::widest_overlap;
   const bool shares = passes.has_fixed_parameters && (is_wide || !prefetches);
-  const bool overlaps =
-      has_wide_registers && shares && passes.write_and_sum && !job.traffic.streams;
+  const bool overlaps = shares && passes.write_and_sum && !job.traffic.streams;
   const Index most =
       overlaps ? rows_in_batch(width, tuning::overlap_batch_elements, tuning::rows_per_flush)
       : shares ? rows_in_batch(width, tuning::sharing_bytes / Index{sizeof(Real)}, reduced_together)
                : 1;
+  static_assert(tuning::sharing_bytes / Index{sizeof(Real)} / tuning::fewest_narrow_rows <=
+                    tuning::sum_depth * sum_lanes<Real>(true, Pass::sum_gradients),
+                "A narrow row is one chunk.");
   RowBatch<Real> rows;
-  for (int which = 0; which < passes.terms; ++which) rows.lanes[which].clear();
-  for (Index k = 0; k < Index{2} * reduced_together; k += Vector<Real>::lanes)
-    Vector<Real>::broadcast(0).store(rows.chunks + k);
+  rows.are_narrow = !overlaps && most >= tuning::fewest_narrow_rows;
+  for (int which = 0; rows.are_narrow && which < passes.terms; ++which) rows.lanes[which].clear();
   rows.pipeline = pipeline, rows.width = width, rows.written = 0;
   rows.ahead = prefetches ? offset_ahead(most, tuning::prefetch_bytes / Index{sizeof(Real)}, width,
                                          passes.pitch)
@@ -134,8 +112,9 @@ std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) 
                          p.source.x.pitch,
                          P::centred ? 2 : 1,
                          has_fixed_parameters(p)};
-  if constexpr (has_wide_registers) {
-    if (job.width * p.source.x.element_bytes() >= tuning::fewest_overlap_bytes &&
+  if constexpr (may_overlap<P>) {
+    constexpr Index fewest_bytes = tuning::fewest_overlap_bytes * (has_wide_registers ? 1 : 2);
+    if (job.width * p.source.x.element_bytes() >= fewest_bytes &&
         job.width <= tuning::widest_overlap)
       passes.write_and_sum = &write_and_sum<P, Real>;
   }

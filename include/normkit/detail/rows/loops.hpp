@@ -114,6 +114,11 @@ template <class Terms, Mode M> struct ChunkSum {
     if constexpr (Terms::centred) second = fold_blocks<split, blocks>(values);
     return sum_lanes_of<Terms::centred>(first, second);
   }
+  // Instead, leaves the last levels of the tree to a Reducer for each term.
+  template <class Lanes> NORMKIT_HOT void wait_in(Lanes* lanes, Index k) {
+    lanes[term::products].set(k, fold_blocks<split, blocks>(products));
+    if constexpr (Terms::centred) lanes[term::values].set(k, fold_blocks<split, blocks>(values));
+  }
 };
 
 // Kahan's method.

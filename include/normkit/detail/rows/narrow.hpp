@@ -12,7 +12,7 @@ NORMKIT_BEGIN_KERNELS
 template <class Real> struct NarrowBatch {
   static constexpr int coefficients = coefficient::minus_pivot + 1;
 
-  Reducer<Reduction::sum, Real, tuning::waiting_lanes> squares, values;
+  Reducer<Reduction::sum, Real, tuning::waiting_lanes> lanes[term::all];
   Real of[coefficients][reduced_together];
   unsigned off_centre, out_of_range;  // a bit for each row
   const void* pipeline;               // whose source is its first part
@@ -30,9 +30,7 @@ template <class Terms, class Real> void sum_narrow_rows(NarrowBatch<Real>& batch
     Sum sum;
     for (Index i = 0; i < steps_end; i += Sum::step) sum.add_step(input, none, i);
     sum.add_rest(input, none, steps_end, width);
-    batch.squares.set(k, fold_blocks<Sum::split, Sum::blocks>(sum.products));
-    if constexpr (Terms::centred)
-      batch.values.set(k, fold_blocks<Sum::split, Sum::blocks>(sum.values));
+    sum.wait_in(batch.lanes, k);
     move_on(input, 1);
   } while (++k < batch.count);
 }
@@ -57,16 +55,17 @@ template <class Real> using NarrowPass = void (*)(NarrowBatch<Real>&);
 template <bool Centred, class Real>
 NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job) {
   using V = Vector<Real>;
+  auto& [squares, values] = batch.lanes;
   const GroupRange rows{job.groups[batch.first], job.groups.stride, batch.count};
   for (Index k = rows.count; k < reduced_together; ++k) {
-    batch.squares.set(k, V::broadcast(1));
-    if constexpr (Centred) batch.values.set(k, V::broadcast(0));
+    squares.set(k, V::broadcast(1));
+    if constexpr (Centred) values.set(k, V::broadcast(0));
   }
   batch.off_centre = batch.out_of_range = 0;
   Real means[reduced_together];
   for (int k = 0; k < rows.count; k += V::lanes) {
-    Estimate<V> e = estimate<Centred>(job, batch.squares.results(k),
-                                      Centred ? batch.values.results(k) : V::broadcast(0));
+    Estimate<V> e =
+        estimate<Centred>(job, squares.results(k), Centred ? values.results(k) : V::broadcast(0));
     e.slope.store(batch.of[coefficient::slope] + k);
     batch.out_of_range |= e.out_of_range << k;
     if constexpr (Centred) {

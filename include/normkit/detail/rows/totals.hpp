@@ -13,7 +13,9 @@ template <class Real> void move_partial(Real* partial, Index count, double* tota
   Index i = 0;
   for (; i + D::lanes <= count; i += D::lanes) {
     (D::load(totals + i) + D::load(partial + i)).store(totals + i);
-    std::memset(partial + i, 0, sizeof(Real) * D::lanes);
+    NORMKIT_UNROLL
+    for (int k = 0; k < D::lanes; k += Vector<Real>::lanes)
+      Vector<Real>::broadcast(0).store(partial + i + k);
   }
   for (; i < count; ++i) {
     totals[i] += as_double(partial[i]);
@@ -69,7 +71,7 @@ void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* t
 
 // to = totals, or to += totals, rounded once.
 template <class Real> void round_totals(const double* totals, Index count, Real* to, bool adds) {
-  using D = Vector<double>;
+  using D = Block<double>;
   Index i = 0;
   for (; i + D::lanes <= count; i += D::lanes)
     (adds ? D::load(totals + i) + D::load(to + i) : D::load(totals + i)).store(to + i);

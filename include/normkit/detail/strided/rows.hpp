@@ -9,6 +9,11 @@ template <class Real> struct Rows : Flush {
   double* slab;
   const Index phase = call.job.traffic.streams ? phase_of(call.operands) : 0;
   Offsets origin;
+  struct Summed {
+    Real* partial;
+    double* totals;
+    bool is_gain;
+  } sums[2], *sums_end;  // dweight and dbias
 
   Rows(const PlannedCall<Real>& whole, double* totals)
       : Flush{[](const Flush* self) { static_cast<const Rows*>(self)->flush(); }},
@@ -23,6 +28,7 @@ template <class Real> struct Rows : Flush {
     Job<Real> job = call.job;
     if (operands.totals > 0) job.flush = this;
     for (origin = first; count > 0; --count, second_attempt()) {
+      sums_end = sums;
       for (int k = 0; k < operands.count; ++k) {
         const OperandInfo& info = operands.of[k];
         if (!info.has_lines()) continue;
@@ -31,6 +37,9 @@ template <class Real> struct Rows : Flush {
         operand.pitch = rows.stride[k];
         operand.adds = info.adds || info.summed;
         operand.partial = info.summed;
+        if (info.summed)
+          *sums_end++ = {partial_sums(info), slab + info.totals + origin.of[k],
+                         info.shape == Shape::scalar};
       }
       job.groups = {origin.of[group_index], rows.stride[group_index], count};
       const Index done = call.kernels.rows(pipeline.get(), job);
@@ -69,12 +78,9 @@ template <class Real> struct Rows : Flush {
   }
   NORMKIT_NOINLINE void flush() const {
     const Index width = call.job.width;
-    for (int k = 0; k < call.operands.count; ++k) {
-      const OperandInfo& gradient = call.operands.of[k];
-      if (!gradient.summed) continue;
-      Real* const partial = partial_sums(gradient);
-      double* const totals = slab + gradient.totals + origin.of[k];
-      if (gradient.shape != Shape::scalar) {
+    for (const Summed* gradient = sums; gradient != sums_end; ++gradient) {
+      const auto [partial, totals, is_gain] = *gradient;
+      if (!is_gain) {
         call.kernels.move_partial(partial, width, totals);
       } else {
         constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(false, Pass::sum_gradients);
