@@ -14,7 +14,7 @@ namespace nk = normkit;
 namespace {
 
 // It changes with any change to the arithmetic or to its order.
-constexpr std::uint64_t this_release = 0x197ae005a292a48b;
+constexpr std::uint64_t this_release = 0x4af6969f079d3e81;
 
 std::uint64_t hash = 0;
 std::uint64_t state = 0;
@@ -97,6 +97,7 @@ template <class T> void all_traversals() {
                             {0, 3, 300}, 300, 3);
   both_directions<T, true>(nk::LayerNorm<T, 1>{1e-5}, {0, 300, 37}, 300, 37);
   both_directions<T, true>(nk::GroupNorm<T>{1e-5, nk::Groups{2}}, {0, 6, 150}, 6, 2);
+  both_directions<T, true>(nk::GroupNorm<T>{1e-5, nk::Groups{2}}, {0, 40, 3}, 40, 2);
   both_directions<T, true>(nk::GroupNorm<T, -1>{1e-5, nk::Groups{2}}, {0, 150, 6}, 6, 2);
 }
 

@@ -79,6 +79,66 @@ TEST(Accuracy, ChannelsLast) {
   }
 }
 
+Problem channels_first(Dtype dtype, const Shape& shape, Index groups, Random& random) {
+  Problem p;
+  p.norm = Norm::group, p.first = 1;
+  p.types = dtype;
+  p.channel_groups = groups;
+  return with_tensors(p, random.tensor(dtype, shape), random);
+}
+
+// Runs of several chunks, more of them than a tile has, one to a group, and short ones of few and
+// of many samples.
+TEST(Accuracy, ChannelsFirst) {
+  Random random(22);
+  for (const auto& [shape, groups] : {std::pair(Shape{2, 6, 1100}, 2),
+                                      {{2, 210, 17}, 3},
+                                      {{3, 40, 7, 7}, 40},
+                                      {{3, 64, 2, 2}, 8},
+                                      {{70, 12, 3}, 3},
+                                      {{70, 300, 5}, 1}}) {
+    for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {
+      Problem p = channels_first(dtype, shape, groups, random);
+      ASSERT_TRUE(is_accurate_saved_or_not(p));
+      Shape spaced = p.x.strides;
+      for (Index& stride : spaced) stride *= 2;
+      p.dy = Tensor(dtype, shape, spaced).fill(p.dy.values());
+      ASSERT_TRUE(is_accurate(p));
+    }
+  }
+}
+
+// The gain that brings a group's sums into range must not reach its parameters' gradients.
+TEST(Accuracy, ChannelsOfEveryMagnitudeInOneGroup) {
+  Random random(23);
+  for (const Exact spread : {1.0L, 1e-4L}) {
+    for (const Exact large : {1.0L, 1e32L}) {
+      Problem p = channels_first(Dtype::f32, {2, 8, 40}, 2, random);
+      p.epsilon = 1e-12;
+      random.fill(p.x.slice(1, 0, 4), 0, spread);
+      random.fill(p.dy.slice(1, 0, 1), large, large);
+      random.fill(p.dy.slice(1, 1, 1), 0, 1e-33L);
+      ASSERT_TRUE(is_accurate_saved_or_not(p));
+    }
+  }
+}
+
+// Narrow groups keep a pivot of 0 up to a mean of two deviations, where the most cancels.
+TEST(Accuracy, NarrowGroupsAtTheEdgeOfAPivot) {
+  Random random(24);
+  for (const Index width : {2, 3, 8, 16, 32, 48}) {
+    const Problem p = rows(Norm::layer, Dtype::f32, {2000, width}, random);
+    const Exact edge = std::sqrt(64.0L / static_cast<Exact>(std::max<Index>(width, 16)));
+    for (Index row = 0; row < p.groups(); ++row) {
+      const Tensor x = p.x.slice(0, row, 1);
+      const Values n = reference::normalize({true, true, 0}, x.values()).n;
+      const Exact scale = 2 + random.bell() / 4;
+      x.fill([&](Index i) { return (n[i] + edge * 0.999L) * scale; });
+    }
+    ASSERT_TRUE(is_accurate_saved_or_not(p));
+  }
+}
+
 TEST(Accuracy, HostileRowsSideBySide) {
   Random random(3);
   constexpr auto kinds = static_cast<Index>(Kind::not_finite);

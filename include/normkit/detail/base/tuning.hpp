@@ -18,6 +18,10 @@ inline constexpr int sum_depth = 16;
 // wants a pivot that is closer to the mean than one standard deviation.
 inline constexpr Index strict_centring_width = 64;
 
+// Bits. A narrower group has shorter sums, so its pivot may be further: up to two deviations at
+// this width. Its mean is often beyond one by chance, and each such group would be measured twice.
+inline constexpr Index loosest_centring_width = 16;
+
 // Bits. Two passes centre any group and two more rescale it. The rest is a guard against cycles.
 inline constexpr int most_extra_passes = 6;
 
@@ -60,7 +64,8 @@ inline constexpr Index widest_overlap = 2048;
 // A batch of such rows stays in L2 from its measuring to its sums, where nothing was saved.
 inline constexpr Index overlap_batch_elements = 32768;
 
-// Fewer rows than this do not repay a call of the row kernel, if another loop has more.
+// Bits. Fewer rows than this repay neither a call of the row kernel nor a copy of their parameters,
+// if another loop has more.
 inline constexpr Index enough_rows = 16;
 
 // Bits. Where that other loop steps over a few narrow heads, they take turns of this many rows, so

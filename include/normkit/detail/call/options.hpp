@@ -30,11 +30,19 @@ template <class Real, bool Backward> struct Extras {
                     OperandKind{sizeof(Moments), 0, shape, shard.exports && !Backward}, "moments");
     operands.append(shard.sums, OperandKind{sizeof(GradientSums), 0, shape, shard.exports}, "sums");
   }
+  // The variance must be `closeness / unit` times the square of a pivot's distance from the mean.
+  NORMKIT_INLINE Real centring_for(Index width) const {
+    constexpr Index unit = tuning::strict_centring_width;
+    const Index least = shard.exports ? unit : tuning::loosest_centring_width;
+    const Index closeness = width < unit                ? greater(width, least)
+                            : Backward || shard.exports ? width / unit * unit
+                                                        : unit;
+    return static_cast<Real>(unit + closeness) * (Real{1} / unit);
+  }
   // A shard's moments must suit any epsilon, and a backward too.
   NORMKIT_INLINE Job<Real> job(Family family, const Settings& settings,
                                const Geometry& geometry) const {
     const Index width = geometry.width;
-    const Index closeness = Backward || shard.exports ? width / tuning::strict_centring_width : 0;
     const Index count = family == Family::scale ? 1 : greater<Index>(width, 1);
     const bool clamps = family == Family::scale && settings.clamp_norm;
     Job<Real> job;  // braces would clear it with a string instruction, which is slow to start
@@ -42,7 +50,7 @@ template <class Real, bool Backward> struct Extras {
     job.epsilon = clamps || (shard.exports && !Backward) ? 0 : settings.epsilon;
     job.width = width;
     job.inverse_count = static_cast<Real>(quotient(1, static_cast<double>(count)));
-    job.centring = static_cast<Real>(1 + greater<Index>(closeness, 1));
+    job.centring = is_centred(family) ? centring_for(width) : 2;
     job.backward = Backward;
     if (clamps) job.clamp_at(settings.epsilon);
     if (!Backward || !is_centred(family) || (mean.is_present() && rstd.is_present()))

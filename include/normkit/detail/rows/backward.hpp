@@ -18,6 +18,8 @@ template <class X, class Dy, class WeightValues> struct BackwardInputs {
   }
 };
 
+using NoGradients = ParameterGradients<Absent, Absent>;
+
 template <class Kind, class Inputs, class InputOp, class ParameterOp> struct Backward : Kind,
                                                                                         Inputs {
   using Summed = Inputs;
@@ -25,9 +27,9 @@ template <class Kind, class Inputs, class InputOp, class ParameterOp> struct Bac
   static constexpr int phases = 0;
   static constexpr bool surveys = false, uses_stash = false;
   static constexpr Index widest_row = max_offset;
-  static constexpr bool writes = !is_none<decltype(InputOp::dx)> ||
-                                 !is_none<decltype(InputOp::dresidual)> ||
-                                 !std::is_same_v<ParameterOp, ParameterGradients<Absent, Absent>>;
+  static constexpr bool sums_parameters = !std::is_same_v<ParameterOp, NoGradients>;
+  static constexpr bool writes =
+      !is_none<decltype(InputOp::dx)> || !is_none<decltype(InputOp::dresidual)> || sums_parameters;
 
   InputOp input;
   ParameterOp parameters;
@@ -40,6 +42,8 @@ template <class Kind, class Inputs, class InputOp, class ParameterOp> struct Bac
   NORMKIT_INLINE void check(const Geometry& geometry) const { input.check(geometry); }
   NORMKIT_INLINE const auto& main_output() const { return input.dx; }
   const Operand& key() const { return this->source.x; }
+
+  using OnlyDx = Backward<Kind, Inputs, InputOp, NoGradients>;  // the start of this one in memory
 };
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward.hpp"

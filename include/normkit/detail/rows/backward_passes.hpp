@@ -47,11 +47,10 @@ template <class Terms, class Real> Index sum_rows(RowBatch<Real>& rows, const Jo
   do {
     OneGroup<Real> group(rows.of + row, rows.capacity);
     LineSums<Real> line{};
-    for (Index i = 0;;) {
-      const Index end = lesser(i + Sum::chunk, width), steps_end = end & -Sum::step;
+    for (Index i = 0;; i += Sum::chunk) {
+      const Index end = lesser(i + Sum::chunk, width);
       Sum sum;
-      for (; i < steps_end; i += Sum::step) sum.add_step(input, group, i);
-      sum.add_rest(input, group, steps_end, end);
+      sum.add_all(input, group, i, end);
       if (are_narrow) {
         sum.wait_in(rows.lanes, row);
         break;

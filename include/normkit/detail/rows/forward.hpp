@@ -3,11 +3,10 @@
 #define NORMKIT_ROWS_FORWARD
 #include "normkit/detail/ops/affine.hpp"
 #include "normkit/detail/rows/rows.hpp"
-#include "normkit/detail/stats/second_attempt.hpp"
 
 NORMKIT_BEGIN_DETAIL
 template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forward : Kind {
-  static constexpr bool backward = false;
+  static constexpr bool backward = false, sums_parameters = false;
   static constexpr int phases = SinkOp::phases;
   static constexpr bool surveys = SinkOp::surveys;
   static constexpr bool writes = !std::is_same_v<SinkOp, Store<Absent>>;
@@ -99,50 +98,22 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
       stats.of[coefficient::minus_pivot] = -pinned(Real{0});
       if (NORMKIT_UNLIKELY(e.off_centre != 0)) {
         RowStats<Real> moved{{0, 0, -e.offset.first_lane()}};  // so that `stats` needs no address
-        const bool is_centred = around_pivot(&source, job, row, moved.of, 1);
+        const bool is_centred = around_pivot<true>(&sum_around, &source, job, row, moved.of, 1);
         stats = moved;
         return is_centred;
       }
     }
-    accept(job, row, e, stats, true);
+    accept<Centred>(job, row, e, stats, true);
     return true;
   }
-  static NORMKIT_HOT void accept(const Job<Real>& job, Index row, const Estimate<Lane<Real>>& e,
-                                 RowStats<Real>& stats, bool saves) {
-    const Real rstd = stats.of[coefficient::slope] = e.slope.first_lane();
-    if (Centred) stats.of[coefficient::shift] = e.shift.first_lane();
-    if (saves && NORMKIT_UNLIKELY(job.rstd != nullptr)) job.rstd[job.groups[row]] = rstd;
-    if (saves && Centred && NORMKIT_UNLIKELY(job.mean != nullptr))
-      job.mean[job.groups[row]] =
-          pinned(e.offset.first_lane() - stats.of[coefficient::minus_pivot]);
-  }
-  // An AroundPivot, which moves the pivot while that helps. In a backward, a saved mean that was
-  // refused is still the best one.
-  NORMKIT_NOINLINE static bool around_pivot(const void* source, const Job<Real>& job, Index row,
-                                            Real* of, Index step) {
+  // A SumAround.
+  static Sums<Real> sum_around(const void* source, Index row, Index width, Real minus_pivot) {
     Input line = *static_cast<const Input*>(source);
     move_on(line, row);
-    RowStats<Real> stats{{0, 0, of[coefficient::minus_pivot * step]}};
-    Real& minus_pivot = stats.of[coefficient::minus_pivot];
-    if (Centred && job.backward && job.mean != nullptr) minus_pivot = -job.mean[job.groups[row]];
-    for (int turn = 0; turn < tuning::most_extra_passes; ++turn) {
-      LineSums<Real> sums{};
-      sum_line<Measure, Mode::rows>(line, OneGroup<Real>(stats.of), job.width, sums);
-      Estimate<Lane<Real>> e = estimate<Centred>(job, sums.total.products, sums.total.values);
-      if (e.out_of_range != 0) break;
-      if (e.off_centre != 0) {
-        const Real square = pinned(sums.total.products.first_lane() * job.inverse_count);
-        const bool is_last = is_last_move(square, e.offset.first_lane(), minus_pivot);
-        if (!move_pivot(minus_pivot, e.offset.first_lane()) && !is_last) break;
-        if (!is_last) continue;
-        e.offset = e.shift = Lane<Real>::broadcast(0);
-      }
-      accept(job, row, e, stats, !job.backward);
-      for (int which = 0; which <= coefficient::minus_pivot; ++which)
-        of[which * step] = stats.of[which];
-      return !job.backward || !beyond(stats.of[coefficient::slope], Range<Real>::steep);
-    }
-    return false;
+    const RowStats<Real> stats{{0, 0, minus_pivot}};
+    LineSums<Real> sums{};
+    sum_line<Measure, Mode::rows>(line, OneGroup<Real>(stats.of), width, sums);
+    return sums.total;
   }
 };
 

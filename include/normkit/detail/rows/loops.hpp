@@ -109,6 +109,13 @@ template <class Terms, Mode M> struct ChunkSum {
       if constexpr (Terms::centred) rotate(values);
     }
   }
+  // A chunk, or the start of one.
+  template <class Group>
+  NORMKIT_HOT void add_all(const Input& input, const Group& group, Index i, Index end) {
+    const Index steps_end = is_tuned ? end & -step : i;
+    for (; i < steps_end; i += step) add_step(input, group, i);
+    add_rest(input, group, steps_end, end);
+  }
   NORMKIT_HOT Sums<Real> total() {
     Vector<Real> first = fold_blocks<split, blocks>(products), second = first;
     if constexpr (Terms::centred) second = fold_blocks<split, blocks>(values);
@@ -157,9 +164,7 @@ NORMKIT_HOT void sum_line(const typename Terms::Input& input, const Group& group
       do sum.add_step(input, group, i);
       while ((i += Sum::step) < end);
     } else {
-      const Index steps_end = is_tuned ? end & -Sum::step : i;
-      for (; i < steps_end; i += Sum::step) sum.add_step(input, group, i);
-      sum.add_rest(input, group, steps_end, end);
+      sum.add_all(input, group, i, end);
     }
     sums.add(sum.total(), !continues && end <= Sum::chunk);
     i = end;
@@ -189,7 +194,7 @@ template <bool MaySplit, class P, class Group>
 NORMKIT_HOT void write_line(P p, const Group& group, Index width, Index ahead) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
-  constexpr bool split = MaySplit && may_split<P> && !P::backward;
+  constexpr bool split = MaySplit && may_split<P> && !P::sums_parameters;
   if constexpr (!is_tuned) {
     for (Index i = 0; i < width; i += lanes)
       write(p, group, At<Real, Mode::any, split, int>{i, lanes_in<Real>(width - i)});

@@ -3,7 +3,7 @@
 #ifndef NORMKIT_ROWS_NARROW
 #define NORMKIT_ROWS_NARROW
 #include "normkit/detail/rows/loops.hpp"
-#include "normkit/detail/stats/estimate.hpp"
+#include "normkit/detail/rows/pivot.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/narrow.hpp"
 #endif
 
@@ -22,14 +22,13 @@ template <class Real> struct NarrowBatch {
 
 template <class Terms, class Real> void sum_narrow_rows(NarrowBatch<Real>& batch) {
   using Sum = ChunkSum<Terms, Mode::plain>;
-  const Index width = batch.width, steps_end = width & -Sum::step;
+  const Index width = batch.width;
   auto input = *static_cast<const typename Terms::Input*>(batch.pipeline);
   move_on(input, batch.first);
   Index k = 0;
   do {
     Sum sum;
-    for (Index i = 0; i < steps_end; i += Sum::step) sum.add_step(input, none, i);
-    sum.add_rest(input, none, steps_end, width);
+    sum.add_all(input, none, 0, width);
     sum.wait_in(batch.lanes, k);
     move_on(input, 1);
   } while (++k < batch.count);
@@ -85,7 +84,7 @@ NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& 
 // Returns the number of rows before the first that needs the second attempt.
 template <bool Centred, class Real>
 NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, Index pitch,
-                                       NarrowPass<Real> sum, AroundPivot<Real> pivot,
+                                       NarrowPass<Real> sum, SumAround<Real> again,
                                        NarrowPass<Real> write) {
   NarrowBatch<Real> batch;
   batch.pipeline = pipeline, batch.width = job.width;
@@ -97,8 +96,12 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
     estimate_batch<Centred>(batch, job);
     Index rows = NORMKIT_LIKELY((batch.off_centre | batch.out_of_range) == 0) ? wanted : 0;
     for (; rows < wanted && (batch.out_of_range >> rows & 1U) == 0; ++rows) {
-      if (!Centred || (batch.off_centre >> rows & 1U) == 0) continue;
-      if (!pivot(pipeline, job, first + rows, batch.of[0] + rows, reduced_together)) break;
+      if constexpr (Centred) {
+        if ((batch.off_centre >> rows & 1U) != 0 &&
+            !around_pivot<true>(again, pipeline, job, first + rows, batch.of[0] + rows,
+                                reduced_together))
+          break;
+      }
     }
     batch.count = rows;
     write(batch);
@@ -109,10 +112,10 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
 
 template <class Terms, class P, class Real>
 NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job, NarrowPass<Real> write) {
-  AroundPivot<Real> pivot = nullptr;
-  if constexpr (P::centred) pivot = &Terms::around_pivot;
+  SumAround<Real> again = nullptr;
+  if constexpr (P::centred) again = &Terms::sum_around;
   return run_narrow_rows<P::centred>(&p, job, p.source.x.pitch, &sum_narrow_rows<Terms, Real>,
-                                     pivot, write);
+                                     again, write);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -47,7 +47,6 @@ template <class RealType> struct SumValues {
 template <class Real>
 void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* totals, Index step) {
   using Sum = ChunkSum<SumValues<Real>, Mode::plain>;
-  const Index steps_end = count & -Sum::step;
   Reducer<Reduction::sum, Real> lanes;
   for (; runs > 0; runs -= reduced_together) {
     const auto some = lesser<Index>(runs, reduced_together);
@@ -59,8 +58,7 @@ void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* t
         continue;
       }
       Sum sum;
-      for (Index i = 0; i < steps_end; i += Sum::step) sum.add_step(terms, none, i);
-      sum.add_rest(terms, none, steps_end, count);
+      sum.add_all(terms, none, 0, count);
       lanes.set(k, fold_blocks<false, Sum::blocks>(sum.products));
     }
     Real sums[reduced_together];

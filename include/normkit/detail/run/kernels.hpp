@@ -6,10 +6,11 @@
 #include "normkit/detail/run/tasks.hpp"
 #include "normkit/detail/strided/buffered.hpp"
 #include "normkit/detail/strided/channels.hpp"
+#include "normkit/detail/strided/runs.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// The pipeline whose tile kernels do another's writing.
-template <class P> struct WrittenAs { using Type = P; };
+// The pipeline whose tile kernels do another's writing, and its sums where their order allows.
+template <class P> struct TiledAs { using Type = P; };
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
 #endif
@@ -20,11 +21,11 @@ template <class P> Index run_erased_rows(const void* p, const Job<typename P::Re
   return run_rows(*static_cast<const P*>(p), job);
 }
 
-template <class Terms, class Real> constexpr void add_sums(Kernels<Real>& kernels) {
-  kernels.sum_lanes[static_cast<int>(Terms::pass)] = sum_lanes<Real>(Terms::centred, Terms::pass);
-  kernels.sum_along[static_cast<int>(Terms::pass)] = &sum_along<Terms, Real>;
-  if constexpr (is_tuned)
-    kernels.sum_across[static_cast<int>(Terms::pass)] = &sum_across<Terms, Real>;
+template <class Along, class Across, class Real> constexpr void add_sums(Kernels<Real>& kernels) {
+  constexpr auto pass = static_cast<int>(Along::pass);
+  kernels.sum_lanes[pass] = sum_lanes<Real>(Along::centred, Along::pass);
+  kernels.sum_along[pass] = &sum_along<Along, Real>;
+  if constexpr (is_tuned) kernels.sum_across[pass] = &sum_across<Across, Real>;
 }
 
 template <class Half, class Real> constexpr void add_conversions(Kernels<Real>& kernels) {
@@ -37,16 +38,17 @@ template <class Half, class Real> constexpr void add_conversions(Kernels<Real>& 
 template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   using Real = typename P::Real;
   using Tiled = std::conditional_t<P::strided && is_tuned, P, Retyped<P, float>>;
-  using Written = typename WrittenAs<Tiled>::Type;
+  using Shared = typename TiledAs<Tiled>::Type;
   Kernels<Real> kernels{};
   kernels.phases = P::phases;
   kernels.surveys = P::surveys;
   kernels.widest_row = P::widest_row;
-  kernels.block_lanes = Block<Real>::lanes, kernels.writes_columns = Written::has_channels;
+  kernels.block_lanes = Block<Real>::lanes, kernels.writes_columns = Shared::has_channels;
   if constexpr (is_tuned && P::has_channels) {
     kernels.spread = &spread<Real>;
     kernels.walk_channels = &walk<ChannelsLast<Real>, Real>;
   }
+  kernels.drops_values = P::centred != Shared::centred;
   kernels.reset = &reset<Real>;
   kernels.estimate_stats = &estimate_stats<Real>;
   kernels.widened = !std::is_same_v<Tiled, P>;
@@ -54,23 +56,30 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     add_conversions<float16>(kernels);
     add_conversions<bfloat16>(kernels);
   }
-  add_sums<MeasureOf<Tiled>>(kernels);
+  add_sums<MeasureOf<Tiled>, MeasureOf<Shared>>(kernels);
   if constexpr (P::phases > 0) {
     kernels.write_buffered = &write_buffered<Real>;
-    kernels.write_along = &write_phase<Written, Real>;
+    kernels.write_along = &write_phase<Shared, Real>;
   } else if constexpr (P::writes) {
-    kernels.write_along = &write_along<Written, Real>;
-    if constexpr (is_tuned && Written::has_channels)
-      kernels.write_across = &write_columns<Written, Real>;
-    if constexpr (is_tuned && !Written::has_channels)
-      kernels.write_across = &write_across<Written, Real>;
+    kernels.write_along = &write_along<Shared, Real>;
+    if constexpr (is_tuned && Shared::has_channels)
+      kernels.write_across = &write_columns<Shared, Real>;
+    if constexpr (is_tuned && !Shared::has_channels)
+      kernels.write_across = &write_across<Shared, Real>;
   }
   if constexpr (P::backward) {
     kernels.adopt_saved_stats = &adopt_saved_stats<Real>;
     kernels.estimate_gradients = &estimate_gradients<Real>;
-    add_sums<SumGradientsOf<Tiled>>(kernels);
+    add_sums<SumGradientsOf<Shared>, SumGradientsOf<Shared>>(kernels);
     kernels.add_terms = &add_terms<Real>;
     kernels.add_runs = &add_runs<Real>;
+    if constexpr (is_tuned && P::has_channels) {
+      kernels.sum_runs = &sum_runs<typename P::Summed, Real>;
+      // Gradients of run-time types are optional, which spares their pipeline a kernel.
+      using OnlyDx = std::conditional_t<P::has_any_floats, P, typename P::OnlyDx>;
+      kernels.write_runs = &write_along<OnlyDx, Real>;
+      kernels.walk_runs = &walk<ByRuns<Real>, Real>;
+    }
   }
   return kernels;
 }

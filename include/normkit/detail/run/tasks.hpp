@@ -92,6 +92,7 @@ void traverse(const PlannedCall<Real>& call, double* slab, Index share, Index sh
   switch (call.plan.traversal) {
     case Traversal::rows: walk<Rows<Real>>(call, slab, share, shares); break;
     case Traversal::along: walk<Along<Real>>(call, slab, share, shares); break;
+    case Traversal::runs: call.kernels.walk_runs(call, slab, share, shares); break;
     case Traversal::across: walk<Across<Real>>(call, slab, share, shares); break;
     case Traversal::channels: call.kernels.walk_channels(call, slab, share, shares); break;
   }

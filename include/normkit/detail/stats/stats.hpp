@@ -91,11 +91,6 @@ template <class Real> struct Job {
 // The coefficients of one ordinary row.
 template <class Real> struct alignas(8 * sizeof(Real)) RowStats { Real of[coefficient::ordinary]; };
 
-// Measures one row of a source, from the pivot among its coefficients, which lie `step` apart.
-// Returns false where it needs the second attempt.
-template <class Real> using AroundPivot = bool (*)(const void* source, const Job<Real>&, Index row,
-                                                   Real* coefficients, Index step);
-
 // Those of any groups, one in each lane.
 template <class Real> struct alignas(tuning::cache_line) Stats {
   static constexpr int capacity = tuning::strip_bytes / sizeof(Real);

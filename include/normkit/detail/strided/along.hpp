@@ -8,16 +8,19 @@ NORMKIT_BEGIN_DETAIL
 template <class Real> struct Along : Tiles<Real> {
   using Base = Tiles<Real>;
   using Base::call, Base::groups, Base::origin, Base::stage, Base::stats;
+  static constexpr Index most_groups = tuning::rows_per_flush;
 
   Along(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     stage.follow(whole.plan.elements);
   }
 
-  void run(const Offsets& first, Index count) {
+  Index groups_in_batch() const {
     const auto fitting =
         greater<Index>(tuning::along_elements / round_up(call.job.width, most_lanes), 1);
-    constexpr Index most = tuning::rows_per_flush;
-    this->in_batches(*this, first, count, call.plan.is_interleaved ? most : lesser(fitting, most));
+    return call.plan.is_interleaved ? most_groups : lesser(fitting, most_groups);
+  }
+  void run(const Offsets& first, Index count) {
+    this->in_batches(*this, first, count, groups_in_batch());
   }
 
   // Whole chunks are read where they lie. One that crosses the end of a run is pieced together.
@@ -40,24 +43,26 @@ template <class Real> struct Along : Tiles<Real> {
     }
   }
 
-  void write() {
-    const Nest& elements = call.plan.elements;
+  void write() { write(call.kernels.write_along); }
+  void write(TileKernel<Real> kernel) {
     const Loop& neighbours = call.plan.neighbours;
     const Index width = call.job.width;
-    Tile tile = whole_rows(groups, width,
-                           call.job.traffic.prefetches ? groups.count * neighbours.stride[0] : 0);
-    if (elements.depth > 1 && elements.innermost().extent >= tuning::short_run)
-      return write_runs(tile);
-    stage.write(call.kernels.write_along, {origin, &neighbours, groups.count, 0, width}, tile,
-                stats);
+    const Index ahead = call.job.traffic.prefetches ? groups.count * neighbours.stride[0] : 0;
+    in_runs(whole_rows(groups, width, ahead), [&](const Window& window, const Tile& tile) {
+      stage.write(kernel, window, tile, stats);
+    });
   }
 
   // The runs of a group are the lines of a tile, and so are the next group's where they follow on.
-  void write_runs(Tile tile) {
+  // Short runs stay together, as one line.
+  template <class Visit> void in_runs(Tile tile, const Visit& visit) {
     const Nest& elements = call.plan.elements;
+    const Loop& neighbours = call.plan.neighbours;
+    if (elements.depth == 1 || elements.innermost().extent < tuning::short_run)
+      return visit({origin, &neighbours, groups.count, 0, call.job.width}, tile);
     const int levels = elements.depth - 2;
     const Loop& runs = elements.loop[levels];
-    const Index together = levels == 0 && follows_on(call.plan.neighbours, runs) ? groups.count : 1;
+    const Index together = levels == 0 && follows_on(neighbours, runs) ? groups.count : 1;
     Window window{{}, &runs, together * runs.extent, 0, elements.innermost().extent};
     tile.lines_per_group = runs.extent;
     Offsets start = origin;
@@ -65,9 +70,9 @@ template <class Real> struct Along : Tiles<Real> {
       tile.first_line = group * runs.extent;
       for (Index index = 0; index < elements.iterations(levels); ++index) {
         window.origin = elements.at(start, index, levels);
-        stage.write(call.kernels.write_along, window, tile, stats);
+        visit(window, tile);
       }
-      start.advance(call.plan.neighbours, 1);
+      start.advance(neighbours, 1);
     }
   }
 };

@@ -123,7 +123,7 @@ template <class Real> struct Kernels : Estimators<Real> {
   Index (*rows)(const void* pipeline, const Job<Real>&);
   TileKernel<Real> sum_along[2];  // by Pass
   void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
-  TileKernel<Real> write_along, write_across;
+  TileKernel<Real> sum_runs, write_runs, write_along, write_across;
   Index block_lanes;    // of the tile kernels
   bool writes_columns;  // write_across goes down a block of many lines
   void (*spread)(const Stats<Real>&, Index channels, const Stretch&, unsigned wanted,
@@ -137,9 +137,11 @@ template <class Real> struct Kernels : Estimators<Real> {
   void (*widen[3])(const void* from, Index count, void* to);
   void (*narrow[3])(const void* from, Index count, void* to);
   bool widened;
+  bool drops_values;   // the sums are those of a centred norm, though the groups are not
   Index sum_lanes[2];  // by Pass
-  // Only the pipelines that need these two compile them.
+  // Only the pipelines that need these three compile them.
   void (*walk_channels)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
+  void (*walk_runs)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
   void (*write_buffered)(Tiles<Real>&);
   int phases;
   bool surveys;

@@ -58,6 +58,7 @@ struct Nest {
 enum class Traversal {
   rows,      // the row kernel
   along,     // tiles whose lanes are the elements of one group
+  runs,      // the same, for a backward whose parameters are constant along each line
   across,    // tiles whose lanes are neighbouring groups
   channels,  // tiles whose lanes are the channels of neighbouring groups
 };
@@ -236,11 +237,30 @@ inline bool strips_pay(const Operands& operands, const Geometry& geometry, const
          x.element_bytes == sizeof(double);
 }
 
+// As in NCHW: no parameter changes along the contiguous runs of a group.
+inline bool has_runs_of_channels(const Operands& operands, const Loop& run) {
+  bool holds = run.stride[operands.key] == 1 && run.extent > tuning::short_run;
+  for (int k = 0; k < operands.count; ++k)
+    holds = holds && (!operands.of[k].is_parameter() || run.stride[k] == 0);
+  return holds;
+}
+
+// The loop over the groups of a tile. On small images, a GroupNorm's parameters are copied for each
+// element. The same group of many samples shares that copy.
+inline int loop_of_tiles(const Geometry& geometry, const Plan& plan) {
+  const bool has_samples = geometry.channel_groups > 0 && plan.outer.depth == 2 &&
+                           plan.outer.loop[0].extent >= tuning::enough_rows;
+  const bool shares = has_samples && plan.traversal == Traversal::along && !plan.is_interleaved &&
+                      plan.elements.depth > 1 &&
+                      plan.elements.innermost().extent < tuning::short_run;
+  return shares ? 0 : plan.outer.depth - 1;
+}
+
 // All traversals sum in one order, which follows the key's normalized strides alone, so the choice
-// is free to look at the batch. Short channels are the exception, and look at nothing else.
+// is free to look at the batch. GroupNorm's two are the exceptions, and never do.
 NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry& geometry,
-                                        bool may_use_rows, bool in_order, int strip_capacity,
-                                        Plan& plan) {
+                                        bool may_use_rows, bool may_use_runs, bool in_order,
+                                        int strip_capacity, Plan& plan) {
   gather_loops(operands, geometry, in_order, plan);
   if (in_order) merge_loops(plan.in_order);
   if (geometry.channel_groups > 0) {
@@ -260,13 +280,17 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
                                                                                 : Traversal::along;
   plan.is_interleaved =
       plan.traversal == Traversal::along && is_contiguous_in_any(operands, plan.outer.innermost());
+  if (may_use_runs && plan.traversal == Traversal::along &&
+      has_runs_of_channels(operands, plan.elements.innermost()))
+    plan.traversal = Traversal::runs;
   for (int k = 0; k < operands.count && geometry.channel_groups == 0; ++k) {
     plan.cuts_as_widened |= operands.of[k].summed && (plan.traversal != Traversal::across ||
                                                       plan.elements.loop[0].stride[k] == 0);
   }
-  if (rows >= 0 && geometry.width <= tuning::widest_head)
-    plan.heads = plan.outer.iterations(plan.outer.depth) / plan.outer.iterations(rows + 1);
-  plan.neighbours = remove_loop(plan.outer, rows >= 0 ? rows : plan.outer.depth - 1);
+  const int level = rows >= 0 ? rows : loop_of_tiles(geometry, plan);
+  if (geometry.width <= tuning::widest_head)
+    plan.heads = plan.outer.iterations(plan.outer.depth) / plan.outer.iterations(level + 1);
+  plan.neighbours = remove_loop(plan.outer, level);
 }
 
 // One half of a norm whose groups span shards. `exchange` is null in any other call.

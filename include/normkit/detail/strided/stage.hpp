@@ -16,11 +16,23 @@ struct Window {
 template <class Real> class Stage {
  public:
   Stage(const PlannedCall<Real>& call, double* slab)
-      : call_(call), slab_(slab), pipeline_(call.operands) {}
+      : call_(call), slab_(slab), pipeline_(call.operands) {
+    for (int k = 0; k < call.operands.count; ++k)
+      first_pass_[k] = call.operands.of[k].has_lines() ? call.operands.of[k].first_pass : never;
+  }
 
   // Lends the end of the room for copies, in place of what was lent before.
   void* set_aside(Index bytes) { return copies_ + (room_ = tuning::staging_bytes - bytes); }
   Index bytes_aside() const { return tuning::staging_bytes - room_; }
+
+  // For a traversal that finds the gradients' totals itself.
+  void leave_out_summed() {
+    for (int k = 0; k < call_.operands.count; ++k) {
+      if (!call_.operands.of[k].summed) continue;
+      pipeline_[call_.operands.of[k]] = {};
+      first_pass_[k] = never;
+    }
+  }
 
   // The loops whose iterations are the lanes.
   const Nest& lanes() const { return *lanes_; }
@@ -32,6 +44,8 @@ template <class Real> class Stage {
         if (lanes.loop[level].stride[k] != step(k) * run_[k]) break;
         run_[k] *= lanes.loop[level].extent;
       }
+      const OperandInfo& info = call_.operands.of[k];
+      needs_copy_[k] = info.summed || is_converted(info) || !lies_in_lanes(info, step(k));
     }
   }
 
@@ -48,15 +62,16 @@ template <class Real> class Stage {
   NORMKIT_NOINLINE bool fit(Window& window, Pass pass, bool is_survey = false) const {
     Index bytes[2] = {0, 0};  // of one lane: once, and in each line
     for (int k = 0; k < call_.operands.count; ++k) {
+      if (!takes_part(k, pass)) continue;
       // Where tiles order a gradient's sums, they are the same whether or not kernels are widened.
-      const bool as_widened = call_.plan.cuts_as_widened && takes_part(k, pass) &&
-                              call_.operands.of[k].storage != Storage::wide;
-      if (!as_widened && !is_copied(k, window, pass, is_survey)) continue;
+      const bool as_widened =
+          call_.plan.cuts_as_widened && call_.operands.of[k].storage != Storage::wide;
+      if (!as_widened && !is_copied(k, window, is_survey)) continue;
       bytes[!is_one_line(k, window)] += as_widened ? Index{sizeof(Real)} : bytes_of(k);
-      // Folding periods takes some of the roundings that a partial sum is allowed.
-      if (call_.operands.of[k].summed)
-        window.lines =
-            lesser<Index>(window.lines, tuning::rows_per_flush / (has_periods(k) ? 2 : 1));
+      if (!call_.operands.of[k].summed) continue;
+      // Folding periods or runs takes some of the roundings that a partial sum is allowed.
+      const bool folds = has_periods(k) || (step(k) == 0 && is_one_line(k, window));
+      window.lines = lesser<Index>(window.lines, tuning::rows_per_flush / (folds ? 2 : 1));
     }
     if (bytes[0] + bytes[1] == 0) return false;
     const Index together = call_.plan.is_interleaved
@@ -85,7 +100,7 @@ template <class Real> class Stage {
       const OperandInfo& info = call_.operands.of[k];
       Operand& operand = pipeline_[info];
       operand.is_kept = !info.written;
-      if (!is_copied(k, window, pass, is_survey)) {
+      if (!is_copied(k, window, is_survey)) {
         operand.data = info.at(offset_of(k, window, 0));
         operand.pitch = window.line_loop->stride[k];
         operand.repeats = step(k) == 0;
@@ -131,6 +146,8 @@ template <class Real> class Stage {
   }
 
  private:
+  static constexpr Pass never{255};
+
   Index step(int k) const { return lanes_->innermost().stride[k]; }
   Index bytes_of(int k) const {
     const OperandInfo& info = call_.operands.of[k];
@@ -158,19 +175,16 @@ template <class Real> class Stage {
     return suits_streaming(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
   }
   bool takes_part(int k, Pass pass) const {
-    const OperandInfo& info = call_.operands.of[k];
-    return info.has_lines() &&
-           (pass > Pass::write ? info.first_pass == pass : info.first_pass <= pass);
+    return pass > Pass::write ? first_pass_[k] == pass : first_pass_[k] <= pass;
   }
-  bool is_copied(int k, const Window& window, Pass pass, bool is_survey) const {
-    const OperandInfo& info = call_.operands.of[k];
-    return takes_part(k, pass) &&
-           (info.summed || is_converted(info) || (info.written && is_survey) ||
-            !lies_in_lanes(info, step(k)) || left_in_run(k, window.first_lane) < window.lanes);
+  NORMKIT_INLINE bool is_copied(int k, const Window& window, bool is_survey) const {
+    return needs_copy_[k] || (is_survey && call_.operands.of[k].written) ||
+           left_in_run(k, window.first_lane) < window.lanes;
   }
-  // A gradient that is also summed along the lines would get too many roundings in one line.
+  // A gradient that is also summed along long runs would get too many roundings in one line.
   bool is_one_line(int k, const Window& window) const {
-    return window.line_loop->stride[k] == 0 && !(call_.operands.of[k].summed && step(k) == 0);
+    return window.line_loop->stride[k] == 0 &&
+           !(call_.operands.of[k].summed && step(k) == 0 && run_[k] >= tuning::short_run);
   }
 
   // Fills a copy, or empties it into its operand or totals, run by run.
@@ -179,27 +193,30 @@ template <class Real> class Stage {
     const Operand& copy = pipeline_[info];
     const Index bytes = bytes_of(k);
     const Index lines = copy.pitch == 0 ? 1 : window.lines;
-    const Index pitch = window.line_loop->stride[k];
     const bool is_periodic = has_periods(k) && 2 * run_[k] < window.lanes;
     const Index lanes = is_periodic ? run_[k] : window.lanes;
     if (is_periodic && empties)
       fold_periods(static_cast<Real*>(copy.data), copy.pitch, lines, window.lanes, lanes);
-    for (Index lane = 0, count = 0; lane < lanes; lane += count) {
-      count = lesser(lanes - lane, left_in_run(k, window.first_lane + lane));
-      const Index offset = offset_of(k, window, lane);
+    for (Index lane = 0; lane < lanes;) {
+      const Index count = lesser(lanes - lane, left_in_run(k, window.first_lane + lane));
+      const Index offset = offset_of(k, window, lane), size = info.element_bytes;
+      // The whole runs of a single line go together, as if each were a line.
+      const bool in_runs = lines == 1 && lanes_->depth == 2 &&
+                           count == lanes_->innermost().extent && count == run_[k];
+      const Index pieces = in_runs ? (lanes - lane) / count : lines;
+      const Index pitch = (in_runs ? lanes_->loop : window.line_loop)->stride[k];
+      const Index copy_pitch = in_runs ? count : copy.pitch;
+      const Grid own{info.summed ? nullptr : info.at(offset), pitch * size, step(k) * size};
+      const Grid copied{static_cast<char*>(copy.data) + lane * bytes, copy_pitch * bytes, bytes};
       if (info.summed) {
-        add_to_totals(static_cast<Real*>(copy.data) + lane, copy.pitch, lines, count,
+        add_to_totals(static_cast<Real*>(copy.data) + lane, copy_pitch, pieces, count,
                       slab_ + info.totals + offset, pitch, step(k));
-        continue;
-      }
-      const Index size = info.element_bytes;
-      const Grid own{info.at(offset), pitch * size, step(k) * size};
-      const Grid copied{static_cast<char*>(copy.data) + lane * bytes, copy.pitch * bytes, bytes};
-      if (is_converted(info)) {
-        convert(info.storage, own, copied, lines, count, empties);
+      } else if (is_converted(info)) {
+        convert(info.storage, own, copied, pieces, count, empties);
       } else {
-        copy_grid(empties ? copied : own, empties ? own : copied, lines, count, bytes);
+        copy_grid(empties ? copied : own, empties ? own : copied, pieces, count, bytes);
       }
+      lane += in_runs ? pieces * count : count;
     }
     const Grid start{static_cast<char*>(copy.data), copy.pitch * bytes, bytes};
     for (Index done = lanes; !empties && done < window.lanes; done *= 2)
@@ -247,7 +264,9 @@ template <class Real> class Stage {
   const Nest* lanes_ = nullptr;
   PipelineCopy pipeline_;
   Index run_[most_operands];  // the lanes over which an operand keeps one step
-  unsigned outputs_ = 0;      // a bit for each copy that is to be emptied
+  Pass first_pass_[most_operands];
+  bool needs_copy_[most_operands];  // in any window
+  unsigned outputs_ = 0;            // a bit for each copy that is to be emptied
 };
 
 // What the two traversals on tiles share. Each has a `sum` and a `write` for a batch of groups.
@@ -259,7 +278,12 @@ template <class Real> struct Tiles {
   void in_batches(Walker& walker, const Offsets& first, Index count, Index batch) {
     const Loop& neighbours = call.plan.neighbours;
     const Shard<Real>& shard = call.shard;
-    const auto sum = [](void* self, Pass pass) { static_cast<Walker*>(self)->sum(pass); };
+    const auto sum = [](void* erased, Pass pass) {
+      Walker& self = *static_cast<Walker*>(erased);
+      self.sum(pass);
+      if (self.call.kernels.drops_values)
+        std::memset(self.stats.sum(term::values), 0, opaque(sizeof *self.stats.of));
+    };
     const GroupBatch<Real> found{stats, job, call.kernels, sum, &walker};
     for (origin = first; count > 0; count -= batch, origin.advance(neighbours, batch)) {
       groups = {origin.of[group_index], neighbours.stride[group_index], lesser(batch, count)};

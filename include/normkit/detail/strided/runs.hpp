@@ -1,0 +1,134 @@
+// The backward of a GroupNorm whose channels are contiguous runs. The sums of dy * n and dy over a
+// run are its terms of dweight and dbias. Times its weight, they are also its share of the group's
+// sums, so neither pass needs a copy of a parameter.
+#ifndef NORMKIT_STRIDED_RUNS
+#define NORMKIT_STRIDED_RUNS
+#include "normkit/detail/rows/backward.hpp"
+#include "normkit/detail/strided/along.hpp"
+
+NORMKIT_BEGIN_DETAIL
+template <class Real> struct RunSums { Real of[term::all], weight; };
+
+template <class Real> struct ByRuns : Along<Real> {
+  using Base = Along<Real>;
+  using Base::call, Base::groups, Base::stage, Base::stats;
+  static constexpr Index most_groups = Base::most_groups, most_lines = 64;
+
+  struct Room {
+    double totals[most_groups][term::all];
+    RunSums<Real> runs[most_lines];
+    Real gains[most_groups];
+  };
+
+  Room& room = *static_cast<Room*>(stage.set_aside(sizeof(Room)));
+  double* const slab;
+  bool has_added = false;  // this batch's terms of the parameters' gradients
+
+  ByRuns(const PlannedCall<Real>& whole, double* totals) : Base(whole, totals), slab(totals) {
+    stage.leave_out_summed();
+  }
+
+  void run(const Offsets& first, Index count) {
+    this->in_batches(*this, first, count, this->groups_in_batch());
+  }
+
+  // A gain could lose the terms of a channel that is far smaller than the others, so those come
+  // from a pass without any.
+  NORMKIT_NOINLINE void sum(Pass pass) {
+    if (pass == Pass::measure) return Base::sum(pass);
+    Real* const gains = stats.of[coefficient::gain];
+    bool is_due = has_added;
+    if (!has_added) {
+      for (Index k = 0; k < groups.count; ++k)
+        is_due |= (room.gains[k] = gains[k]) != 1, gains[k] = 1;
+      sum_gradients();
+      for (Index k = 0; k < groups.count; ++k) gains[k] = room.gains[k];
+      has_added = true;
+    }
+    if (is_due) sum_gradients();
+  }
+
+  void write() { has_added = false, Base::write(call.kernels.write_runs); }
+
+  NORMKIT_NOINLINE void sum_gradients() {
+    constexpr Pass pass = Pass::sum_gradients;
+    std::memset(room.totals, 0, static_cast<std::size_t>(groups.count) * sizeof *room.totals);
+    this->in_runs(whole_rows(groups, 0, 0), [&](const Window& all, Tile tile) {
+      Window window = all;
+      window.lines = lesser(all.lines, most_lines);
+      stage.fit(window, pass);
+      const Index most = window.lanes;
+      tile.buffer = room.runs;
+      for (Index left = all.lines; left > 0; left -= tile.lines, tile.first_line += tile.lines) {
+        tile.lines = window.lines = lesser(window.lines, left);
+        for (window.first_lane = 0; window.first_lane < all.lanes; window.first_lane += most) {
+          tile.lanes = window.lanes = lesser(most, all.lanes - window.first_lane);
+          call.kernels.sum_runs(stage.place(window, pass), tile, stats);
+          add_to_groups(tile);
+          if (!has_added) add_to_parameters(window);
+        }
+        window.origin.advance(*all.line_loop, tile.lines);
+      }
+    });
+    for (Index k = 0; k < groups.count; ++k) {
+      for (int which = 0; which < term::all; ++which)
+        stats.sum(which)[k] = static_cast<Real>(room.totals[k][which]);
+    }
+  }
+
+  void add_to_groups(const Tile& tile) {
+    for (Index group = tile.first_line / tile.lines_per_group, line = 0; line < tile.lines;
+         ++group) {
+      double products = room.totals[group][term::products],
+             values = room.totals[group][term::values];
+      for (const Index end =
+               lesser((group + 1) * tile.lines_per_group - tile.first_line, tile.lines);
+           line < end; ++line) {
+        const RunSums<Real>& run = room.runs[line];
+        const double weight = as_double(run.weight);
+        products = pinned(products + pinned(weight * as_double(run.of[term::products])));
+        values = pinned(values + pinned(weight * as_double(run.of[term::values])));
+      }
+      room.totals[group][term::products] = products, room.totals[group][term::values] = values;
+    }
+  }
+
+  void add_to_parameters(const Window& window) const {
+    for (int k = 0; k < call.operands.count; ++k) {
+      const OperandInfo& gradient = call.operands.of[k];
+      if (!gradient.summed) continue;
+      const int which = gradient.is_named("dbias") ? term::values : term::products;
+      double* total = slab + gradient.totals + window.origin.of[k];
+      for (Index line = 0; line < window.lines; ++line, total += window.line_loop->stride[k])
+        *total = pinned(*total + as_double(room.runs[line].of[which]));
+    }
+  }
+};
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/strided/runs.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// Leaves the RunSums of each line in the tile's buffer.
+template <class Inputs, class Real>
+void sum_runs(const void* pipeline, const Tile& given, Stats<Real>& stats) {
+  Inputs in = *static_cast<const Inputs*>(pipeline);
+  using Unweighted = BackwardInputs<decltype(in.source.x), decltype(in.dy), Absent>;
+  const Tile tile = given;
+  auto* run = static_cast<RunSums<Real>*>(tile.buffer);
+  const Real* coefficients = stats.of[0] + tile.first_line / tile.lines_per_group;
+  Index in_group = tile.first_line % tile.lines_per_group;
+  for (Index left = tile.lines; left > 0; ++coefficients, in_group = 0) {
+    OneGroup<Real, coefficient::all> group(coefficients, stats.capacity);
+    for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(in, 1)) {
+      LineSums<Real> sums{};
+      sum_line<SumGradients<Real, true, Unweighted>, Mode::any>({in.source, in.dy, {}}, group,
+                                                                tile.lanes, sums);
+      *run++ = {{sums.total.products.first_lane(), sums.total.values.first_lane()},
+                weight_at(in.weight, At<Real, Mode::any, false>{0, {}}).low.first_lane()};
+    }
+  }
+}
+#include "normkit/detail/simd/end_kernels.inc"
+#endif
