@@ -5,8 +5,8 @@
 
 NORMKIT_BEGIN_DETAIL
 // A source's values may be `kept` in a tensor, whose type it then Rounds them to or not. If so,
-// rows keep them while they are measured, and read them back, unless they stream. All else forms
-// them anew in every pass.
+// rows keep them while they are measured, and read them back. All else forms them anew
+// in every pass.
 template <class X, class Values = Absent, class Rounds = std::true_type> struct Source {
   static constexpr bool reads_kept = Rounds::value && !is_none<Values>;
   static constexpr bool reads_sum = reads_kept && has_shape<Values, Shape::sum>;
@@ -21,16 +21,6 @@ template <class X, class Values = Absent, class Rounds = std::true_type> struct 
   }
   NORMKIT_INLINE void check(const Geometry&) const {}
 };
-
-// Forming values twice costs more than streaming saves, where they must also be rounded twice.
-template <class Values> inline constexpr bool may_stream = false;
-template <class T> inline constexpr bool may_stream<Tensor<T, Shape::sum>> = !is_half<T>;
-
-// Tells the compiler what a kernel's copy of a source does.
-template <class S>
-NORMKIT_HOT void assume_streaming([[maybe_unused]] S& source, [[maybe_unused]] bool streams) {
-  if constexpr (S::reads_sum && may_stream<decltype(source.kept)>) source.kept.streams = streams;
-}
 
 template <class T, class Held> NORMKIT_INLINE auto x_of(const Held& x) {
   static_assert(std::is_same_v<ElementOf<Held>, T>,
@@ -53,10 +43,9 @@ template <class X, class A> NORMKIT_HOT typename A::B form(const Source<X>& sour
 }
 
 // Whether values are stored in the first pass, or were there before it.
-template <class S, class A> NORMKIT_HOT bool is_kept_early(const S& source, A) {
-  if constexpr (!S::reads_kept) return false;
-  if constexpr (A::mode == Mode::any) return source.kept.is_kept;
-  return !may_stream<decltype(source.kept)> || !source.kept.streams;
+template <class S, class A> NORMKIT_HOT bool is_kept_early([[maybe_unused]] const S& source, A) {
+  if constexpr (S::reads_kept && A::mode == Mode::any) return source.kept.is_kept;
+  return S::reads_kept;
 }
 
 // The value to normalize.
@@ -67,7 +56,7 @@ template <class S, class A> NORMKIT_HOT typename A::B read(const S& source, A at
     using T = typename decltype(source.kept)::Element;
     if (A::mode != Mode::plain && is_kept_early(source, at)) return at.load(source.kept);
     typename A::B value = form(source, at);
-    if (A::mode == Mode::plain && is_kept_early(source, at)) {
+    if (A::mode == Mode::plain) {
       at.store(source.kept, value);
       return is_half<T> ? at.load(source.kept) : value;
     }

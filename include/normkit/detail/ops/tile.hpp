@@ -73,7 +73,7 @@ template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
     if constexpr (may_be_like_x(Kind)) {
-      if (!std::is_const_v<T> && tensor.streams) return;
+      if (Kind == Shape::like_x && !std::is_const_v<T> && tensor.streams) return;
       NORMKIT_UNROLL
       for (Index k = 0; k < Lanes * Index{sizeof(T)}; k += tuning::cache_line)
         prefetch<Near>(address_of(tensor.data, i * tensor.element_bytes() + k));
@@ -89,7 +89,7 @@ struct PrefetchSeams : SkipsNone {
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
-    if constexpr (may_be_like_x(Kind) && !std::is_const_v<T>) {
+    if constexpr (Kind == Shape::like_x && !std::is_const_v<T>) {
       const auto end = address_of(
           tensor.data, (tuning::rows_ahead * tensor.pitch + width) * tensor.element_bytes());
       if (NORMKIT_UNLIKELY(tensor.streams) && end % tuning::cache_line != 0) prefetch<true>(end);

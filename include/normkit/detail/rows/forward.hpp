@@ -150,7 +150,6 @@ auto run_rows(const P& given, const Job<Real>& job)
 
   // One token goes straight down, as its code is as cold as its data.
   P p = given;
-  assume_streaming(p.source, false);
   LineSums<Real> sums{};
   RowStats<Real> stats{};
   sum_line<Terms, Mode::plain, true>(p.source, none, width, sums);

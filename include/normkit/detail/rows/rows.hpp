@@ -28,13 +28,12 @@ template <Index Chunk> NORMKIT_HOT PanelPiece piece_beside(Index row, Index star
 // One loop sums a row and writes an earlier one, so that loads overlap stores. The sums run from a
 // row's first element, so that its address cannot change them; only the writing skips a head, to be
 // aligned.
-template <class Terms, bool SumStreams, bool InPanels = false, class P, class Real>
+template <class Terms, bool InPanels = false, class P, class Real>
 NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   using Sum = ChunkSum<Terms, Mode::plain>;
   constexpr Index lanes = Block<Real>::lanes, panel = InPanels ? tuning::rows_in_panel : 1;
   constexpr Index slots = 2 * greater(panel, tuning::rows_ahead);
   P behind = given;
-  assume_streaming(behind.source, SumStreams);
   auto ahead = behind.source;
   const Index width = job.width;
   const bool is_long = InPanels || width > tuning::long_row_width;
@@ -113,17 +112,14 @@ NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
         bytes < (job.traffic.prefetches ? tuning::narrow_bytes_in_memory : tuning::narrow_bytes))
       return run_as_narrow<Terms>(p, job, &write_narrow_rows<P, Real>);
   }
-  if constexpr (decltype(p.source)::reads_sum && may_stream<decltype(p.source.kept)>) {
-    if (p.source.kept.streams) return sum_and_write<Terms, true>(p, job);
-  }
   if constexpr (IsPlain && has_wide_registers) {
     // The rows of a panel share one head.
     if (job.traffic.prefetches && job.width >= tuning::narrowest_panel &&
         job.groups.count >= tuning::fewest_rows_for_panels &&
         p.main_output().pitch % Block<Real>::lanes == 0)
-      return sum_and_write<Terms, false, true>(p, job);
+      return sum_and_write<Terms, true>(p, job);
   }
-  return sum_and_write<Terms, false>(p, job);
+  return sum_and_write<Terms>(p, job);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -5,8 +5,9 @@
 #include "normkit/detail/strided/operands.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// Marks the outputs that stream. That pays only for one that cannot stay in cache, whose lines were
-// not just read, and whose rows suit it. Tiles ask again for their own lines.
+// Marks the output that streams. That pays only for one that cannot stay in cache, whose lines were
+// not just read, and whose rows suit it. Tiles ask again for their own lines. Two that stream in
+// one loop take up to 7 times as long where they start alike in their pages (Zen 3).
 NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometry& geometry,
                                                bool backward) {
   if (geometry.x->size < tuning::cached_elements) return {};
@@ -18,16 +19,15 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
     bytes += may_be_like_x(info.shape) ? info.layout->size * info.element_bytes : 0;
   Traffic traffic{bytes * tuning::earlier_for_strips > usable * 1024, bytes > usable * 1024,
                   caches.is_amd != 0, false};
-  for (int k = 0; traffic.prefetches && k < operands.count; ++k) {
+  for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
-    if (!info.written || !may_be_like_x(info.shape)) continue;
+    if (!info.written || info.shape != Shape::like_x) continue;
     const Index lanes =
         (current_tier() == Tier::avx512 ? 128 : 64) / greater(info.element_bytes, 4);
     info.streams = suits_streaming(operand_of(info.data, geometry.width), geometry.width,
                                    info.element_bytes, lanes, backward);
     for (const OperandInfo& in : operands) info.streams &= in.written || in.data != info.data;
-    info.streams &= info.storage == Storage::wide || k != operands.key;  // see may_stream
-    traffic.streams |= info.in(operands.pipeline).streams = info.streams;
+    traffic.streams = info.in(operands.pipeline).streams = info.streams;
   }
   return traffic;
 }

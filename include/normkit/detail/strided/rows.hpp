@@ -51,13 +51,13 @@ template <class Real> struct Rows : Flush {
 
   // For the row at which the kernel stopped. Moves `origin` past it.
   NORMKIT_NOINLINE void second_attempt() {
-    // A sum that does not stream was stored when the row was first measured, and is now an input.
+    // A sum was stored when the row was first measured, and is now an input.
     OperandInfo room[most_operands];
     Operands operands = call.operands;
     operands.of = static_cast<OperandInfo*>(
         std::memcpy(room, operands.of, static_cast<std::size_t>(operands.count) * sizeof *room));
     OperandInfo& sum = operands.of[operands.key];
-    if (!sum.streams) sum.written = false, sum.first_pass = Pass::measure;
+    sum.written = false, sum.first_pass = Pass::measure;
     const PlannedCall<Real> again{operands, call.plan, call.kernels, call.job, call.shard};
     Along<Real>(again, slab).run(origin, 1);
     origin.advance(call.plan.neighbours, 1);
