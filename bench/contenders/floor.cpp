@@ -1,6 +1,7 @@
 // The floor: a job's bytes, moved with no arithmetic but a xor.
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <cstring>
 #include <xsimd/xsimd.hpp>
 
@@ -38,17 +39,22 @@ void move_bytes(const Job& job, Index begin, Index end) {
   const char* const other = line_of(job.other);
   char* const out = line_of(job.out);
   char* const side = line_of(job.side);
-  // A line at a time, because streaming stores are slow where lines are left half full.
-  constexpr Index vectors = line / sizeof(Vector);
-  for (Index i = begin; i < end; i += line) {
-    if (Streaming) __builtin_prefetch(x + i + ahead);
-    if (Streaming && Read == 2) __builtin_prefetch(other + i + ahead);
-    Vector values[vectors];
-    for (Index k = 0, at = i; k < vectors; ++k, at += sizeof(Vector)) {
-      values[k] = Read == 2 ? load(x + at) ^ load(other + at) : load(x + at);
-    }
+  // Two outputs take turns: streaming a line to each in turn can take 7 times as long.
+  constexpr Index turn = Written == 1 ? line : 8 * line;
+  for (Index first = begin; first < end; first += turn) {
+    const Index last = Written == 1 ? first + turn : std::min(first + turn, end);
     for (char* const to : {out, side}) {
-      for (Index k = 0; k < vectors; ++k) store<Streaming>(to + i + k * sizeof(Vector), values[k]);
+      for (Index i = first; i < last; i += line) {
+        if (Streaming && to == out) __builtin_prefetch(x + i + ahead);
+        if (Streaming && to == out && Read == 2) __builtin_prefetch(other + i + ahead);
+        // A line at a time, because streaming stores are slow where lines are left half full.
+        Vector values[line / sizeof(Vector)];
+        Index at = i;
+        for (Vector& value : values)
+          value = Read == 2 ? load(x + at) ^ load(other + at) : load(x + at), at += sizeof(Vector);
+        at = i;
+        for (const Vector& value : values) store<Streaming>(to + at, value), at += sizeof(Vector);
+      }
       if (Written == 1) break;
     }
   }
