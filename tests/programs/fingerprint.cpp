@@ -14,7 +14,7 @@ namespace nk = normkit;
 namespace {
 
 // It changes with any change to the arithmetic or to its order.
-constexpr std::uint64_t this_release = 0x4af6969f079d3e81;
+constexpr std::uint64_t this_release = 0x6617282ed0f247e7;
 
 std::uint64_t hash = 0;
 std::uint64_t state = 0;

@@ -200,7 +200,7 @@ template <class Real> void exponentials() {
   for (int step = -7900; step < 8800; ++step) {
     const Real t = static_cast<Real>(step) / 100;
     const long double exact = std::exp(static_cast<long double>(t));
-    const Real got = exponential(Block<Real>::broadcast(t), Real{0}).high.first_lane();
+    const Real got = decay(Block<Real>::broadcast(-t), Real{0}).high.first_lane();
     ASSERT_TRUE(std::fabs(got - exact) <= 2 * std::numeric_limits<Real>::epsilon() * exact) << t;
   }
 }

@@ -7,44 +7,47 @@
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Taylor's series over r^Degree, from that degree on. Terms go in pairs: a SiLU waits for its
-// latency, not for its operations.
-template <int Degree, int Last, class B>
-NORMKIT_HOT B exponential_series(const B& r, const B& square, double factorial) {
-  using Real = decltype(r.low.first_lane());
-  const double next = factorial * (Degree + 1);
-  B pair = fma(r, B::broadcast(static_cast<Real>(1 / next)),
-               B::broadcast(static_cast<Real>(1 / factorial)));
-  if constexpr (Degree + 1 < Last)
-    return fma(square, exponential_series<Degree + 2, Last>(r, square, next * (Degree + 2)), pair);
-  return pair;
+// The coefficient of r^degree in e^-r. Those for float have the least relative error while |r| is
+// below ln(2) / 2, which is 9.2e-8. Those for double are Taylor's.
+template <class Real> constexpr Real decay_coefficient(int degree) {
+  constexpr float fitted[] = {
+      1, -0x1.fffff6p-1F, 0x1.fffdc6p-2F, -0x1.555a7ap-3F, 0x1.573a24p-5F, -0x1.0fa332p-7F};
+  double factorial = 1;
+  for (int k = 1; k <= degree; ++k) factorial *= -k;
+  return sizeof(Real) == 4 ? static_cast<Real>(fitted[degree]) : static_cast<Real>(1 / factorial);
 }
 
-// addend + e^t, the latter within two units in the last place, and infinite where it overflows.
+// That series over r^Degree, from that degree on.
+template <int Degree, class Real> NORMKIT_HOT Block<Real> decay_series(const Block<Real>& r) {
+  constexpr Real own = decay_coefficient<Real>(Degree);
+  if constexpr (Degree < (sizeof(Real) == 4 ? 5 : 13))
+    return fma(r, decay_series<Degree + 1>(r), Block<Real>::broadcast(own));
+  return Block<Real>::broadcast(own);
+}
+
+// addend + e^-z, the latter within twice the type's epsilon, and infinite where it overflows.
 // xsimd's exp exists only for the translation unit's own instruction set, and rounds differently
 // from one to the next.
-template <class Real> NORMKIT_HOT Block<Real> exponential(const Block<Real>& t, Real addend) {
+template <class Real> NORMKIT_HOT Block<Real> decay(const Block<Real>& z, Real addend) {
   using B = Block<Real>;
   constexpr bool is_float = sizeof(Real) == 4;
   // Adding this rounds to an integer, and leaves it in the lowest bits with the exponent's bias.
   constexpr auto rounder = static_cast<Real>(is_float ? 0x1.8p23 + 127 : 0x1.8p52 + 1023);
   constexpr auto ln2_high = static_cast<Real>(is_float ? 0x1.62e4p-1 : 0x1.62e42feep-1);
   constexpr auto ln2_low = static_cast<Real>(is_float ? 1.42860677e-6 : 1.9082149292705877e-10);
-  auto least = Vector<Real>::broadcast(-80), most = Vector<Real>::broadcast(is_float ? 89 : 710);
-  B bounded{t.low.larger(least).smaller(most), t.high.larger(least).smaller(most)};
+  auto least = Vector<Real>::broadcast(is_float ? -89 : -710), most = Vector<Real>::broadcast(80);
+  B bounded{z.low.larger(least).smaller(most), z.high.larger(least).smaller(most)};
   B biased =
-      fma(bounded, B::broadcast(static_cast<Real>(1.4426950408889634)), B::broadcast(rounder));
-  B minus_k = B::broadcast(rounder) - biased;
-  B r = fma(minus_k, B::broadcast(ln2_low), fma(minus_k, B::broadcast(ln2_high), bounded));
-  B square = r * r;
-  B series =
-      fma(square, exponential_series<2, (is_float ? 7 : 13)>(r, square, 2), r) + B::broadcast(1);
-  return fma(series, B{biased.low.low_bits_as_exponent(), biased.high.low_bits_as_exponent()},
+      fma(bounded, B::broadcast(static_cast<Real>(-1.4426950408889634)), B::broadcast(rounder));
+  B k = biased - B::broadcast(rounder);
+  B r = fma(k, B::broadcast(ln2_low), fma(k, B::broadcast(ln2_high), bounded));
+  return fma(decay_series<0>(r),
+             B{biased.low.low_bits_as_exponent(), biased.high.low_bits_as_exponent()},
              B::broadcast(addend));
 }
 
 template <class Real> NORMKIT_HOT Block<Real> silu_of(const Block<Real>& z) {
-  Block<Real> divisor = exponential(Block<Real>{-z.low, -z.high}, Real{1});
+  Block<Real> divisor = decay(z, Real{1});
   return {z.low / divisor.low, z.high / divisor.high};
 }
 #include "normkit/detail/simd/end_kernels.inc"
