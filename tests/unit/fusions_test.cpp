@@ -75,6 +75,30 @@ TEST(Fusions, AddHasTheBitsOfAPlainCallOnItsSum) {
   }
 }
 
+// A batch of narrow rows has stored all its sums by the time that one of them is doubted.
+TEST(Fusions, AddInPlaceAddsOnceAroundDoubtfulRows) {
+  Random random(12);
+  for (const AddTypes types : {AddTypes::f32, AddTypes::bf16}) {
+    const Dtype dtype = activation_type(types);
+    for (const Index width : {8, 40, 250, 600}) {
+      for (const auto& [gap, shares] : {std::pair(0, 0), {0, 3}, {5, 0}, {5, 2}}) {
+        Problem p = rows(dtype == Dtype::f32 ? Norm::layer : Norm::rms, dtype, {70, width}, random);
+        for (const Index row :
+             {Index{15}, Index{16}, random.below(70), random.below(70), Index{68}})
+          random.fill(p.x.slice(0, row, 1), 0, 1e30);
+        const Tensor residual = random.fill(Tensor(dtype, p.x.shape, {width + gap, 1}));
+        const Tensor sum = p.x.like(dtype);
+        forward_add(p, types, residual, sum);
+        const std::string apart = p.y.bits() + sum.bits();
+        p.y.fill({77});
+        for (p.shares = shares; p.share < std::max(shares, 1); ++p.share)
+          forward_add(p, types, residual, residual);
+        ASSERT_TRUE(p.y.bits() + residual.bits() == apart) << gap << " " << p.describe();
+      }
+    }
+  }
+}
+
 TEST(Fusions, StreamedAddKeepsBothOutputs) {
   Random random(2);
   Problem p = rows(Norm::layer, Dtype::f32, {1, 4, 1000}, random);

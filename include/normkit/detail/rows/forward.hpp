@@ -140,13 +140,12 @@ auto run_rows(const P& given, const Job<Real>& job)
     -> std::enable_if_t<!P::backward && (IsBatch || !P::uses_stash), Index> {
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
-  constexpr bool is_plain = !IsBatch && P::is_plain_in_float;
   const Index width = job.width;
   // Aligning one token pays only where each store would cross a cache line.
   if (NORMKIT_UNLIKELY(job.groups.count > 1 || width % step != 0 ||
                        (width > tuning::long_row_width &&
                         (job.traffic.prefetches || (has_wide_registers && head_of(given) != 0)))))
-    return run_many_rows<Terms, is_plain>(given, job);
+    return run_many_rows<Terms, IsBatch>(given, job);
 
   // One token goes straight down, as its code is as cold as its data.
   P p = given;

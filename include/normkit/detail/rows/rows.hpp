@@ -102,17 +102,15 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   return count;
 }
 
-// Returns the number of rows before the first that needs the second attempt. A batch measures rows
-// beyond that one, which a source that keeps its values in place must not.
-template <class Terms, bool IsPlain, class P, class Real>
+// Returns the number of rows before the first that needs the second attempt. A narrow batch has by
+// then kept the sums of all its rows, which Rows::second_attempt allows for outside a buffer.
+template <class Terms, bool IsBuffered, class P, class Real>
 NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
-  if constexpr (!decltype(p.source)::reads_sum) {
-    const Index bytes = job.width * Index{sizeof *p.source.x.line()};
-    if (job.groups.count >= tuning::fewest_narrow_rows &&
-        bytes < (job.traffic.prefetches ? tuning::narrow_bytes_in_memory : tuning::narrow_bytes))
+  if constexpr (!IsBuffered || !decltype(p.source)::reads_sum) {
+    if (goes_in_batches(job, sizeof *p.source.x.line()))
       return run_as_narrow<Terms>(p, job, &write_narrow_rows<P, Real>);
   }
-  if constexpr (IsPlain && has_wide_registers) {
+  if constexpr (!IsBuffered && P::is_plain_in_float && has_wide_registers) {
     // The rows of a panel share one head.
     if (job.traffic.prefetches && job.width >= tuning::narrowest_panel &&
         job.groups.count >= tuning::fewest_rows_for_panels &&

@@ -36,10 +36,11 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
   if (stopped >= 0) {
     const KernelScope scope(job.traffic.streams);
     Rows<Real> rows(call, nullptr);
-    const GroupRange own = executor.share_of(geometry.groups);
-    (rows.origin = {}).advance(plan.neighbours, own.first + stopped);
-    rows.second_attempt();
-    return rows.run(rows.origin, own.count - stopped - 1);
+    Job<Real> own = job;
+    own.groups = executor.share_of(geometry.groups);
+    (rows.origin = {}).advance(plan.neighbours, own.groups.first);
+    const Index done = rows.second_attempt(own, stopped);
+    return rows.run(rows.origin, own.groups.count - done);
   }
   if constexpr (Backward) {
     if (operands.totals > 0) return sum_gradients(call, executor);

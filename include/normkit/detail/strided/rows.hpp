@@ -27,7 +27,7 @@ template <class Real> struct Rows : Flush {
     PipelineCopy pipeline(operands);
     Job<Real> job = call.job;
     if (operands.totals > 0) job.flush = this;
-    for (origin = first; count > 0; --count, second_attempt()) {
+    for (origin = first; count > 0;) {
       sums_end = sums;
       for (int k = 0; k < operands.count; ++k) {
         const OperandInfo& info = operands.of[k];
@@ -44,14 +44,19 @@ template <class Real> struct Rows : Flush {
       job.groups = {origin.of[group_index], rows.stride[group_index], count};
       const Index done = call.kernels.rows(pipeline.get(), job);
       if (done > 0 && operands.totals > 0) flush();
-      if ((count -= done) == 0) return;
-      origin.advance(rows, done);
+      count -= done == count ? done : second_attempt(job, done);
     }
   }
 
-  // For the row at which the kernel stopped. Moves `origin` past it.
-  NORMKIT_NOINLINE void second_attempt() {
-    // A sum was stored when the row was first measured, and is now an input.
+  // For the row at which a kernel stopped, and the later ones whose sums it has kept. Moves
+  // `origin` from the job's first row past them, and returns how far that is.
+  NORMKIT_NOINLINE Index second_attempt(const Job<Real>& job, Index stopped) {
+    const bool has_kept_batch = call.operands.key != 0 && call.kernels.widest_row == max_offset &&
+                                goes_in_batches(job, call.operands.of[0].element_bytes);
+    const Index end = has_kept_batch
+                          ? lesser(round_up(stopped + 1, reduced_together), job.groups.count)
+                          : stopped + 1;
+    // The sum is now an input.
     OperandInfo room[most_operands];
     Operands operands = call.operands;
     operands.of = static_cast<OperandInfo*>(
@@ -59,8 +64,10 @@ template <class Real> struct Rows : Flush {
     OperandInfo& sum = operands.of[operands.key];
     sum.written = false, sum.first_pass = Pass::measure;
     const PlannedCall<Real> again{operands, call.plan, call.kernels, call.job, call.shard};
-    Along<Real>(again, slab).run(origin, 1);
-    origin.advance(call.plan.neighbours, 1);
+    origin.advance(call.plan.neighbours, stopped);
+    Along<Real>(again, slab).run(origin, end - stopped);
+    origin.advance(call.plan.neighbours, end - stopped);
+    return end;
   }
 
   // Partial sums lie in step with an output that streams: beside it, stores across cache lines are
