@@ -134,7 +134,7 @@ NORMKIT_NOINLINE inline void read_add(ArgumentReader& reader, const normkit_add&
   source.residual = {reader.parameter(add.residual, "residual", true)};
   source.bias = {reader.parameter(add.bias, "the bias of add")};
   source.gate = {reader.parameter(add.gate, "gate")};
-  source.alpha = add.alpha == 0 ? 1 : add.alpha;
+  source.alpha = alpha_of(add.alpha == 0 ? 1 : add.alpha);
   source.rounding = add.unrounded != 0 ? Storage::wide : source.kept.storage;
 }
 
@@ -197,7 +197,7 @@ NORMKIT_INLINE void read_pipeline(ArgumentReader& reader, const normkit_forward_
   AnySource& source = p.source;
   source.x = {reader.required(args.x, "x")};
   source.kept = {}, source.residual = source.bias = source.gate = {};
-  source.alpha = 1, source.rounding = Storage::wide;
+  source.alpha = alpha_of(1), source.rounding = Storage::wide;
   if (args.add != nullptr) read_add(reader, *args.add, source);
 
   reader.refuse(!is_centred(reader.family) && args.bias.data != nullptr, "bias");
@@ -224,7 +224,7 @@ inline void read_pipeline(ArgumentReader& reader, const normkit_backward_args& a
   p.input = {{reader.optional(args.add_gradient, "the added gradient")},
              {reader.optional(args.dx, "dx")},
              {reader.optional(args.dresidual, "dresidual")},
-             args.alpha == 0 ? 1 : args.alpha};
+             alpha_of(args.alpha == 0 ? 1 : args.alpha)};
   p.parameters = {{reader.weight(args.dweight, "dweight")},
                   {reader.parameter(args.dbias, "dbias")}};
   for (AnyOutput<Shape::parameter>* gradient : {&p.parameters.dweight, &p.parameters.dbias}) {

@@ -119,7 +119,7 @@ NORMKIT_INLINE auto typed(const AnyBackward<>& any) {
                   ParameterGradients<Tensor<W, Shape::parameter, true>, decltype(dbias)>>{
       {},
       {{{any.source.x}, none}, {any.dy}, {{any.weight.values}, any.weight.one_plus}},
-      {none, {any.input.dx}, none, 1},
+      {none, {any.input.dx}, none, {}},
       {{any.parameters.dweight}, dbias}};
 }
 

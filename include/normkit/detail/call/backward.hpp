@@ -43,7 +43,7 @@ void call_backward(const Settings& settings, const Dy& dy, const X& x, const W& 
            ParameterGradients<decltype(dweight_out), decltype(dbias_out)>>
       p{{},
         {{x_in, none}, dy_in, {weight_in, settings.one_plus_weight}},
-        {addend_in, dx_out, dresidual_out, residual.alpha},
+        {addend_in, dx_out, dresidual_out, alpha_of(residual.alpha)},
         {dweight_out, dbias_out}};
   detail::run_general<Kind>(p, settings, true, -1, options...);
 }

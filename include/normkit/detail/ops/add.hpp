@@ -10,7 +10,7 @@ template <class X, class Sum, class Rounds, class Residual, class Bias, class Ga
   Residual residual;
   Bias bias;
   Gate gate;
-  double alpha;
+  Alpha alpha;
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
     Source<X, Sum, Rounds>::visit(visitor);
@@ -18,7 +18,7 @@ template <class X, class Sum, class Rounds, class Residual, class Bias, class Ga
     visitor(bias, "the bias of add", Pass::measure);
     visitor(gate, "gate", Pass::measure);
   }
-  NORMKIT_INLINE void check(const Geometry& geometry) const { check_alpha(geometry, alpha); }
+  NORMKIT_INLINE void check(const Geometry& geometry) const { alpha.check(geometry); }
 };
 
 template <class T, class X, class Residual, class Sum, class Bias, class Gate, class Rounds>
@@ -30,7 +30,7 @@ NORMKIT_INLINE auto source_of(const AddSource<X, Residual, Sum, Bias, Gate, Roun
   auto gate = detail::input<RealFor<T>, Shape::broadcast>(given.multiplier);
   using Rounding = std::bool_constant<Rounds::value || !is_half<ElementOf<Sum>>>;
   return Add<decltype(x), decltype(sum), Rounding, decltype(residual), decltype(bias),
-             decltype(gate)>{{x, sum}, residual, bias, gate, given.factor};
+             decltype(gate)>{{x, sum}, residual, bias, gate, alpha_of(given.factor)};
 }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/ops/add.hpp"
@@ -47,7 +47,7 @@ template <class... Parts, class A> NORMKIT_HOT typename A::B form(const Add<Part
     if (add.gate.is_present()) x = at.load(add.gate) * x;
   }
   if (add.residual.is_present())
-    x = fma(A::B::broadcast(static_cast<typename A::Real>(add.alpha)), at.load(add.residual), x);
+    x = fma(A::B::broadcast(add.alpha.template as<typename A::Real>()), at.load(add.residual), x);
   return A::mode == Mode::any ? at.in_use(x) : x;  // a value that repeats fills all lanes
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -41,8 +41,9 @@ NORMKIT_HOT typename A::B weight_at(const Weight<Values>& weight, A at) {
         if (weight.one_plus) value = value + B::broadcast(1);
         return value;
       }
-      const auto offset = with_bits<float>(weight.one_plus ? 0x3f800000U : 0x80000000U);
-      return value + B::broadcast(static_cast<typename A::Real>(offset));
+      using Real = typename A::Real;
+      const auto offset = weight.one_plus ? with_bits<BitsOf<Real>>(Real{1}) : ~magnitude_mask<Real>;
+      return value + B::broadcast(with_bits<Real>(offset));
     }
   }
   return B::broadcast(1);

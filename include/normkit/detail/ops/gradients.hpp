@@ -8,7 +8,7 @@ template <class Addend, class Dx, class Dresidual> struct InputGradient {
   Addend addend;
   Dx dx;
   Dresidual dresidual;
-  double alpha;
+  Alpha alpha;
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
     visitor(addend, "the added gradient", Pass::write);
@@ -16,7 +16,7 @@ template <class Addend, class Dx, class Dresidual> struct InputGradient {
     visitor(dresidual, "dresidual", Pass::write);
   }
   NORMKIT_INLINE void check(const Geometry& geometry) const {
-    if constexpr (!is_none<Dresidual>) check_alpha(geometry, alpha);
+    if constexpr (!is_none<Dresidual>) alpha.check(geometry);
   }
 };
 
@@ -48,7 +48,7 @@ NORMKIT_HOT void store_dx(const InputGradient<Addend, Dx, Dresidual>& out,
   }
   if constexpr (!is_none<Dresidual>) {
     if (out.dresidual.is_present())
-      at.store(out.dresidual, dx * Block<Real>::broadcast(static_cast<Real>(out.alpha)));
+      at.store(out.dresidual, dx * Block<Real>::broadcast(out.alpha.template as<Real>()));
   }
 }
 

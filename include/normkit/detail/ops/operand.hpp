@@ -151,9 +151,22 @@ NORMKIT_INLINE auto output(const Held& held) {
   return detail::input<Real, Kind, true>(held);
 }
 
-NORMKIT_INLINE void check_alpha(const Geometry& geometry, double alpha) {
-  if (!is_finite(alpha)) fail(geometry.who, "alpha is %g, but must be finite", alpha);
-}
+// It is narrowed once. Within a loop, that conversion would wait for its register's last value, and
+// so chain each block to the one before.
+struct Alpha {
+  double given;
+  float narrow;
+
+  template <class Real> NORMKIT_HOT Real as() const {
+    if constexpr (sizeof(Real) == 4) return narrow;
+    if constexpr (sizeof(Real) == 8) return given;
+  }
+  NORMKIT_INLINE void check(const Geometry& geometry) const {
+    if (!is_finite(given)) fail(geometry.who, "alpha is %g, but must be finite", given);
+  }
+};
+
+NORMKIT_INLINE Alpha alpha_of(double given) { return {given, static_cast<float>(given)}; }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/ops/operand.hpp"
 #endif
