@@ -94,6 +94,11 @@ NORMKIT_NOINLINE Block<Real> entries(const Tensor<const AnyFloat, Shape::table>&
   return entries<Real, false>(Tensor<const bfloat16, Shape::table>{any}, stride, i, count);
 }
 
+// A NaN from a table of another type could have a payload that a split block cannot store.
+using SplitTable = Tensor<const bfloat16, Shape::table>;
+template <class Op, class Values> inline constexpr bool splits =
+    may_split<Values>&& std::is_same_v<Op, Rope<float, SplitTable, SplitTable>>;
+
 template <class V> NORMKIT_HOT void turn(V& a, V& b, const V& cos, const V& sin) {
   V first = a * cos - b * sin;
   b = b * cos + a * sin;
@@ -104,9 +109,7 @@ template <class V> NORMKIT_HOT void turn(V& a, V& b, const V& cos, const V& sin)
 template <class Real, class Cos, class Sin, Mode M, class Values, class Next, class Count>
 NORMKIT_HOT void turn_halves(const Rope<Real, Cos, Sin>& rope, const Line<Real, M, Values>& line,
                              const Next& next, Index i, Count count) {
-  using SplitTable = Tensor<const bfloat16, Shape::table>;
-  constexpr bool split =
-      may_split<Values> && std::is_same_v<Cos, SplitTable> && std::is_same_v<Sin, SplitTable>;
+  constexpr bool split = splits<Rope<Real, Cos, Sin>, Values>;
   const At<Real, M, split, Count> first{i, count, true}, second{rope.pairs + i, count, true};
   Block<Real> a = pull(line.values, first), b = pull(line.values, second);
   turn(a, b, entries<Real, split>(rope.cos, rope.cos_stride, i, count),
@@ -115,16 +118,25 @@ NORMKIT_HOT void turn_halves(const Rope<Real, Cos, Sin>& rope, const Line<Real, 
   put(next, b, second);
 }
 
-// The block of neighbouring pairs from element i on.
+// The entries for the pairs in a block of `count` elements.
+template <class Real, class Table, class Count>
+NORMKIT_HOT Vector<Real> entries_of_pairs(const Table& table, Index stride, Index i, Count count) {
+  if constexpr (std::is_same_v<Count, Whole> && !is_any<typename Table::Element>) {
+    if (NORMKIT_LIKELY(stride == 1)) return Vector<Real>::load(table.line() + i);
+  }
+  return entries<Real, false>(table, stride, i, Block<Real>::in_use(count) / 2).low;
+}
+
+// The block of neighbouring pairs from element i on. One that is loaded split has them apart.
 template <class Op, class Real, Mode M, class Values, class Next, class Count>
 NORMKIT_HOT void turn_neighbours(const Op& rope, const Line<Real, M, Values>& line,
                                  const Next& next, Index i, Count count) {
-  const At<Real, M, false, Count> at{i, count, true};
-  const int pairs = Block<Real>::in_use(count) / 2;
-  Block<Real> both = pull(line.values, at).split();
-  turn(both.low, both.high, entries<Real, false>(rope.cos, rope.cos_stride, i / 2, pairs).low,
-       entries<Real, false>(rope.sin, rope.sin_stride, i / 2, pairs).low);
-  put(next, both.template in_order<true>(), at);
+  constexpr bool split = splits<Op, Values>;
+  const At<Real, M, split, Count> at{i, count, true};
+  Block<Real> both = pull(line.values, at).template split<!split>();
+  turn(both.low, both.high, entries_of_pairs<Real>(rope.cos, rope.cos_stride, i >> 1, count),
+       entries_of_pairs<Real>(rope.sin, rope.sin_stride, i >> 1, count));
+  put(next, both.template in_order<!split>(), at);
 }
 
 template <class Real, class Cos, class Sin, Mode M, class Values, class Next>

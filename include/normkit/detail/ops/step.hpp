@@ -113,10 +113,10 @@ template <class Real, class A> NORMKIT_HOT Block<Real> pull(const Real* values, 
 template <class Real, Mode M, class Values, class Next>
 NORMKIT_HOT void pass_on(const Line<Real, M, Values>& line, Index i, const Next& next) {
   for (; i + Block<Real>::lanes <= line.count; i += Block<Real>::lanes) {
-    const At<Real, M, false> at{i, {}, true};
+    const At<Real, M, may_split<Values>> at{i, {}, true};
     put(next, pull(line.values, at), at);
   }
-  const At<Real, M, false, int> rest{i, static_cast<int>(line.count - i)};
+  const At<Real, M, may_split<Values>, int> rest{i, static_cast<int>(line.count - i)};
   if (rest.count > 0) put(next, pull(line.values, rest), rest);
 }
 

@@ -112,6 +112,14 @@ template <class Real> struct Native {
                         _mm256_blend_epi16(a, _mm256_slli_epi32(b, 16), 0xaa));
   }
 
+  // Even and odd lanes. Compilers would take twice as many shuffles across the halves.
+  static NORMKIT_HOT void split(__m256& low, __m256& high) {
+    const __m256 evens = _mm256_shuffle_ps(low, high, 0x88),
+                 odds = _mm256_shuffle_ps(low, high, 0xdd);
+    low = _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(evens), 0xd8));
+    high = _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(odds), 0xd8));
+  }
+
   static NORMKIT_HOT void load_first(const Real* from, int count, Register& low, Register& high) {
     const auto* const words = static_cast<const float*>(static_cast<const void*>(from));
     low = NORMKIT_RECAST(Register, _mm256_maskload_ps(words, first_words(count * words_in<Real>)));

@@ -230,9 +230,13 @@ template <class Real> struct Block {
     return {low, high};
   }
   template <bool Split = true> NORMKIT_HOT Block split() const {
-    if constexpr (Split)
+    Block block{low, high};
+    if constexpr (Split && NORMKIT_TARGET == 256 && sizeof(Real) == 4) {
+      Io::split(block.low.raw, block.high.raw);
+    } else if constexpr (Split) {
       return {permuted<EverySecond<0>>(low, high), permuted<EverySecond<1>>(low, high)};
-    return {low, high};
+    }
+    return block;
   }
   // g++ would otherwise load a block again for each use.
   NORMKIT_HOT Block in_registers() const {
