@@ -34,7 +34,8 @@ template <class Call> std::ptrdiff_t stack_of(const Call& call) {
 template <class T> std::ptrdiff_t deepest(int rows, int width) {
   const std::size_t size = std::size_t(rows) * std::size_t(width);
   std::vector<T> memory(4 * size);
-  for (std::size_t i = 0; i < memory.size(); ++i) memory[i] = T(static_cast<float>(i % 13) - 6);
+  for (std::size_t i = 0; i < memory.size(); ++i)
+    memory[i] = T(static_cast<float>(i % 13) + 9);  // off centre, which is the deeper way
   const auto tensor = [&](std::size_t k) { return nk::view(&memory[k * size], {rows, width}); };
   std::vector<float> mean(rows), rstd(rows);
   const auto x = tensor(0), y = tensor(1);
@@ -85,7 +86,13 @@ template <class T, class Real> std::ptrdiff_t deepest_of_all() {
     return nk::view(&memory[k * 2 * size], {1, rows, width}, {0, 2 * width, 1 + k % 2});
   };
   const auto identity = nk::custom([](Real*, std::size_t, std::size_t, std::size_t) {});
+  const auto planes = [&](int k) { return nk::view(&memory[k * 2 * size], {1, rows, width}); };
   return std::max({most, stack_of([&] {
+                     nk::GroupNorm<T>{1e-5, nk::Groups{2}}.backward()(
+                         planes(3), planes(0), nk::none, planes(1),
+                         nk::view(dweight.data(), {rows}), nk::none);
+                   }),
+                   stack_of([&] {
                      group(image(0), w, w, image(1), nk::then(identity), nk::stats(mean, rstd));
                    }),
                    stack_of([&] {
