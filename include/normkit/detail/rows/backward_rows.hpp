@@ -9,8 +9,7 @@
 NORMKIT_BEGIN_KERNELS
 // The passes of one pipeline.
 template <class Real> struct RowPasses {
-  decltype(&around_pivot<true, Real>) measure;
-  SumAround<Real> sum_around;
+  AroundPivot<Real> measure;
   Index (*sum)(RowBatch<Real>&, const Job<Real>&);
   Index (*write_and_sum)(const RowBatch<Real>&, const Job<Real>&, Index count);  // or null
   void (*write)(const RowBatch<Real>&);
@@ -82,8 +81,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
     rows.are_plain = is_wide || !job.traffic.streams;
     Index known = lesser(most + overlaps, lesser(capacity - slot, count - first));
     for (Index k = summed; NORMKIT_UNLIKELY(unknown.any()) && k < known; ++k) {
-      if (unknown[slot + k] &&
-          !passes.measure(passes.sum_around, pipeline, job, first + k, rows.of + k, capacity))
+      if (unknown[slot + k] && !passes.measure(pipeline, job, first + k, rows.of + k, capacity))
         known = k;
       rows.are_plain &= !beyond(rows.of[coefficient::minus_pivot * capacity + k], Real{0});
     }
@@ -107,8 +105,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
 // Returns the number of rows before the first that needs the second attempt.
 template <class P, class Real>
 std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) {
-  RowPasses<Real> passes{&around_pivot<P::centred, Real>,
-                         &MeasureOf<P>::sum_around,
+  RowPasses<Real> passes{&around_pivot<MeasureOf<P>, Real>,
                          &sum_rows<SumGradientsOf<P>, Real>,
                          nullptr,
                          &write_rows<P, Real>,

@@ -98,22 +98,13 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
       stats.of[coefficient::minus_pivot] = -pinned(Real{0});
       if (NORMKIT_UNLIKELY(e.off_centre != 0)) {
         RowStats<Real> moved{{0, 0, -e.offset.first_lane()}};  // so that `stats` needs no address
-        const bool is_centred = around_pivot<true>(&sum_around, &source, job, row, moved.of, 1);
+        const bool is_centred = around_pivot<Measure>(&source, job, row, moved.of, 1);
         stats = moved;
         return is_centred;
       }
     }
     accept<Centred>(job, row, e, stats, true);
     return true;
-  }
-  // A SumAround.
-  static Sums<Real> sum_around(const void* source, Index row, Index width, Real minus_pivot) {
-    Input line = *static_cast<const Input*>(source);
-    move_on(line, row);
-    const RowStats<Real> stats{{0, 0, minus_pivot}};
-    LineSums<Real> sums{};
-    sum_line<Measure, Mode::rows>(line, OneGroup<Real>(stats.of), width, sums);
-    return sums.total;
   }
 };
 

@@ -2,7 +2,6 @@
 // its coefficients. A batch takes that way together, with a row in each lane.
 #ifndef NORMKIT_ROWS_NARROW
 #define NORMKIT_ROWS_NARROW
-#include "normkit/detail/rows/loops.hpp"
 #include "normkit/detail/rows/pivot.hpp"
 
 NORMKIT_BEGIN_DETAIL
@@ -92,7 +91,7 @@ NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& 
 // Returns the number of rows before the first that needs the second attempt.
 template <bool Centred, class Real>
 NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, Index pitch,
-                                       NarrowPass<Real> sum, SumAround<Real> again,
+                                       NarrowPass<Real> sum, AroundPivot<Real> pivot,
                                        NarrowPass<Real> write) {
   NarrowBatch<Real> batch;
   batch.pipeline = pipeline, batch.width = job.width;
@@ -104,12 +103,8 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
     estimate_batch<Centred>(batch, job);
     Index rows = NORMKIT_LIKELY((batch.off_centre | batch.out_of_range) == 0) ? wanted : 0;
     for (; rows < wanted && (batch.out_of_range >> rows & 1U) == 0; ++rows) {
-      if constexpr (Centred) {
-        if ((batch.off_centre >> rows & 1U) != 0 &&
-            !around_pivot<true>(again, pipeline, job, first + rows, batch.of[0] + rows,
-                                reduced_together))
-          break;
-      }
+      if (!Centred || (batch.off_centre >> rows & 1U) == 0) continue;
+      if (!pivot(pipeline, job, first + rows, batch.of[0] + rows, reduced_together)) break;
     }
     batch.count = rows;
     write(batch);
@@ -120,10 +115,10 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
 
 template <class Terms, class P, class Real>
 NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job, NarrowPass<Real> write) {
-  SumAround<Real> again = nullptr;
-  if constexpr (P::centred) again = &Terms::sum_around;
+  AroundPivot<Real> pivot = nullptr;
+  if constexpr (P::centred) pivot = &around_pivot<Terms, Real>;
   return run_narrow_rows<P::centred>(&p, job, p.source.x.pitch, &sum_narrow_rows<Terms, Real>,
-                                     again, write);
+                                     pivot, write);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -1,7 +1,7 @@
-// Measures one contiguous row around a pivot, whatever its types.
+// Measures one contiguous row around a pivot.
 #ifndef NORMKIT_ROWS_PIVOT
 #define NORMKIT_ROWS_PIVOT
-#include "normkit/detail/simd/reduce.hpp"
+#include "normkit/detail/rows/loops.hpp"
 #include "normkit/detail/stats/estimate.hpp"
 #include "normkit/detail/stats/second_attempt.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/pivot.hpp"
@@ -9,9 +9,8 @@
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// The sums of d * d and d over one row of a source.
 template <class Real>
-using SumAround = Sums<Real> (*)(const void* source, Index row, Index width, Real minus_pivot);
+using AroundPivot = bool (*)(const void* source, const Job<Real>&, Index row, Real* of, Index step);
 
 template <bool Centred, class Real> NORMKIT_HOT void accept(const Job<Real>& job, Index row,
                                                             const Estimate<Lane<Real>>& e,
@@ -26,24 +25,28 @@ template <bool Centred, class Real> NORMKIT_HOT void accept(const Job<Real>& job
 // Starts from the pivot among the row's coefficients, which lie `step` apart, and moves it while
 // that helps. In a backward, a saved mean that was refused is still the best one. Returns false
 // where the row needs the second attempt.
-template <bool Centred, class Real>
-NORMKIT_NOINLINE bool around_pivot(SumAround<Real> sum, const void* source, const Job<Real>& job,
-                                   Index row, Real* of, Index step) {
+template <class Terms, class Real>
+NORMKIT_NOINLINE bool around_pivot(const void* source, const Job<Real>& job, Index row, Real* of,
+                                   Index step) {
+  constexpr bool centred = Terms::centred;
+  auto line = *static_cast<const typename Terms::Input*>(source);
+  move_on(line, row);
   RowStats<Real> stats{{0, 0, of[coefficient::minus_pivot * step]}};
   Real& minus_pivot = stats.of[coefficient::minus_pivot];
-  if (Centred && job.backward && job.mean != nullptr) minus_pivot = -job.mean[job.groups[row]];
+  if (centred && job.backward && job.mean != nullptr) minus_pivot = -job.mean[job.groups[row]];
   for (int turn = 0; turn < tuning::most_extra_passes; ++turn) {
-    Sums<Real> sums = sum(source, row, job.width, minus_pivot);
-    Estimate<Lane<Real>> e = estimate<Centred>(job, sums.products, sums.values);
+    LineSums<Real> sums{};
+    sum_line<Terms, Mode::rows>(line, OneGroup<Real>(stats.of), job.width, sums);
+    Estimate<Lane<Real>> e = estimate<centred>(job, sums.total.products, sums.total.values);
     if (e.out_of_range != 0) break;
     if (e.off_centre != 0) {
-      const Real square = pinned(sums.products.first_lane() * job.inverse_count);
+      const Real square = pinned(sums.total.products.first_lane() * job.inverse_count);
       const bool is_last = is_last_move(square, e.offset.first_lane(), minus_pivot);
       if (!move_pivot(minus_pivot, e.offset.first_lane()) && !is_last) break;
       if (!is_last) continue;
       e.offset = e.shift = Lane<Real>::broadcast(0);
     }
-    accept<Centred>(job, row, e, stats, !job.backward);
+    accept<centred>(job, row, e, stats, !job.backward);
     for (int which = 0; which <= coefficient::minus_pivot; ++which)
       of[which * step] = stats.of[which];
     return !job.backward || !beyond(stats.of[coefficient::slope], Range<Real>::steep);
