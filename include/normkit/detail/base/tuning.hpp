@@ -84,7 +84,8 @@ inline constexpr Index sharers_of_third_level = 4;
 inline constexpr Index most_second_levels = 16;
 inline constexpr Index cached_elements = Index{1} << 17;
 
-// The CPU cannot foresee the short lines of a strip, so they are requested sooner (Ice Lake).
+// The CPU cannot foresee the short lines of a strip, so they are requested sooner (Ice Lake). On
+// AMD, requests cost up to a quarter while the L3 has them (Zen 3).
 inline constexpr Index earlier_for_strips = 2;
 
 // How far ahead. Ice Lake is level from half of it. Twice as much crowds Zen 5's L1, though Zen 4
