@@ -34,13 +34,13 @@ char* line_of(void* data) {
 
 template <bool Streaming, int Read, int Written>
 void move_bytes(const Job& job, Index begin, Index end) {
-  constexpr Index ahead = 1024;
+  constexpr Index ahead = Written == 1 ? 1024 : 8192;
   const char* const x = line_of(job.x);
   const char* const other = line_of(job.other);
   char* const out = line_of(job.out);
   char* const side = line_of(job.side);
   // Two outputs take turns: streaming a line to each in turn can take 7 times as long.
-  constexpr Index turn = Written == 1 ? line : 8 * line;
+  constexpr Index turn = Written == 1 ? line : 32 * line;
   for (Index first = begin; first < end; first += turn) {
     const Index last = Written == 1 ? first + turn : std::min(first + turn, end);
     for (char* const to : {out, side}) {
