@@ -5,8 +5,8 @@
 
 NORMKIT_BEGIN_DETAIL
 // A source's values may be `kept` in a tensor, whose type it then Rounds them to or not. If so,
-// rows keep them while they are measured, and read them back. All else forms them anew
-// in every pass.
+// rows keep them while they are measured, and read them back. All else forms them anew in each
+// pass.
 template <class X, class Values = Absent, class Rounds = std::true_type> struct Source {
   static constexpr bool reads_kept = Rounds::value && !is_none<Values>;
   static constexpr bool reads_sum = reads_kept && has_shape<Values, Shape::sum>;

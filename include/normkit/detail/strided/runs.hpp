@@ -58,6 +58,8 @@ template <class Real> struct ByRuns : Along<Real> {
       window.lines = lesser(all.lines, most_lines);
       stage.fit(window, pass);
       const Index most = window.lanes;
+      // Pieces must be added in one order, wherever their group lies in its batch.
+      if (most < all.lanes) window.lines = 1;
       tile.buffer = room.runs;
       for (Index left = all.lines; left > 0; left -= tile.lines, tile.first_line += tile.lines) {
         tile.lines = window.lines = lesser(window.lines, left);
