@@ -42,7 +42,8 @@ NORMKIT_HOT typename A::B weight_at(const Weight<Values>& weight, A at) {
         return value;
       }
       using Real = typename A::Real;
-      const auto offset = weight.one_plus ? with_bits<BitsOf<Real>>(Real{1}) : ~magnitude_mask<Real>;
+      const auto offset =
+          weight.one_plus ? with_bits<BitsOf<Real>>(Real{1}) : ~magnitude_mask<Real>;
       return value + B::broadcast(with_bits<Real>(offset));
     }
   }
