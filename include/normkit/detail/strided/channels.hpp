@@ -4,6 +4,7 @@
 #ifndef NORMKIT_STRIDED_CHANNELS
 #define NORMKIT_STRIDED_CHANNELS
 #include "normkit/detail/strided/across.hpp"
+#include "normkit/detail/strided/group_totals.hpp"
 
 NORMKIT_BEGIN_DETAIL
 template <class Real> struct ChannelsLast : Strips<Real> {
@@ -16,7 +17,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   struct Room {
     Stats<Real> stats;
     Real waiting[std::size_t{Branch<Real>::node}];
-    double totals[std::size_t{Stats<Real>::capacity}][term::all];
+    GroupTotals<Stats<Real>::capacity> totals;
   };
 
   Room& room = *static_cast<Room*>(stage.set_aside(sizeof(Room)));
@@ -60,16 +61,15 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   }
 
   NORMKIT_NOINLINE void sum(Pass pass) {
-    std::memset(room.totals, 0, static_cast<std::size_t>(groups.count) * sizeof *room.totals);
+    room.totals.clear(groups.count);
     const unsigned wanted = pass == Pass::measure ? of_d : of_n | 1U << coefficient::gain;
     in_strips(wanted, 0, [&](Index first, Index end, const Stretch& lanes) {
       sum_positions(pass, first, end, lanes);
-      add_channels(lanes);
+      room.totals.add(lanes.first, lanes.count, channels, [&](Index lane, int which) {
+        return as_double(channel_stats.sum(which)[lane]);
+      });
     });
-    for (Index k = 0; k < groups.count; ++k) {
-      for (int which = 0; which < term::all; ++which)
-        stats.sum(which)[k] = static_cast<Real>(room.totals[k][which]);
-    }
+    room.totals.round_into(stats, groups.count);
   }
 
   // Chunks of positions, wherever the operands' strides cut them.
@@ -96,19 +96,6 @@ template <class Real> struct ChannelsLast : Strips<Real> {
       leaf.ahead = ahead + lanes.first * (band_lines - 1) + leaf.first * lanes.count;
     } else {
       leaf.ahead = ahead + leaf.first * pitch, leaf.request_pitch = pitch;
-    }
-  }
-
-  void add_channels(const Stretch& lanes) {
-    for (Index group = lanes.first / channels, lane = 0; lane < lanes.count; ++group) {
-      double products = room.totals[group][term::products],
-             values = room.totals[group][term::values];
-      for (const Index end = lesser((group + 1) * channels - lanes.first, lanes.count); lane < end;
-           ++lane) {
-        products = pinned(products + as_double(channel_stats.sum(term::products)[lane]));
-        values = pinned(values + as_double(channel_stats.sum(term::values)[lane]));
-      }
-      room.totals[group][term::products] = products, room.totals[group][term::values] = values;
     }
   }
 

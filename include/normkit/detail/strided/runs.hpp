@@ -5,6 +5,7 @@
 #define NORMKIT_STRIDED_RUNS
 #include "normkit/detail/rows/backward.hpp"
 #include "normkit/detail/strided/along.hpp"
+#include "normkit/detail/strided/group_totals.hpp"
 
 NORMKIT_BEGIN_DETAIL
 template <class Real> struct RunSums { Real of[term::all], weight; };
@@ -15,7 +16,7 @@ template <class Real> struct ByRuns : Along<Real> {
   static constexpr Index most_groups = Base::most_groups, most_lines = 64;
 
   struct Room {
-    double totals[most_groups][term::all];
+    GroupTotals<most_groups> totals;
     RunSums<Real> runs[most_lines];
     Real gains[most_groups];
   };
@@ -52,7 +53,7 @@ template <class Real> struct ByRuns : Along<Real> {
 
   NORMKIT_NOINLINE void sum_gradients() {
     constexpr Pass pass = Pass::sum_gradients;
-    std::memset(room.totals, 0, static_cast<std::size_t>(groups.count) * sizeof *room.totals);
+    room.totals.clear(groups.count);
     this->in_runs(whole_rows(groups, 0, 0), [&](const Window& all, Tile tile) {
       Window window = all;
       window.lines = lesser(all.lines, most_lines);
@@ -72,27 +73,14 @@ template <class Real> struct ByRuns : Along<Real> {
         window.origin.advance(*all.line_loop, tile.lines);
       }
     });
-    for (Index k = 0; k < groups.count; ++k) {
-      for (int which = 0; which < term::all; ++which)
-        stats.sum(which)[k] = static_cast<Real>(room.totals[k][which]);
-    }
+    room.totals.round_into(stats, groups.count);
   }
 
   void add_to_groups(const Tile& tile) {
-    for (Index group = tile.first_line / tile.lines_per_group, line = 0; line < tile.lines;
-         ++group) {
-      double products = room.totals[group][term::products],
-             values = room.totals[group][term::values];
-      for (const Index end =
-               lesser((group + 1) * tile.lines_per_group - tile.first_line, tile.lines);
-           line < end; ++line) {
-        const RunSums<Real>& run = room.runs[line];
-        const double weight = as_double(run.weight);
-        products = pinned(products + pinned(weight * as_double(run.of[term::products])));
-        values = pinned(values + pinned(weight * as_double(run.of[term::values])));
-      }
-      room.totals[group][term::products] = products, room.totals[group][term::values] = values;
-    }
+    room.totals.add(tile.first_line, tile.lines, tile.lines_per_group, [&](Index line, int which) {
+      const RunSums<Real>& run = room.runs[line];
+      return pinned(as_double(run.weight) * as_double(run.of[which]));
+    });
   }
 
   void add_to_parameters(const Window& window) const {
