@@ -82,4 +82,13 @@ Problem rows(Norm norm, Types types, const Shape& shape, Random& random) {
   return with_tensors(problem, random.tensor(types.x, shape), random);
 }
 
+Problem grouped(const Tensor& x, int channel_axis, Index groups, Random& random) {
+  Problem problem;
+  problem.norm = Norm::group;
+  problem.types = x.dtype;
+  problem.first = channel_axis;
+  problem.channel_groups = groups;
+  return with_tensors(problem, x, random);
+}
+
 }  // namespace test

@@ -64,6 +64,9 @@ Problem with_tensors(Problem problem, const Tensor& x, Random& random);
 // Over the last axis of unit Gaussians.
 Problem rows(Norm norm, Types types, const Shape& shape, Random& random);
 
+// A GroupNorm of x, whose channels are on axis 1 or -1.
+Problem grouped(const Tensor& x, int channel_axis, Index groups, Random& random);
+
 // The same groups, as the columns of these matrices.
 Problem transposed(Problem problem, std::initializer_list<Tensor Problem::*> matrices = {
                                         &Problem::x, &Problem::y, &Problem::dy, &Problem::dx});

@@ -66,25 +66,13 @@ TEST(Accuracy, ChannelsLast) {
                                       {{2, 1000, 3}, 1},
                                       {{2, 333, 5}, 1}}) {
     for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {
-      Problem p;
-      p.norm = Norm::group;
-      p.types = dtype;
-      p.channel_groups = groups;
-      p = with_tensors(p, random.tensor(dtype, shape, random.pick({0, 30})), random);
+      Problem p = grouped(random.tensor(dtype, shape, random.pick({0, 30})), -1, groups, random);
       const Index skipped = random.below(16);  // so that the outputs need a head
       for (Tensor* output : {&p.y, &p.dx})
         *output = Tensor(dtype, {shape[0], shape[1], shape[2] + 16}).slice(2, skipped, shape[2]);
       ASSERT_TRUE(is_accurate(p));
     }
   }
-}
-
-Problem channels_first(Dtype dtype, const Shape& shape, Index groups, Random& random) {
-  Problem p;
-  p.norm = Norm::group, p.first = 1;
-  p.types = dtype;
-  p.channel_groups = groups;
-  return with_tensors(p, random.tensor(dtype, shape), random);
 }
 
 // Runs of several chunks, more of them than a tile has, one to a group, and short ones of few and
@@ -98,7 +86,7 @@ TEST(Accuracy, ChannelsFirst) {
                                       {{70, 12, 3}, 3},
                                       {{70, 300, 5}, 1}}) {
     for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {
-      Problem p = channels_first(dtype, shape, groups, random);
+      Problem p = grouped(random.tensor(dtype, shape), 1, groups, random);
       ASSERT_TRUE(is_accurate_saved_or_not(p));
       Shape spaced = p.x.strides;
       for (Index& stride : spaced) stride *= 2;
@@ -113,7 +101,7 @@ TEST(Accuracy, ChannelsOfEveryMagnitudeInOneGroup) {
   Random random(23);
   for (const Exact spread : {1.0L, 1e-4L}) {
     for (const Exact large : {1.0L, 1e32L}) {
-      Problem p = channels_first(Dtype::f32, {2, 8, 40}, 2, random);
+      Problem p = grouped(random.tensor(Dtype::f32, {2, 8, 40}), 1, 2, random);
       p.epsilon = 1e-12;
       random.fill(p.x.slice(1, 0, 4), 0, spread);
       random.fill(p.dy.slice(1, 0, 1), large, large);

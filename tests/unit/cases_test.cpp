@@ -222,10 +222,7 @@ TEST(Cases, ParametersBroadcastFromTheRight) {
 
 TEST(Cases, ChannelsLast) {
   Random random(6);
-  Problem p;
-  p.norm = Norm::group;
-  p.channel_groups = 4;
-  p = with_tensors(p, random.tensor(Dtype::f32, {1, 32, 32, 32}, 100, 0.1), random);
+  Problem p = grouped(random.tensor(Dtype::f32, {1, 32, 32, 32}, 100, 0.1), -1, 4, random);
   EXPECT_TRUE(is_accurate(p));
   p.weight = p.bias = Tensor();
   EXPECT_TRUE(is_near(y_of(p), expectations(p).y.exact, 2e-6));

@@ -82,11 +82,8 @@ TEST(Memory, AddressesChangeNoBitAndGapsStayUntouched) {
 
 TEST(Memory, AddressesChangeNoGradientOfChannelsThatAreCopied) {
   Random random(7);
-  Problem p;
-  p.norm = Norm::group;
-  p.channel_groups = 32;
   const Shape shape{2, 100, 288};
-  p = with_tensors(p, random.tensor(Dtype::f32, shape), random);
+  Problem p = grouped(random.tensor(Dtype::f32, shape), -1, 32, random);
   p.x = random.fill(Tensor(Dtype::f32, shape, {57600, 576, 1}));
   p.dy = random.fill(Tensor(Dtype::f32, shape, {28800, 1, 100}));
   p.added_gradient = p.dy;

@@ -112,10 +112,7 @@ TEST(Properties, DoubtfulRowLeavesTheBackwardOfItsNeighboursAlone) {
 // A strided dy is copied in pieces, whose order must not follow a group's place in its batch.
 TEST(Properties, ChannelsInPiecesDoNotDependOnTheirShare) {
   Random random(1);
-  Problem p;
-  p.norm = Norm::group, p.first = 1, p.channel_groups = 12;
-  p.types = Dtype::f64;
-  p = with_tensors(p, random.tensor(Dtype::f64, {1, 36, 600}), random);
+  Problem p = grouped(random.tensor(Dtype::f64, {1, 36, 600}), 1, 12, random);
   p.dy = random.fill(Tensor(Dtype::f64, p.x.shape, {0, 1200, 2}));
   p.dweight = p.dbias = Tensor();
   backward(p);
