@@ -84,9 +84,15 @@ inline constexpr Index sharers_of_third_level = 4;
 inline constexpr Index most_second_levels = 16;
 inline constexpr Index cached_elements = Index{1} << 17;
 
-// The CPU cannot foresee the short lines of a strip, so they are requested sooner (Ice Lake). On
-// AMD, requests cost up to a quarter while the L3 has them (Zen 3).
-inline constexpr Index earlier_for_strips = 2;
+// The CPU cannot foresee the short lines of a strip, so they are always requested. Those from
+// memory are requested a strip or band ahead: on Intel from this factor below that size (Ice Lake),
+// and on AMD from this factor above it, as that costs up to a quarter while the L3 has them (Zen
+// 3).
+inline constexpr Index factor_for_strips = 2;
+
+// Otherwise a column requests one this far to its side, and a line one this far below (Zen 3).
+inline constexpr Index near_request_elements = 32;
+inline constexpr Index near_request_lines = 4;
 
 // How far ahead. Ice Lake is level from half of it. Twice as much crowds Zen 5's L1, though Zen 4
 // gained by it in fp32. Intel's L2 can wait for more lines at once than its L1, but Zen 5 is a

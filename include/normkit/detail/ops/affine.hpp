@@ -72,7 +72,8 @@ template <class Bias, class A> NORMKIT_HOT typename A::B bias_at(const Bias& bia
 template <Mode M, class T, class Values, class Bias, class B>
 NORMKIT_HOT B apply(const Affine<T, Values, Bias>& affine, B n, const B& weight, const B& bias) {
   if constexpr (is_half<T>) {
-    if (affine.rounding != Storage::wide) n = rounded_n<T>(n);
+    const bool rounds = affine.rounding != Storage::wide;
+    if (M == Mode::any ? NORMKIT_UNLIKELY(rounds) : rounds) n = rounded_n<T>(n);
   } else if constexpr (std::is_same_v<T, float> && M == Mode::any) {
     if (NORMKIT_UNLIKELY(affine.rounding != Storage::wide))
       n = affine.rounding == Storage::float16 ? rounded_n<float16>(n) : rounded_n<bfloat16>(n);

@@ -55,7 +55,7 @@ NORMKIT_BEGIN_KERNELS
 template <class Group, class A> NORMKIT_HOT typename A::B gradient_at_n(typename A::B dy,
                                                                         const typename A::B& weight,
                                                                         const Group& group, A at) {
-  if constexpr (A::mode == Mode::any) dy = dy * group(coefficient::gain, at.i);
+  if constexpr (A::mode == Mode::any && !is_plain<Group>) dy = dy * group(coefficient::gain, at.i);
   return dy * weight;
 }
 

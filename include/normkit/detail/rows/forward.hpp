@@ -51,10 +51,15 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
+// Whether scale and gain are known to be 1 and the pivot 0, in any mode.
+template <class Group> inline constexpr bool is_plain = false;
+
 // x to d. A scale of 1 and a pivot of 0 would change no bit, and are left out where they are known.
 template <bool Centred, class Group, class A>
 NORMKIT_HOT typename A::B deviation(const typename A::B& x, const Group& group, A at) {
-  if constexpr (A::mode == Mode::any && Centred) {
+  if constexpr (is_plain<Group>) {
+    return x;
+  } else if constexpr (A::mode == Mode::any && Centred) {
     return at.in_use(
         fma(x, group(coefficient::scale, at.i), group(coefficient::minus_pivot, at.i)));
   } else if constexpr (A::mode == Mode::any) {

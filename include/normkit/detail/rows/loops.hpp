@@ -189,19 +189,19 @@ template <class P> NORMKIT_HOT Index aligning_head(const P& p, Index width) {
   return width >= tuning::aligned_store_width ? head_of(p) : 0;
 }
 
-// With `ahead`, the operands that many elements further on are requested.
+// From `first` on. With `ahead`, the operands that many elements further on are requested.
 template <bool MaySplit, class P, class Group>
-NORMKIT_HOT void write_line(P p, const Group& group, Index width, Index ahead) {
+NORMKIT_HOT void write_line(P p, const Group& group, Index width, Index ahead, Index first = 0) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
   constexpr bool split = MaySplit && may_split<P> && !P::sums_parameters;
   if constexpr (!is_tuned) {
-    for (Index i = 0; i < width; i += lanes)
+    for (Index i = first; i < width; i += lanes)
       write(p, group, At<Real, Mode::any, split, int>{i, lanes_in<Real>(width - i)});
   } else {
     Index part = aligning_head(p, width);
     request_seams(p, width);
-    for (Index i = 0;;) {
+    for (Index i = first;;) {
       if (NORMKIT_UNLIKELY(part > 0))
         write(p, group, At<Real, Mode::any, split, int>{i, static_cast<int>(part)});
       i += part;

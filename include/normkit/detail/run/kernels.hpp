@@ -21,11 +21,12 @@ template <class P> Index run_erased_rows(const void* p, const Job<typename P::Re
   return run_rows(*static_cast<const P*>(p), job);
 }
 
-template <class Along, class Across, class Real> constexpr void add_sums(Kernels<Real>& kernels) {
+template <class Along, class Across, bool Strided, class Real>
+constexpr void add_sums(Kernels<Real>& kernels) {
   constexpr auto pass = static_cast<int>(Along::pass);
   kernels.sum_lanes[pass] = sum_lanes<Real>(Along::centred, Along::pass);
   kernels.sum_along[pass] = &sum_along<Along, Real>;
-  if constexpr (is_tuned) kernels.sum_across[pass] = &sum_across<Across, Real>;
+  if constexpr (is_tuned) kernels.sum_across[pass] = &sum_across<Across, Strided, Real>;
 }
 
 template <class Half, class Real> constexpr void add_conversions(Kernels<Real>& kernels) {
@@ -56,7 +57,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     add_conversions<float16>(kernels);
     add_conversions<bfloat16>(kernels);
   }
-  add_sums<MeasureOf<Tiled>, MeasureOf<Shared>>(kernels);
+  add_sums<MeasureOf<Tiled>, MeasureOf<Shared>, P::strided>(kernels);
   if constexpr (P::phases > 0) {
     kernels.write_buffered = &write_buffered<Real>;
     kernels.write_along = &write_phase<Shared, Real>;
@@ -70,7 +71,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   if constexpr (P::backward) {
     kernels.adopt_saved_stats = &adopt_saved_stats<Real>;
     kernels.estimate_gradients = &estimate_gradients<Real>;
-    add_sums<SumGradientsOf<Shared>, SumGradientsOf<Shared>>(kernels);
+    add_sums<SumGradientsOf<Shared>, SumGradientsOf<Shared>, P::strided>(kernels);
     kernels.add_terms = &add_terms<Real>;
     kernels.add_runs = &add_runs<Real>;
     if constexpr (is_tuned && P::has_channels) {

@@ -18,8 +18,9 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
   for (const OperandInfo& info : operands)
     bytes += may_be_like_x(info.shape) ? info.layout->size * info.element_bytes : 0;
   const bool is_amd = caches.is_amd != 0;
-  Traffic traffic{bytes * (is_amd ? 1 : tuning::earlier_for_strips) > usable * 1024,
-                  bytes > usable * 1024, is_amd, false};
+  const Index for_strips =
+      is_amd ? usable * tuning::factor_for_strips : usable / tuning::factor_for_strips;
+  Traffic traffic{bytes > for_strips * 1024, bytes > usable * 1024, is_amd, false};
   for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
     if (!info.written || info.shape != Shape::like_x) continue;

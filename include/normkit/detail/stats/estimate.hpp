@@ -62,6 +62,7 @@ NORMKIT_HOT void restore(const Real* from, Real* lanes, const GroupRange& groups
 // Gives groups the coefficients that change nothing, not even the sign of a zero.
 template <class Real> void reset(Stats<Real>& stats, Index count) {
   using B = Block<Real>;
+  stats.are_plain = true;
   for (Index k = 0; k < count; k += B::lanes) {
     for (auto& lanes : stats.of) B::broadcast(0).store(lanes + k);
     B::broadcast(1).store(stats.of[coefficient::scale] + k);

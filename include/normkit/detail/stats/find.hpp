@@ -23,7 +23,9 @@ template <class Real> struct GroupBatch {
   void* traversal;
   mutable Marks clamped{};
 
+  // Whoever takes a group may change any of its coefficients.
   NORMKIT_HOT GroupRef<Real> operator[](Index k) const {
+    stats.are_plain = false;
     auto& of = stats.of;
     return {job,      job.groups[k], of[0][k], of[1][k], of[2][k],
             of[3][k], of[4][k],      of[5][k], of[6][k], of[7][k]};
@@ -72,7 +74,8 @@ template <class Real> struct GroupBatch {
     using R = Range<Real>;
     bool has_gains = false;
     for (Index k = 0; k < job.groups.count; ++k) {
-      if (beyond((*this)[k].factor, R::steep)) (*this)[k].gain = R::gain_up, has_gains = true;
+      if (beyond(stats.of[coefficient::factor][k], R::steep))
+        (*this)[k].gain = R::gain_up, has_gains = true;
     }
     for (int pass = 0; pass < 2; ++pass, has_gains = true) {
       sum(traversal, Pass::sum_gradients);

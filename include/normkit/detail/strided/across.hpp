@@ -27,7 +27,7 @@ template <class Real> struct Strips : Tiles<Real> {
   NORMKIT_NOINLINE void sum_copies(Pass pass, Window window, const Branch<Real>& leaf,
                                    Stats<Real>& sums) {
     Loop spaced = *window.line_loop;
-    Index left = divide_up(leaf.end - leaf.first, leaf.step);
+    Index left = leaf.lines;
     if (left > 0) window.origin.advance(spaced, leaf.first);
     for (int k = 0; k < spaced.operands; ++k) spaced.stride[k] *= leaf.step;
     window.line_loop = &spaced, window.lines = left;
@@ -74,19 +74,25 @@ template <class Real> struct Across : Strips<Real> {
       const Index count = lesser(all.lines - start, most * tuning::sum_depth);
       const Index lanes = lesser(most, power_of_two_up_to(2 * count - 1));
       for (Index done = 0, lane = 0, depth = 0; done < lanes; ++done) {
-        Branch<Real> leaf{start + lane, start + count, lanes, all.lanes, 0, tree + depth * node};
+        Branch<Real> leaf{start + lane,       divide_up(count - lane, lanes), lanes, all.lanes, 0,
+                          tree + depth * node};
+        leaf.request_pitch = lanes * lines().stride[0];
         leaf.is_root = done == lanes - 1;
         while ((done >> leaf.finished & 1) != 0) ++leaf.finished;
+        const Index next = lane ^ (lanes - (lanes >> (leaf.finished + 1)));
+        leaf.ahead = (next - lane) * lines().stride[0];
         this->sum_leaf(pass, all, in_place, leaf, stats);
         depth += 1 - leaf.finished;
-        lane ^= lanes - (lanes >> (leaf.finished + 1));
+        lane = next;
       }
     }
   }
 
   void write() {
-    const Index next_strip = call.job.traffic.prefetches_strips ? groups.count : 0;
-    stage.write(call.kernels.write_across, window(), whole_rows(groups, 0, next_strip), stats);
+    const Index ahead = call.job.traffic.prefetches_strips
+                            ? groups.count
+                            : tuning::near_request_lines * lines().stride[0];
+    stage.write(call.kernels.write_across, window(), whole_rows(groups, 0, ahead), stats);
   }
 };
 NORMKIT_END_DETAIL
@@ -96,16 +102,17 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // The coefficients of a tile whose lanes are groups.
-template <class Real> struct GroupsInLanes {
+template <class Real, bool Plain> struct GroupsInLanes {
   const Stats<Real>& stats;
 
   NORMKIT_HOT Block<Real> operator()(int which, Index i) const {
     return Block<Real>::load(stats.of[which] + i);
   }
 };
+template <class Real> inline constexpr bool is_plain<GroupsInLanes<Real, true>> = true;
 
 // Those of one block of it, in registers.
-template <class Real, bool Split> struct BlockOfGroups {
+template <class Real, bool Split, bool Plain> struct BlockOfGroups {
   Block<Real> of[coefficient::all];
 
   NORMKIT_HOT BlockOfGroups(const Stats<Real>& stats, Index i) {
@@ -115,13 +122,56 @@ template <class Real, bool Split> struct BlockOfGroups {
   }
   NORMKIT_HOT Block<Real> operator()(int which, Index) const { return of[which]; }
 };
+template <class Real, bool Split> inline constexpr bool is_plain<BlockOfGroups<Real, Split, true>> =
+    true;
+
+// A block of a line whose weight and bias repeat, so that they are loaded once for all its blocks.
+template <class Real> struct InUniformLine : At<Real, Mode::any, false> {
+  const Block<Real>*weight, *bias;
+};
+template <class Values, class Real>
+NORMKIT_HOT Block<Real> weight_at(const Weight<Values>&, InUniformLine<Real> at) {
+  return *at.weight;
+}
+template <class Bias, class Real>
+NORMKIT_HOT Block<Real> bias_at(const Bias&, InUniformLine<Real> at) {
+  return *at.bias;
+}
+
+template <class T> NORMKIT_HOT bool is_uniform(const T& parameter) {
+  if constexpr (has_shape<T, Shape::parameter>) return parameter.repeats || !parameter.is_present();
+  return true;
+}
+
+// Writes the whole blocks of a line of plain groups if its parameters repeat, and says how far.
+template <class P, class Values, class Bias, class Real>
+NORMKIT_HOT Index write_uniform(P& p, const Weight<Values>& weights, const Bias& biases,
+                                const Tile& tile, const Stats<Real>& stats) {
+  using B = Block<Real>;
+  if (!stats.are_plain || !is_uniform(weights.values) || !is_uniform(biases)) return 0;
+  const At<Real, Mode::any, false> first{0, {}};
+  B weight = weight_at(weights, first), bias = bias_at(biases, first);
+  Index i = 0;
+  for (; i + B::lanes <= tile.lanes; i += B::lanes) {
+    request<B::lanes>(p, i + tile.ahead);
+    write(p, GroupsInLanes<Real, true>{stats}, InUniformLine<Real>{{i, {}, true}, &weight, &bias});
+  }
+  return i;
+}
 
 template <class P, class Real>
 void write_across(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
-  for (Index line = 0; line < tile.lines; ++line, move_on(p, 1))
-    write_line<false>(p, GroupsInLanes<Real>{stats}, tile.lanes, tile.ahead);
+  static_assert(Stats<Real>::capacity < tuning::aligned_store_width, "No line has a head.");
+  for (Index line = 0; line < tile.lines; ++line, move_on(p, 1)) {
+    Index done = 0;
+    if constexpr (P::strided && P::backward) done = write_uniform(p, p.weight, none, tile, stats);
+    if constexpr (P::strided && !P::backward)
+      done = write_uniform(p, p.affine.weight, p.affine.bias, tile, stats);
+    if (done < tile.lanes)
+      write_line<false>(p, GroupsInLanes<Real, false>{stats}, tile.lanes, tile.ahead, done);
+  }
 }
 
 // Takes a sum up through the finished nodes of the tree. It then waits in their place, or as the
@@ -138,35 +188,49 @@ template <class Real> NORMKIT_HOT void climb(Block<Real> sum, const Branch<Real>
   error.store(stats.error[which] + i);
 }
 
-template <class Terms, class Real>
+// Adds one block of a leaf's lines. A request in each costs less than a test of whether it pays.
+template <class Terms, bool Plain, class Real, bool Split, class Count>
+NORMKIT_HOT void sum_column(typename Terms::Input& first, const Branch<Real>& branch,
+                            const Stats<Real>& stats, At<Real, Mode::any, Split, Count> at,
+                            Index& requested, Block<Real>& products, Block<Real>& values) {
+  BlockOfGroups<Real, Split, Plain> groups(stats, at.i);
+  auto input = first;
+  for (Index left = branch.lines; left > 0; --left, move_on(input, branch.step)) {
+    request<Block<Real>::lanes>(first, requested),
+        requested += branch.request_pitch != 0 ? branch.request_pitch : Block<Real>::lanes;
+    Terms::add(input, groups, at, products, values);
+  }
+}
+
+// Plain groups get a loop of their own where a pipeline expects to be Strided.
+template <class Terms, bool Strided, class Real>
 void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& stats) {
   using B = Block<Real>;
   // With AVX2, splitting the coefficients and sums of a leaf costs more than its few lines save.
   constexpr bool split = has_wide_registers && may_split<typename Terms::Input>;
   const Branch<Real> branch = given;
-  auto start = *static_cast<const typename Terms::Input*>(pipeline);
-  const Index request_step = branch.request_pitch != 0 ? branch.request_pitch : B::lanes;
+  auto input = *static_cast<const typename Terms::Input*>(pipeline);
+  move_on(input, branch.first);
+  const Index whole_end = branch.lanes & -B::lanes, plain_end = stats.are_plain ? whole_end : 0;
   Index requested = branch.ahead;
   for (Index i = 0; i < branch.lanes; i += B::lanes) {
-    BlockOfGroups<Real, split> groups(stats, i);
     B products = B::broadcast(0), values = products;
     if (NORMKIT_UNLIKELY(branch.continues)) {
       products = B::load(branch.top + term::products * stats.capacity + i).template split<split>();
       if (Terms::centred)
         values = B::load(branch.top + term::values * stats.capacity + i).template split<split>();
     }
-    const int count = lanes_in<Real>(branch.lanes - i);
-    auto input = start;
-    move_on(input, branch.first);
     if (branch.request_pitch != 0) requested = branch.ahead + i;
-    for (Index line = branch.first; line < branch.end;
-         line += branch.step, move_on(input, branch.step)) {
-      if (branch.ahead != 0) request<B::lanes>(start, requested), requested += request_step;
-      if (NORMKIT_LIKELY(count == B::lanes)) {
-        Terms::add(input, groups, At<Real, Mode::any, split>{i, {}}, products, values);
-      } else {
-        Terms::add(input, groups, At<Real, Mode::any, split, int>{i, count}, products, values);
-      }
+    const At<Real, Mode::any, split> whole{i, {}};
+    if (Strided && NORMKIT_LIKELY(i < plain_end)) {
+      sum_column<Terms, Strided>(input, branch, stats, whole, requested, products, values);
+    } else if (NORMKIT_LIKELY(i < whole_end)) {
+      sum_column<Terms, false>(input, branch, stats, whole, requested, products, values);
+    } else {
+      sum_column<Terms, false>(
+          input, branch, stats,
+          At<Real, Mode::any, split, int>{i, static_cast<int>(branch.lanes - i)}, requested,
+          products, values);
     }
     climb(products.template in_order<split>(), branch, term::products, i, stats);
     if (Terms::centred) climb(values.template in_order<split>(), branch, term::values, i, stats);

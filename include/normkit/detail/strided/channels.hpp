@@ -26,7 +26,9 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   const Index band_lines =
       greater(tuning::fewest_band_lines,
               power_of_two_up_to(tuning::band_elements / (call.plan.neighbours.extent * channels)));
-  const Index ahead = call.job.traffic.prefetches_strips ? band_lines * lines().stride[0] : 0;
+  // From an element to the one that it requests.
+  const Index ahead = call.job.traffic.prefetches_strips ? band_lines * lines().stride[0]
+                                                         : tuning::near_request_elements;
 
   ChannelsLast(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     strip.depth = 2, strip.loop[0] = whole.plan.neighbours, strip.loop[1] = whole.plan.channels;
@@ -43,6 +45,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
 
   // Visits each strip of each band, with its groups' `wanted` coefficients in `channel_stats`.
   template <class Visit> void in_strips(unsigned wanted, Index head, const Visit& visit) {
+    channel_stats.are_plain = stats.are_plain;
     const Index positions = call.job.width / channels, all = groups.count * channels;
     for (Index first = 0; first < positions; first += band_lines) {
       for (Stretch lanes{0, 0}; lanes.first < all; lanes.first += lanes.count) {
@@ -80,8 +83,8 @@ template <class Real> struct ChannelsLast : Strips<Real> {
       const void* const in_place = this->placed(all, pass);
       for (Index line = 0, count = 0; line < all.lines; line += count, first += count) {
         count = lesser(all.lines - line, tuning::sum_depth - first % tuning::sum_depth);
-        Branch<Real> leaf{line, line + count, 1, lanes.count, 0, room.waiting};
-        if (ahead != 0) aim_requests(leaf, lanes);
+        Branch<Real> leaf{line, count, 1, lanes.count, 0, room.waiting};
+        aim_requests(leaf, lanes);
         leaf.continues = first % tuning::sum_depth != 0;
         leaf.is_root = (first + count) % tuning::sum_depth == 0 || first + count == end;
         this->sum_leaf(pass, all, in_place, leaf, channel_stats);
@@ -89,13 +92,13 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     }
   }
 
-  // At the next band. One without gaps comes up to a fifth sooner in the order of memory (Zen 3).
+  // A band without gaps comes up to a fifth sooner in the order of memory (Zen 3).
   void aim_requests(Branch<Real>& leaf, const Stretch& lanes) const {
     const Index pitch = lines().stride[0];
-    if (pitch == groups.count * channels) {
-      leaf.ahead = ahead + lanes.first * (band_lines - 1) + leaf.first * lanes.count;
+    if (call.job.traffic.prefetches_strips && pitch == groups.count * channels) {
+      leaf.ahead = ahead + lanes.first * (band_lines - 1) + leaf.first * (lanes.count - pitch);
     } else {
-      leaf.ahead = ahead + leaf.first * pitch, leaf.request_pitch = pitch;
+      leaf.ahead = ahead, leaf.request_pitch = pitch;
     }
   }
 
@@ -155,9 +158,9 @@ NORMKIT_HOT void write_column(const P& p, const Column<Groups>& column, A at,
                               Blocks&... parameters) {
   P line = p;
   Index left = column.lines;
+  const Index requested = opaque(at.i + column.ahead);
   do {
-    if (NORMKIT_UNLIKELY(column.ahead != 0))
-      request<A::B::lanes>(line, opaque(at.i) + column.ahead);
+    request<A::B::lanes>(line, requested);
     write_block(line, column.groups, at, parameters...);
     move_on<false>(line, 1);
   } while (--left > 0);
@@ -173,26 +176,43 @@ NORMKIT_HOT void write_block(const P& p, const Column<Groups>& column, A at, con
   write_column(p, column, at, weight, dweight, dbias);
 }
 
+// Lines whose parameters differ go singly.
+template <bool Plain, class P, class Real, bool Split, class Count>
+NORMKIT_HOT void write_lines(P& p, Index lines, Index ahead, const Stats<Real>& stats,
+                             At<Real, Mode::any, Split, Count> at) {
+  BlockOfGroups<Real, Split, Plain> groups(stats, at.i);
+  const Column<decltype(groups)> column{groups, Plain || has_fixed_parameters(p) ? lines : 1,
+                                        ahead};
+  for (;; move_on(p, 1)) {
+    write(p, column, at);
+    if (Plain || (lines -= column.lines) == 0) return;
+  }
+}
+
 // Goes down a few lines before it goes on to their next block.
 template <class P, class Real>
 void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   constexpr Index lanes = Block<Real>::lanes;
   constexpr bool split = may_split<P> && !P::backward;
+  using InWhole = At<Real, Mode::any, split>;
   const Tile tile = given;
-  for (Index first = 0; first < tile.lines; first += tuning::column_lines) {
+  P top = *static_cast<const P*>(pipeline);
+  const bool is_usual = stats.are_plain && has_fixed_parameters(top);
+  for (Index first = 0; first < tile.lines;
+       first += tuning::column_lines, move_on(top, tuning::column_lines)) {
     const Index lines = lesser(tile.lines - first, tuning::column_lines);
-    for (Index i = 0; i < tile.lanes; i += lanes) {
-      auto p = *static_cast<const P*>(opaque(pipeline));
-      const Index together = has_fixed_parameters(p) ? lines : 1;
-      move_on(p, first);
-      BlockOfGroups<Real, split> groups(stats, i);
-      const Column<decltype(groups)> column{groups, together, tile.ahead};
-      for (Index left = lines; left > 0; left -= together, move_on(p, 1)) {
-        if (NORMKIT_LIKELY(i + lanes <= tile.lanes)) {
-          write(p, column, At<Real, Mode::any, split>{i, {}, true});
-        } else {
-          write(p, column, At<Real, Mode::any, split, int>{i, static_cast<int>(tile.lanes - i)});
-        }
+    Index i = 0;
+    if constexpr (P::strided) {
+      for (; is_usual && i + lanes <= tile.lanes; i += lanes)
+        write_lines<true>(top, lines, tile.ahead, stats, InWhole{i, {}, true});
+    }
+    for (; i < tile.lanes; i += lanes) {
+      P p = top;
+      if (NORMKIT_LIKELY(i + lanes <= tile.lanes)) {
+        write_lines<false>(p, lines, tile.ahead, stats, InWhole{i, {}, true});
+      } else {
+        write_lines<false>(p, lines, tile.ahead, stats,
+                           At<Real, Mode::any, split, int>{i, static_cast<int>(tile.lanes - i)});
       }
     }
   }

@@ -99,8 +99,9 @@ class PipelineCopy {
 template <class Real> struct Branch {
   static constexpr Index node = term::all * Index{Stats<Real>::capacity};
 
-  Index first, end, step;
-  Index lanes, ahead;
+  Index first, lines, step;
+  Index lanes;
+  Index ahead;       // from the first line's start to the first request
   Real* top;         // the place above the nodes that wait for their other half
   int finished = 0;  // of those, by this leaf
   bool is_root = false;
