@@ -73,11 +73,14 @@ Tensor Tensor::of(Dtype type, Shape extents, const Values& values) {
 }
 
 std::vector<char*> Tensor::addresses() const {
-  std::vector<char*> all(size());
-  for_each_index(shape, [&, bytes = bytes_of(dtype)](Index flat, const Shape& index) {
-    all[flat] =
-        data + bytes * std::inner_product(index.begin(), index.end(), strides.begin(), Index{0});
-  });
+  std::vector<char*> all(size(), data);
+  char** const at = all.data();
+  // Each axis repeats what the later ones span.
+  for (Index axis = static_cast<Index>(shape.size()) - 1, span = 1; axis >= 0 && !all.empty();
+       span *= shape[axis--]) {
+    const Index step = strides[axis] * bytes_of(dtype);
+    for (Index i = span, end = span * shape[axis]; i < end; ++i) at[i] = at[i - span] + step;
+  }
   return all;
 }
 
