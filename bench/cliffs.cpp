@@ -21,6 +21,7 @@ struct Case {
   std::string name;
   Norm norm;
   Shape shape, weight;
+  // NOLINTNEXTLINE(readability-redundant-member-init): so that a case may leave it out
   Shape strides = {};  // empty for a dense tensor
   float mean = 0, spread = 1;
   int groups = 32;

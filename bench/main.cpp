@@ -53,8 +53,8 @@ int run(const Options& options) {
     if (cells.empty())
       text << machine_text() << ". Microseconds, spread (error against float64).\n";
     cells.push_back(cell);
-    text << "[" << &job - jobs.data() + 1 << "/" << jobs.size() << "] " << details(cell)
-         << std::endl;
+    text << "[" << &job - jobs.data() + 1 << "/" << jobs.size() << "] " << details(cell) << '\n'
+         << std::flush;
     lines += "- " + details(cell) + "\n";
   }
   if (matches == 0)

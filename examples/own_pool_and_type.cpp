@@ -26,7 +26,7 @@ class MyPool {
   }
   ~MyPool() {
     {
-      const std::lock_guard<std::mutex> lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       closing_ = true;
     }
     changed_.notify_all();

@@ -27,8 +27,8 @@ struct Block {
   Placement placement;
   float alpha;
   MatrixXf a, b;
+  MatrixXf input, hidden, before_norm;  // kept for the backward
   VectorXf weight = VectorXf::Ones(width), bias = VectorXf::Zero(width);
-  MatrixXf input = {}, hidden = {}, before_norm = {};
 
   MatrixXf forward(const MatrixXf& x) {
     input = before_norm = x;
@@ -66,7 +66,7 @@ std::vector<float> train(Placement placement) {
   const MatrixXf teacher = gaussian(width, width, 0.25F, engine);
   const float alpha = placement == deep_norm ? std::pow(2.0F * depth, 0.25F) : 1;
   const float spread = 0.25F * (placement == deep_norm ? std::pow(8.0F * depth, -0.25F) : 1);
-  std::vector<Block> blocks(depth, {placement, alpha, {}, {}});
+  std::vector<Block> blocks(depth, {placement, alpha, {}, {}, {}, {}, {}});
   for (Block& block : blocks) {
     block.a = gaussian(width, width, spread, engine);
     block.b = gaussian(width, width, spread, engine);

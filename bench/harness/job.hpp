@@ -55,7 +55,7 @@ struct Job {
   bool cold = false;  // each call is timed alone, as between two matrix products
   double offset = 0;  // the mean of x
   double epsilon = 1e-5;
-  std::string_view shape = {};  // as it was asked for
+  std::string_view shape = "?";  // as it was asked for
 
   void* x = nullptr;
   void* other = nullptr;  // dy, the residual, the gate, or the matrix
@@ -94,9 +94,9 @@ struct Job {
 };
 
 struct Run {
-  std::function<void()> call;        // what is timed; empty where the contender lacks the job
-  std::function<void()> fetch = {};  // copies a result that it holds elsewhere to job.out
-  bool is_known_wrong = false;       // so that it is marked, but does not fail the run
+  std::function<void()> call;             // what is timed; empty where the contender lacks the job
+  std::function<void()> fetch = nullptr;  // copies a result that it holds elsewhere to job.out
+  bool is_known_wrong = false;            // so that it is marked, but does not fail the run
 };
 
 enum class Kind {

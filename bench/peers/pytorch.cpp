@@ -28,7 +28,7 @@ Operator backward_operator(const Job& job, const at::Tensor& dy, const at::Tenso
 
 Run prepare(const Job& job) {
   const bool over_channels = job.op == Op::layer && job.inner > 1;
-  if (!job.is_plain() && !over_channels && !(job.is_group() && job.width % channel_groups == 0))
+  if (!job.is_plain() && !over_channels && (!job.is_group() || job.width % channel_groups != 0))
     return {};
   at::set_num_threads(job.threads);
   constexpr at::ScalarType types[] = {at::kFloat, at::kDouble, at::kHalf, at::kBFloat16};

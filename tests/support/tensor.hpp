@@ -42,8 +42,9 @@ template <class Function> void for_each_index(const Shape& shape, Function funct
   Shape index(shape.size());
   for (Index flat = 0, count = size_of(shape); flat < count; ++flat) {
     function(flat, index);
-    for (std::size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];)
-      index[axis] = 0;
+    for (std::size_t axis = shape.size(); axis-- > 0; index[axis] = 0) {
+      if (++index[axis] < shape[axis]) break;
+    }
   }
 }
 

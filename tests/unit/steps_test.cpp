@@ -88,7 +88,7 @@ template <class T> struct Unfused {
     v.assign(y.begin(), y.end());
   }
   // Each step takes its input rounded to T.
-  template <class Formula> void pass(Formula formula) {
+  template <class Formula> void pass(const Formula& formula) {
     for (Real& value : v) value = T(value);
     const std::vector<Real> before = v;
     for (std::size_t i = 0; i < v.size(); ++i) v[i] = formula(before, i);

@@ -150,9 +150,9 @@ NORMKIT_NOINLINE inline void check_shapes(const Operands& operands, const Geomet
   const OperandInfo* weight = nullptr;  // a backward has no other parameter
   for (const OperandInfo& operand : operands) {
     const bool is_parameter = operand.shape == Shape::parameter;
+    const bool may_broadcast = is_parameter || operand.shape == Shape::broadcast;
     if (!has_usual_shape(*operand.layout, operand.shape, operand.covered, geometry) &&
-        !((is_parameter || operand.shape == Shape::broadcast) &&
-          broadcasts(*operand.layout, geometry))) {
+        (!may_broadcast || !broadcasts(*operand.layout, geometry))) {
       fail_shape(operand, geometry);
     }
     check_pointer(geometry.who, operand);

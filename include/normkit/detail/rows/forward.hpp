@@ -57,14 +57,13 @@ template <class Group> inline constexpr bool is_plain = false;
 // x to d. A scale of 1 and a pivot of 0 would change no bit, and are left out where they are known.
 template <bool Centred, class Group, class A>
 NORMKIT_HOT typename A::B deviation(const typename A::B& x, const Group& group, A at) {
-  if constexpr (is_plain<Group>) {
-    return x;
-  } else if constexpr (A::mode == Mode::any && Centred) {
+  constexpr Mode mode = is_plain<Group> ? Mode::plain : A::mode;
+  if constexpr (mode == Mode::any && Centred) {
     return at.in_use(
         fma(x, group(coefficient::scale, at.i), group(coefficient::minus_pivot, at.i)));
-  } else if constexpr (A::mode == Mode::any) {
+  } else if constexpr (mode == Mode::any) {
     return x * group(coefficient::scale, at.i);
-  } else if constexpr (A::mode == Mode::rows && Centred) {
+  } else if constexpr (mode == Mode::rows && Centred) {
     return at.in_use(x + group(coefficient::minus_pivot, at.i));
   } else {
     return x;

@@ -107,7 +107,7 @@ template <class Real> struct Math {
   }
   // For a compiler without a shuffle of its own.
   template <int... Lane> static NORMKIT_HOT Register pick(Register a, Register b) {
-    using Words = typename Math<float>::Register;
+    using Words = decltype(splat(0.0F));
     static constexpr BitsOf<Real> order[] = {
         BitsOf<Real>(sizeof(Real) == 4 ? Lane : Lane * 0x200000002 + 0x100000000)...};
     return NORMKIT_RECAST(Register, pick_words(NORMKIT_RECAST(Words, a), NORMKIT_RECAST(Words, b),
@@ -190,6 +190,7 @@ template <class Real> struct Memory : Native<Real> {
   static NORMKIT_HOT void store_whole(T* line, Index i, bool streams, Registers... values) {
     constexpr Index step = register_bytes / sizeof(T);
     T* to = nullptr;
+    // NOLINTNEXTLINE(bugprone-assignment-in-if-condition): only a store that streams may form it
     if (NORMKIT_UNLIKELY(streams) && address_of(to = line + opaque(i)) % register_bytes == 0) {
       ((stream(to, NORMKIT_RECAST(Integers, values)), to += step), ...);
     } else {

@@ -222,6 +222,7 @@ void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& st
     }
     if (branch.request_pitch != 0) requested = branch.ahead + i;
     const At<Real, Mode::any, split> whole{i, {}};
+    // NOLINTNEXTLINE(bugprone-branch-clone): unless Strided, which spares compiling the first
     if (Strided && NORMKIT_LIKELY(i < plain_end)) {
       sum_column<Terms, Strided>(input, branch, stats, whole, requested, products, values);
     } else if (NORMKIT_LIKELY(i < whole_end)) {

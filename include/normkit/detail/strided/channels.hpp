@@ -185,7 +185,8 @@ NORMKIT_HOT void write_lines(P& p, Index lines, Index ahead, const Stats<Real>& 
                                         ahead};
   for (;; move_on(p, 1)) {
     write(p, column, at);
-    if (Plain || (lines -= column.lines) == 0) return;
+    lines -= column.lines;
+    if (lines == 0) return;
   }
 }
 
