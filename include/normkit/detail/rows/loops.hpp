@@ -1,4 +1,4 @@
-// The loops over a contiguous line: one that sums, and one that writes.
+// The loop that sums a contiguous line, and what those that write one share.
 //
 // A summing pass has an Input, and an `add` that adds one block to its two sums. A writing pass is
 // the `write` that is overloaded for its pipeline.
@@ -187,32 +187,6 @@ template <class P> NORMKIT_HOT Index head_of(const P& p) {
 
 template <class P> NORMKIT_HOT Index aligning_head(const P& p, Index width) {
   return width >= tuning::aligned_store_width ? head_of(p) : 0;
-}
-
-// From `first` on. With `ahead`, the operands that many elements further on are requested.
-template <bool MaySplit, class P, class Group>
-NORMKIT_HOT void write_line(P p, const Group& group, Index width, Index ahead, Index first = 0) {
-  using Real = typename P::Real;
-  constexpr Index lanes = Block<Real>::lanes;
-  constexpr bool split = MaySplit && may_split<P> && !P::sums_parameters;
-  if constexpr (!is_tuned) {
-    for (Index i = first; i < width; i += lanes)
-      write(p, group, At<Real, Mode::any, split, int>{i, lanes_in<Real>(width - i)});
-  } else {
-    Index part = aligning_head(p, width);
-    request_seams(p, width);
-    for (Index i = first;;) {
-      if (NORMKIT_UNLIKELY(part > 0))
-        write(p, group, At<Real, Mode::any, split, int>{i, static_cast<int>(part)});
-      i += part;
-      for (const Index last = width - lanes; i <= last; i += lanes) {
-        if (ahead != 0) request<lanes>(p, opaque(i) + ahead);
-        write(p, group, At<Real, Mode::any, split>{i, {}, true});
-      }
-      part = width - i;
-      if (NORMKIT_LIKELY(part == 0)) return;
-    }
-  }
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -25,7 +25,7 @@ template <class Along, class Across, bool Strided, class Real>
 constexpr void add_sums(Kernels<Real>& kernels) {
   constexpr auto pass = static_cast<int>(Along::pass);
   kernels.sum_lanes[pass] = sum_lanes<Real>(Along::centred, Along::pass);
-  kernels.sum_along[pass] = &sum_along<Along, Real>;
+  kernels.sum_along[pass] = &sum_along < Along, Strided && is_tuned, Real > ;
   if constexpr (is_tuned) kernels.sum_across[pass] = &sum_across<Across, Strided, Real>;
 }
 
@@ -75,7 +75,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     kernels.add_terms = &add_terms<Real>;
     kernels.add_runs = &add_runs<Real>;
     if constexpr (is_tuned && P::has_channels) {
-      kernels.sum_runs = &sum_runs<typename P::Summed, Real>;
+      kernels.sum_runs = &sum_runs<typename P::Summed, P::strided, Real>;
       // Gradients of run-time types are optional, which spares their pipeline a kernel.
       using OnlyDx = std::conditional_t<P::has_any_floats, P, typename P::OnlyDx>;
       kernels.write_runs = &write_along<OnlyDx, Real>;

@@ -2,6 +2,7 @@
 // contiguous one. Each lane is a group, so nothing is transposed and no sum crosses lanes.
 #ifndef NORMKIT_STRIDED_ACROSS
 #define NORMKIT_STRIDED_ACROSS
+#include "normkit/detail/strided/line.hpp"
 #include "normkit/detail/strided/stage.hpp"
 
 NORMKIT_BEGIN_DETAIL
@@ -102,17 +103,16 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // The coefficients of a tile whose lanes are groups.
-template <class Real, bool Plain> struct GroupsInLanes {
+template <class Real> struct GroupsInLanes {
   const Stats<Real>& stats;
 
   NORMKIT_HOT Block<Real> operator()(int which, Index i) const {
     return Block<Real>::load(stats.of[which] + i);
   }
 };
-template <class Real> inline constexpr bool is_plain<GroupsInLanes<Real, true>> = true;
 
 // Those of one block of it, in registers.
-template <class Real, bool Split, bool Plain> struct BlockOfGroups {
+template <class Real, bool Split> struct BlockOfGroups {
   Block<Real> of[coefficient::all];
 
   NORMKIT_HOT BlockOfGroups(const Stats<Real>& stats, Index i) {
@@ -122,56 +122,14 @@ template <class Real, bool Split, bool Plain> struct BlockOfGroups {
   }
   NORMKIT_HOT Block<Real> operator()(int which, Index) const { return of[which]; }
 };
-template <class Real, bool Split> inline constexpr bool is_plain<BlockOfGroups<Real, Split, true>> =
-    true;
-
-// A block of a line whose weight and bias repeat, so that they are loaded once for all its blocks.
-template <class Real> struct InUniformLine : At<Real, Mode::any, false> {
-  const Block<Real>*weight, *bias;
-};
-template <class Values, class Real>
-NORMKIT_HOT Block<Real> weight_at(const Weight<Values>&, InUniformLine<Real> at) {
-  return *at.weight;
-}
-template <class Bias, class Real>
-NORMKIT_HOT Block<Real> bias_at(const Bias&, InUniformLine<Real> at) {
-  return *at.bias;
-}
-
-template <class T> NORMKIT_HOT bool is_uniform(const T& parameter) {
-  if constexpr (has_shape<T, Shape::parameter>) return parameter.repeats || !parameter.is_present();
-  return true;
-}
-
-// Writes the whole blocks of a line of plain groups if its parameters repeat, and says how far.
-template <class P, class Values, class Bias, class Real>
-NORMKIT_HOT Index write_uniform(P& p, const Weight<Values>& weights, const Bias& biases,
-                                const Tile& tile, const Stats<Real>& stats) {
-  using B = Block<Real>;
-  if (!stats.are_plain || !is_uniform(weights.values) || !is_uniform(biases)) return 0;
-  const At<Real, Mode::any, false> first{0, {}};
-  B weight = weight_at(weights, first), bias = bias_at(biases, first);
-  Index i = 0;
-  for (; i + B::lanes <= tile.lanes; i += B::lanes) {
-    request<B::lanes>(p, i + tile.ahead);
-    write(p, GroupsInLanes<Real, true>{stats}, InUniformLine<Real>{{i, {}, true}, &weight, &bias});
-  }
-  return i;
-}
 
 template <class P, class Real>
 void write_across(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
-  static_assert(Stats<Real>::capacity < tuning::aligned_store_width, "No line has a head.");
-  for (Index line = 0; line < tile.lines; ++line, move_on(p, 1)) {
-    Index done = 0;
-    if constexpr (P::strided && P::backward) done = write_uniform(p, p.weight, none, tile, stats);
-    if constexpr (P::strided && !P::backward)
-      done = write_uniform(p, p.affine.weight, p.affine.bias, tile, stats);
-    if (done < tile.lanes)
-      write_line<false>(p, GroupsInLanes<Real, false>{stats}, tile.lanes, tile.ahead, done);
-  }
+  const bool are_plain = stats.are_plain;
+  for (Index line = 0; line < tile.lines; ++line, move_on(p, 1))
+    write_line<false>(p, GroupsInLanes<Real>{stats}, are_plain, tile.lanes, tile.ahead);
 }
 
 // Takes a sum up through the finished nodes of the tree. It then waits in their place, or as the
@@ -193,7 +151,8 @@ template <class Terms, bool Plain, class Real, bool Split, class Count>
 NORMKIT_HOT void sum_column(typename Terms::Input& first, const Branch<Real>& branch,
                             const Stats<Real>& stats, At<Real, Mode::any, Split, Count> at,
                             Index& requested, Block<Real>& products, Block<Real>& values) {
-  BlockOfGroups<Real, Split, Plain> groups(stats, at.i);
+  BlockOfGroups<Real, Split> block(stats, at.i);
+  const PlainIf<Plain, decltype(block)> groups{block};
   auto input = first;
   for (Index left = branch.lines; left > 0; --left, move_on(input, branch.step)) {
     request<Block<Real>::lanes>(first, requested),

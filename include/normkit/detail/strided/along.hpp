@@ -2,6 +2,7 @@
 // layouts, and those that are better transposed than taken across.
 #ifndef NORMKIT_STRIDED_ALONG
 #define NORMKIT_STRIDED_ALONG
+#include "normkit/detail/strided/line.hpp"
 #include "normkit/detail/strided/stage.hpp"
 
 NORMKIT_BEGIN_DETAIL
@@ -83,7 +84,7 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // Adds each line to the sums of its group.
-template <class Terms, class Real>
+template <class Terms, bool Strided, class Real>
 void sum_along(const void* pipeline, const Tile& tile, Stats<Real>& stats) {
   using V = Lane<Real>;
   auto input = *static_cast<const typename Terms::Input*>(pipeline);
@@ -94,7 +95,7 @@ void sum_along(const void* pipeline, const Tile& tile, Stats<Real>& stats) {
                           stats.error[term::products] + k, stats.error[term::values] + k};
     LineSums<Real> sums{{V::broadcast(*kept[0]), V::broadcast(*kept[1])},
                         {V::broadcast(*kept[2]), V::broadcast(*kept[3])}};
-    sum_line<Terms, Mode::any>(input, group, tile.lanes, sums, true);
+    sum_group<Terms, Strided>(input, group, stats.are_plain, tile.lanes, sums, true);
     *kept[0] = sums.total.products.first_lane(), *kept[1] = sums.total.values.first_lane();
     *kept[2] = sums.error.products.first_lane(), *kept[3] = sums.error.values.first_lane();
   }
@@ -104,12 +105,13 @@ template <class P, class Real>
 NORMKIT_NOINLINE void write_along(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
+  const bool are_plain = stats.are_plain;
   const Real* coefficients = stats.of[0] + tile.first_line / tile.lines_per_group;
   Index in_group = tile.first_line % tile.lines_per_group;
   for (Index left = tile.lines; left > 0; ++coefficients, in_group = 0) {
     OneGroup<Real, coefficient::all> group(coefficients, stats.capacity);
     for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(p, 1))
-      write_line<true>(p, group, tile.lanes, tile.ahead);
+      write_line<true>(p, group, are_plain, tile.lanes, tile.ahead);
   }
 }
 

@@ -180,7 +180,8 @@ NORMKIT_HOT void write_block(const P& p, const Column<Groups>& column, A at, con
 template <bool Plain, class P, class Real, bool Split, class Count>
 NORMKIT_HOT void write_lines(P& p, Index lines, Index ahead, const Stats<Real>& stats,
                              At<Real, Mode::any, Split, Count> at) {
-  BlockOfGroups<Real, Split, Plain> groups(stats, at.i);
+  BlockOfGroups<Real, Split> block(stats, at.i);
+  PlainIf<Plain, decltype(block)> groups{block};
   const Column<decltype(groups)> column{groups, Plain || has_fixed_parameters(p) ? lines : 1,
                                         ahead};
   for (;; move_on(p, 1)) {

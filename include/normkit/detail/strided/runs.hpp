@@ -101,7 +101,7 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // Leaves the RunSums of each line in the tile's buffer.
-template <class Inputs, class Real>
+template <class Inputs, bool Strided, class Real>
 void sum_runs(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   Inputs in = *static_cast<const Inputs*>(pipeline);
   using Unweighted = BackwardInputs<decltype(in.source.x), decltype(in.dy), Absent>;
@@ -113,8 +113,8 @@ void sum_runs(const void* pipeline, const Tile& given, Stats<Real>& stats) {
     OneGroup<Real, coefficient::all> group(coefficients, stats.capacity);
     for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(in, 1)) {
       LineSums<Real> sums{};
-      sum_line<SumGradients<Real, true, Unweighted>, Mode::any>({in.source, in.dy, {}}, group,
-                                                                tile.lanes, sums);
+      sum_group<SumGradients<Real, true, Unweighted>, Strided>({in.source, in.dy, {}}, group,
+                                                               stats.are_plain, tile.lanes, sums);
       *run++ = {{sums.total.products.first_lane(), sums.total.values.first_lane()},
                 weight_at(in.weight, At<Real, Mode::any, false>{0, {}}).low.first_lane()};
     }
