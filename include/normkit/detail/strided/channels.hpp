@@ -13,6 +13,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   // The coefficients that d and n take.
   static constexpr unsigned of_d = 1U << coefficient::minus_pivot | 1U << coefficient::scale;
   static constexpr unsigned of_n = of_d | 1U << coefficient::slope | 1U << coefficient::shift;
+  static constexpr unsigned of_doubts = of_d | 1U << coefficient::gain;  // alike in plain groups
 
   struct Room {
     Stats<Real> stats;
@@ -138,7 +139,8 @@ template <class Real> void spread(const Stats<Real>& stats, Index channels, cons
   for (int which = 0; which < coefficient::all; ++which) {
     if ((wanted >> which & 1U) == 0) continue;
     const Real* value = stats.of[which] + first;
-    for (Index lane = 0, end = (first + 1) * channels - lanes.first; lane < count;
+    const bool is_same = stats.are_plain && (ChannelsLast<Real>::of_doubts >> which & 1U) != 0;
+    for (Index lane = 0, end = is_same ? count : (first + 1) * channels - lanes.first; lane < count;
          lane = end, end += channels) {
       auto all = Vector<Real>::broadcast(*value++);
       do all.store(to.of[which] + lane);
