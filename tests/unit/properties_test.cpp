@@ -109,6 +109,32 @@ TEST(Properties, DoubtfulRowLeavesTheBackwardOfItsNeighboursAlone) {
   }
 }
 
+// One doubt takes all the groups of a tile off the short way of plain ones.
+TEST(Properties, DoubtfulGroupLeavesTheRestOfItsTileAlone) {
+  Random random(1);
+  for (const Dtype dtype : all_dtypes) {
+    for (const auto& [norm, channels, axis_of_groups] : {std::tuple(Norm::group, 1, 1),
+                                                         {Norm::group, -1, 2},
+                                                         {Norm::layer, 1, 2},
+                                                         {Norm::rms, 1, 2}}) {
+      for (const Exact doubt : {Exact{100}, Exact{NAN}}) {
+        Problem p;
+        p.norm = norm, p.types = dtype, p.first = p.last = channels, p.channel_groups = 4;
+        p = with_tensors(p, random.tensor(dtype, {1, 72, 72}), random);
+        p.x.slice(1, 70, 1).fill({0.0L, -0.0L, 1});
+        const auto rest = [&, axis = axis_of_groups] {
+          run(p);
+          return p.y.slice(axis, 18, 54).bits() + p.dx.slice(axis, 18, 54).bits();
+        };
+        const std::string plain = rest();
+        random.fill(p.x.slice(axis_of_groups, 0, 18), doubt);
+        ASSERT_TRUE(rest() == plain) << p.describe();
+        ASSERT_TRUE(is_accurate(p));
+      }
+    }
+  }
+}
+
 // A strided dy is copied in pieces, whose order must not follow a group's place in its batch.
 TEST(Properties, ChannelsInPiecesDoNotDependOnTheirShare) {
   Random random(1);
