@@ -70,18 +70,18 @@ template <class Real> struct Across : Strips<Real> {
     const Window all = window();
     stats.clear_sums();
     const Index most = call.kernels.sum_lanes[static_cast<int>(pass)];
+    const Index pitch = lines().stride[0];
     const void* const in_place = this->placed(all, pass);
     for (Index start = 0; start < all.lines; start += most * tuning::sum_depth) {
       const Index count = lesser(all.lines - start, most * tuning::sum_depth);
       const Index lanes = lesser(most, power_of_two_up_to(2 * count - 1));
       for (Index done = 0, lane = 0, depth = 0; done < lanes; ++done) {
-        Branch<Real> leaf{start + lane,       divide_up(count - lane, lanes), lanes, all.lanes, 0,
-                          tree + depth * node};
-        leaf.request_pitch = lanes * lines().stride[0];
+        const Index in_leaf = divide_up(count - lane, lanes);
+        Branch<Real> leaf{start + lane, in_leaf, lanes, all.lanes, 0, tree + depth * node};
         leaf.is_root = done == lanes - 1;
         while ((done >> leaf.finished & 1) != 0) ++leaf.finished;
         const Index next = lane ^ (lanes - (lanes >> (leaf.finished + 1)));
-        leaf.ahead = (next - lane) * lines().stride[0];
+        leaf.ahead = (next - lane) * pitch, leaf.request_pitch = lanes * pitch;
         this->sum_leaf(pass, all, in_place, leaf, stats);
         depth += 1 - leaf.finished;
         lane = next;
@@ -153,10 +153,10 @@ NORMKIT_HOT void sum_column(typename Terms::Input& first, const Branch<Real>& br
                             Index& requested, Block<Real>& products, Block<Real>& values) {
   BlockOfGroups<Real, Split> block(stats, at.i);
   const PlainIf<Plain, decltype(block)> groups{block};
+  const Index request_step = branch.request_pitch != 0 ? branch.request_pitch : Block<Real>::lanes;
   auto input = first;
   for (Index left = branch.lines; left > 0; --left, move_on(input, branch.step)) {
-    request<Block<Real>::lanes>(first, requested),
-        requested += branch.request_pitch != 0 ? branch.request_pitch : Block<Real>::lanes;
+    request<Block<Real>::lanes>(first, requested), requested += request_step;
     Terms::add(input, groups, at, products, values);
   }
 }
@@ -187,10 +187,8 @@ void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& st
     } else if (NORMKIT_LIKELY(i < whole_end)) {
       sum_column<Terms, false>(input, branch, stats, whole, requested, products, values);
     } else {
-      sum_column<Terms, false>(
-          input, branch, stats,
-          At<Real, Mode::any, split, int>{i, static_cast<int>(branch.lanes - i)}, requested,
-          products, values);
+      const At<Real, Mode::any, split, int> part{i, static_cast<int>(branch.lanes - i)};
+      sum_column<Terms, false>(input, branch, stats, part, requested, products, values);
     }
     climb(products.template in_order<split>(), branch, term::products, i, stats);
     if (Terms::centred) climb(values.template in_order<split>(), branch, term::values, i, stats);

@@ -178,7 +178,7 @@ NORMKIT_HOT void write_block(const P& p, const Column<Groups>& column, A at, con
   write_column(p, column, at, weight, dweight, dbias);
 }
 
-// Lines whose parameters differ go singly.
+// Lines whose parameters differ go singly, which moves p on. Those of a Plain call never do.
 template <bool Plain, class P, class Real, bool Split, class Count>
 NORMKIT_HOT void write_lines(P& p, Index lines, Index ahead, const Stats<Real>& stats,
                              At<Real, Mode::any, Split, Count> at) {

@@ -1,4 +1,4 @@
-// The loop that writes one line of a tile, and the short way of a tile whose groups are plain.
+// The loops that sum and write one line of a tile, each with a short way for plain groups.
 #ifndef NORMKIT_STRIDED_LINE
 #define NORMKIT_STRIDED_LINE
 #include "normkit/detail/rows/forward.hpp"
@@ -22,7 +22,7 @@ template <class Terms, bool Strided, class Group, class Real>
 NORMKIT_HOT void sum_group(const typename Terms::Input& input, const Group& group,
                            [[maybe_unused]] bool is_plain, Index width, LineSums<Real>& sums,
                            bool continues = false) {
-  if constexpr (Strided && is_tuned) {
+  if constexpr (Strided) {
     if (NORMKIT_LIKELY(is_plain))
       return sum_line<Terms, Mode::any>(input, AsPlain<Group>{group}, width, sums, continues);
   }
