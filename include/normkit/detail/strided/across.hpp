@@ -153,10 +153,10 @@ NORMKIT_HOT void sum_column(typename Terms::Input& first, const Branch<Real>& br
                             Index& requested, Block<Real>& products, Block<Real>& values) {
   BlockOfGroups<Real, Split> block(stats, at.i);
   const PlainIf<Plain, decltype(block)> groups{block};
-  const Index request_step = branch.request_pitch != 0 ? branch.request_pitch : Block<Real>::lanes;
   auto input = first;
   for (Index left = branch.lines; left > 0; --left, move_on(input, branch.step)) {
-    request<Block<Real>::lanes>(first, requested), requested += request_step;
+    request<Block<Real>::lanes>(first, requested);
+    requested += branch.request_pitch != 0 ? branch.request_pitch : Block<Real>::lanes;
     Terms::add(input, groups, at, products, values);
   }
 }

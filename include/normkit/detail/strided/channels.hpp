@@ -178,9 +178,9 @@ NORMKIT_HOT void write_block(const P& p, const Column<Groups>& column, A at, con
   write_column(p, column, at, weight, dweight, dbias);
 }
 
-// Lines whose parameters differ go singly, which moves p on. Those of a Plain call never do.
+// Lines whose parameters differ go singly.
 template <bool Plain, class P, class Real, bool Split, class Count>
-NORMKIT_HOT void write_lines(P& p, Index lines, Index ahead, const Stats<Real>& stats,
+NORMKIT_HOT void write_lines(P p, Index lines, Index ahead, const Stats<Real>& stats,
                              At<Real, Mode::any, Split, Count> at) {
   BlockOfGroups<Real, Split> block(stats, at.i);
   PlainIf<Plain, decltype(block)> groups{block};
@@ -211,11 +211,10 @@ void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) 
         write_lines<true>(top, lines, tile.ahead, stats, InWhole{i, {}, true});
     }
     for (; i < tile.lanes; i += lanes) {
-      P p = top;
       if (NORMKIT_LIKELY(i + lanes <= tile.lanes)) {
-        write_lines<false>(p, lines, tile.ahead, stats, InWhole{i, {}, true});
+        write_lines<false>(top, lines, tile.ahead, stats, InWhole{i, {}, true});
       } else {
-        write_lines<false>(p, lines, tile.ahead, stats,
+        write_lines<false>(top, lines, tile.ahead, stats,
                            At<Real, Mode::any, split, int>{i, static_cast<int>(tile.lanes - i)});
       }
     }
