@@ -104,6 +104,9 @@ inline constexpr Index prefetch_bytes = 8192;
 inline constexpr Index band_elements = Index{1} << 15;
 inline constexpr Index fewest_band_lines = 64;
 
+// In cache, a forward writes this many bands at once, which saves up to a tenth (Zen 3).
+inline constexpr Index bands_in_cache = 4;
+
 // There a block of this many lines is written with one load of its coefficients and parameters.
 inline constexpr Index column_lines = 16;
 

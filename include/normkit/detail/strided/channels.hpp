@@ -45,14 +45,15 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   }
 
   // Visits each strip of each band, with its groups' `wanted` coefficients in `channel_stats`.
-  template <class Visit> void in_strips(unsigned wanted, Index head, const Visit& visit) {
+  template <class Visit>
+  void in_strips(unsigned wanted, Index band, Index head, const Visit& visit) {
     channel_stats.are_plain = stats.are_plain;
     const Index positions = call.job.width / channels, all = groups.count * channels;
-    for (Index first = 0; first < positions; first += band_lines) {
+    for (Index first = 0; first < positions; first += band) {
       for (Stretch lanes{0, 0}; lanes.first < all; lanes.first += lanes.count) {
         lanes.count = lesser<Index>(lanes.first < head ? head : stats.capacity, all - lanes.first);
         call.kernels.spread(stats, channels, lanes, wanted, channel_stats);
-        visit(first, lesser(first + band_lines, positions), lanes);
+        visit(first, lesser(first + band, positions), lanes);
       }
     }
   }
@@ -67,7 +68,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   NORMKIT_NOINLINE void sum(Pass pass) {
     room.totals.clear(groups.count);
     const unsigned wanted = pass == Pass::measure ? of_d : of_n | 1U << coefficient::gain;
-    in_strips(wanted, 0, [&](Index first, Index end, const Stretch& lanes) {
+    in_strips(wanted, band_lines, 0, [&](Index first, Index end, const Stretch& lanes) {
       sum_positions(pass, first, end, lanes);
       room.totals.add(lanes.first, lanes.count, channels, [&](Index lane, int which) {
         return as_double(channel_stats.sum(which)[lane]);
@@ -117,13 +118,17 @@ template <class Real> struct ChannelsLast : Strips<Real> {
 
   void write() {
     const unsigned wanted = call.job.backward ? ~0U : of_n;
-    in_strips(wanted, head(), [&](Index first, Index end, const Stretch& lanes) {
-      while (first < end) {
-        const Window window = window_of(first, end, lanes);
-        stage.write(call.kernels.write_across, window, whole_rows(groups, 0, ahead), channel_stats);
-        first += window.lines;
-      }
-    });
+    // Bands order the sums of a backward's gradients too.
+    const bool is_free = !call.job.backward && !call.job.traffic.prefetches_strips;
+    in_strips(wanted, is_free ? tuning::bands_in_cache * band_lines : band_lines, head(),
+              [&](Index first, Index end, const Stretch& lanes) {
+                while (first < end) {
+                  const Window window = window_of(first, end, lanes);
+                  stage.write(call.kernels.write_across, window, whole_rows(groups, 0, ahead),
+                              channel_stats);
+                  first += window.lines;
+                }
+              });
   }
 };
 NORMKIT_END_DETAIL
