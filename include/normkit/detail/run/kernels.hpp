@@ -25,7 +25,7 @@ template <class Along, class Across, bool Strided, class Real>
 constexpr void add_sums(Kernels<Real>& kernels) {
   constexpr auto pass = static_cast<int>(Along::pass);
   kernels.sum_lanes[pass] = sum_lanes<Real>(Along::centred, Along::pass);
-  kernels.sum_along[pass] = &sum_along < Along, Strided && is_tuned, Real > ;
+  kernels.sum_along[pass] = &sum_along<Along, Strided, Real>;
   if constexpr (is_tuned) kernels.sum_across[pass] = &sum_across<Across, Strided, Real>;
 }
 
@@ -38,7 +38,8 @@ template <class Half, class Real> constexpr void add_conversions(Kernels<Real>& 
 // would be most of what a call compiles.
 template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   using Real = typename P::Real;
-  using Tiled = std::conditional_t<P::strided && is_tuned, P, Retyped<P, float>>;
+  constexpr bool strided = P::strided && is_tuned;
+  using Tiled = std::conditional_t<strided, P, Retyped<P, float>>;
   using Shared = typename TiledAs<Tiled>::Type;
   Kernels<Real> kernels{};
   kernels.phases = P::phases;
@@ -57,7 +58,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     add_conversions<float16>(kernels);
     add_conversions<bfloat16>(kernels);
   }
-  add_sums<MeasureOf<Tiled>, MeasureOf<Shared>, P::strided>(kernels);
+  add_sums<MeasureOf<Tiled>, MeasureOf<Shared>, strided>(kernels);
   if constexpr (P::phases > 0) {
     kernels.write_buffered = &write_buffered<Real>;
     kernels.write_along = &write_phase<Shared, Real>;
@@ -71,11 +72,11 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   if constexpr (P::backward) {
     kernels.adopt_saved_stats = &adopt_saved_stats<Real>;
     kernels.estimate_gradients = &estimate_gradients<Real>;
-    add_sums<SumGradientsOf<Shared>, SumGradientsOf<Shared>, P::strided>(kernels);
+    add_sums<SumGradientsOf<Shared>, SumGradientsOf<Shared>, strided>(kernels);
     kernels.add_terms = &add_terms<Real>;
     kernels.add_runs = &add_runs<Real>;
     if constexpr (is_tuned && P::has_channels) {
-      kernels.sum_runs = &sum_runs<typename P::Summed, P::strided, Real>;
+      kernels.sum_runs = &sum_runs<typename P::Summed, strided, Real>;
       // Gradients of run-time types are optional, which spares their pipeline a kernel.
       using OnlyDx = std::conditional_t<P::has_any_floats, P, typename P::OnlyDx>;
       kernels.write_runs = &write_along<OnlyDx, Real>;

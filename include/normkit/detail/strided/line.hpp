@@ -20,10 +20,10 @@ template <bool Plain, class Groups> using PlainIf =
 
 template <class Terms, bool Strided, class Group, class Real>
 NORMKIT_HOT void sum_group(const typename Terms::Input& input, const Group& group,
-                           [[maybe_unused]] bool is_plain, Index width, LineSums<Real>& sums,
+                           [[maybe_unused]] bool are_plain, Index width, LineSums<Real>& sums,
                            bool continues = false) {
   if constexpr (Strided) {
-    if (NORMKIT_LIKELY(is_plain))
+    if (NORMKIT_LIKELY(are_plain))
       return sum_line<Terms, Mode::any>(input, AsPlain<Group>{group}, width, sums, continues);
   }
   sum_line<Terms, Mode::any>(input, group, width, sums, continues);
