@@ -55,7 +55,7 @@ struct Units {
 };
 
 // Strips are narrowed while there are fewer than the `wanted` units.
-template <class Real> Units units_of(const Plan& plan, Index wanted) {
+template <class Real> NORMKIT_NOINLINE Units units_of(const Plan& plan, Index wanted) {
   const Index runs = plan.outer.iterations(plan.outer.depth);
   Index groups = plan.is_interleaved ? most_lanes : plan.heads > 1 ? tuning::rows_in_turn : 1;
   if (plan.traversal >= Traversal::across) groups = Stats<Real>::capacity;
@@ -67,23 +67,27 @@ template <class Real> Units units_of(const Plan& plan, Index wanted) {
   return {groups, per_run, per_run * runs};
 }
 
+// Takes the first run of neighbours off some units, sets its origin and returns its length.
+NORMKIT_NOINLINE inline Index take_run(const Plan& plan, const Units& units, GroupRange& left,
+                                       Offsets& origin) {
+  const Index unit = left.first, turn = unit / plan.heads, outer = turn / units.per_run;
+  const Index run = outer * plan.heads + unit % plan.heads;
+  const Index taken = plan.heads > 1 ? 1 : lesser(left.count, (run + 1) * units.per_run - unit);
+  const Index first = (turn - outer * units.per_run) * units.groups;
+  origin = plan.outer.at(plan.origin, run, plan.outer.depth);
+  origin.advance(plan.neighbours, first);
+  left.first += taken, left.count -= taken;
+  return lesser(taken * units.groups, plan.neighbours.extent - first);
+}
+
 // Not inlined, so that only one traversal's buffers are on the stack.
 template <class Walker, class Real>
 NORMKIT_NOINLINE void walk(const PlannedCall<Real>& call, double* slab, Index share, Index shares) {
-  const Plan& plan = call.plan;
   Walker walker{call, slab};
-  const Units units = units_of<Real>(plan, shares);
-  const GroupRange own = nth_share(units.count, share, shares);
-  for (Index unit = own.first, end = unit + own.count; unit < end;) {
-    const Index turn = unit / plan.heads, outer = turn / units.per_run;
-    const Index run = outer * plan.heads + unit % plan.heads;
-    const Index stop = plan.heads > 1 ? unit + 1 : lesser(end, (run + 1) * units.per_run);
-    const Index first = (turn - outer * units.per_run) * units.groups;
-    Offsets origin = plan.outer.at(plan.origin, run, plan.outer.depth);
-    origin.advance(plan.neighbours, first);
-    walker.run(origin, lesser((stop - unit) * units.groups, plan.neighbours.extent - first));
-    unit = stop;
-  }
+  const Units units = units_of<Real>(call.plan, shares);
+  Offsets origin;
+  for (GroupRange left = nth_share(units.count, share, shares); left.count > 0;)
+    walker.run(origin, take_run(call.plan, units, left, origin));
 }
 
 template <class Real>
