@@ -14,7 +14,7 @@ namespace nk = normkit;
 namespace {
 
 // It changes with any change to the arithmetic or to its order.
-constexpr std::uint64_t this_release = 0x1d3e681a649edbaa;
+constexpr std::uint64_t this_release = 0x2b56adf6d7b66f9c;
 
 std::uint64_t hash = 0;
 std::uint64_t state = 0;

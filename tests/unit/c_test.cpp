@@ -103,7 +103,7 @@ TEST(C, DenseCallsAndPoolsHaveTheBitsOfCpp) {
   for (const Types& types : all_types) {
     if (types.x == Dtype::f64) continue;
     for (const Norm norm : {Norm::layer, Norm::rms, Norm::scale}) {
-      for (const Shape& shape : {Shape{1, 2048}, Shape{40, 72}, Shape{300, 520}}) {
+      for (const Shape& shape : {Shape{1, 2048}, Shape{9, 72}, Shape{40, 72}, Shape{300, 520}}) {
         Problem p = rows(norm, types, shape, random);
         if (shape[0] > 1) fill_as(Kind::huge, p.x.slice(0, 3, 1), random);
         p.reads_statistics = random.one_in(2);
@@ -114,12 +114,32 @@ TEST(C, DenseCallsAndPoolsHaveTheBitsOfCpp) {
   EXPECT_GT(pooled, 0);
 }
 
+// Without a typed kernel, RMSNorm's dx comes from LayerNorm's formulas.
+TEST(C, ZerosKeepTheSignsOfCpp) {
+  Random random(5);
+  for (const bool saved : {false, true}) {
+    Problem p = rows(Norm::rms, Dtype::f16, {5, 48}, random);
+    p.reads_statistics = saved;
+    p.x.fill({-0.0L, 0, 1}), p.dy.fill({-0.0L, 0, 1, -2});
+    EXPECT_TRUE(agrees_with_cpp(p));
+  }
+}
+
 // Its strides are not all zero, though that of the vector which it stands for is.
 TEST(C, OneRowMayRepeatOneValue) {
   Random random(3);
   Problem p = rows(Norm::layer, Dtype::f32, {3, 40}, random);
   p.weight = Tensor(Dtype::f32, {1, 40}, {40, 0}).fill({2});
   p.dweight = p.weight.like(Dtype::f32);
+  EXPECT_TRUE(agrees_with_cpp(p));
+}
+
+// C takes a parameter of one row as a vector. A doubtful row shows how its gradient is summed.
+TEST(C, OneRowHasTheGradientOfCpp) {
+  Random random(6);
+  Problem p = rows(Norm::layer, Dtype::f32, {12, 40}, random);
+  p.weight = random.tensor(Dtype::f32, {1, 40}), p.dweight = p.weight.like(Dtype::f32);
+  fill_as(Kind::huge, p.x.slice(0, 3, 1), random);
   EXPECT_TRUE(agrees_with_cpp(p));
 }
 
@@ -287,7 +307,7 @@ TEST(C, FusionsHaveTheBitsOfCpp) {
 
 TEST(C, BadInputIsRefusedBeforeAnythingIsWritten) {
   Random random(3);
-  const Problem p = rows(Norm::rms, Dtype::f32, {4, 48}, random);
+  const Problem p = rows(Norm::rms, Dtype::f32, {40, 48}, random);  // enough rows to allocate
   const std::string before = p.bits();
   const auto refusal_of = [&](auto spoil) -> std::string {
     for (normkit_forward_args args : {as_matrices(p), forward_args(p)}) {

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "support/allocations.hpp"
+#include "support/backends.hpp"
 #include "support/generate.hpp"
 #include "support/harness.hpp"
 
@@ -117,6 +118,7 @@ TEST(NoSurprises, BackwardScratchFollowsTheWidthAlone) {
     return allocated.bytes();
   };
   EXPECT_EQ(bytes_for(1), 0);
+  EXPECT_EQ(bytes_for(has_fma() ? 32 : 1), 0);  // only row kernels add to gradients in place
   EXPECT_GT(bytes_for(1000), 0);
   EXPECT_EQ(bytes_for(20000), bytes_for(1000));
 }

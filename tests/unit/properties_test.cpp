@@ -94,16 +94,20 @@ TEST(Properties, DoubtfulRowLeavesTheBackwardOfItsNeighboursAlone) {
   Random random(1);
   for (const Norm norm : both_norms) {
     for (const Index row : {0, 1, 15, 16, 31, 32, 33, 127, 128, 129}) {
-      for (const auto& [mean, spread, dy] : means_spreads_and_dys) {
-        Problem p = rows(norm, Dtype::f32, {130, random.pick({64, 100, 520})}, random);
-        p.epsilon = 1e-12, p.reads_statistics = random.one_in(2);
-        random.fill(p.x.slice(0, row, 1), mean, spread);
-        random.fill(p.dy.slice(0, row, 1), 0, dy);
-        ASSERT_TRUE(is_accurate(p)) << "row " << row;
-        const std::string apart = p.bits();
-        p.dy = p.dx.fill(p.dy.values());
-        backward(p);
-        ASSERT_TRUE(p.bits() == apart) << "row " << row << " of " << p.describe();
+      // Up to 32 rows add straight to the parameters' gradients.
+      for (const Index count : {32, 130}) {
+        if (row >= count) continue;
+        for (const auto& [mean, spread, dy] : means_spreads_and_dys) {
+          Problem p = rows(norm, Dtype::f32, {count, random.pick({64, 100, 520})}, random);
+          p.epsilon = 1e-12, p.reads_statistics = random.one_in(2);
+          random.fill(p.x.slice(0, row, 1), mean, spread);
+          random.fill(p.dy.slice(0, row, 1), 0, dy);
+          ASSERT_TRUE(is_accurate(p)) << "row " << row;
+          const std::string apart = p.bits();
+          p.dy = p.dx.fill(p.dy.values());
+          backward(p);
+          ASSERT_TRUE(p.bits() == apart) << "row " << row << " of " << p.describe();
+        }
       }
     }
   }

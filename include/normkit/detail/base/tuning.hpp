@@ -55,9 +55,9 @@ inline constexpr int waiting_lanes = 4;
 // between their two passes (Zen 3 and 5, Ice Lake).
 inline constexpr Index sharing_bytes = 6144;
 
-// Between these sizes a backward instead writes each row while it sums the next. Narrower rows, up
-// to twice the size with AVX2, gain more by sharing their reductions, and wider ones by sharing
-// parameters, which have left L1. With AVX2, pairs have no time for requests (Zen 3 and 5).
+// Between these sizes a backward instead writes each row while it sums the next. Narrower rows gain
+// more by sharing their reductions, and wider ones by sharing parameters, which have left L1. With
+// AVX2 the range is half as wide at each end, and pairs have no time for requests (Zen 3 and 5).
 inline constexpr Index fewest_overlap_bytes = 256;
 inline constexpr Index widest_overlap = 2048;
 

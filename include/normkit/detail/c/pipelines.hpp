@@ -16,7 +16,7 @@ template <bool Centred> struct AnyNorm : Norm<float, Centred, Over::last_axes> {
 
 // A group that is not centred has coefficients with which the centred formulas change no bit.
 template <template <class...> class Pipeline, class... Ops>
-struct TiledAs<Pipeline<AnyNorm<false>, Ops...>> {
+struct WrittenAs<Pipeline<AnyNorm<false>, Ops...>> {
   using Type = Pipeline<AnyNorm<true>, Ops...>;
 };
 

@@ -35,14 +35,17 @@ template <int Most, class Real> NORMKIT_NOINLINE Traffic dense_traffic(Describe<
   return choose_traffic(operands, geometry, false);
 }
 
-// Dense tensors of the usual shapes need no plan, unless a gradient is summed. If they are such,
+// Dense tensors of the usual shapes need no plan, unless a gradient needs totals. If they are such,
 // this sets their pitches.
 inline bool make_rows(const Operands& operands, const Geometry& geometry) {
   if (geometry.channel_groups > 0 || geometry.last != geometry.x->rank - 1 || geometry.x->size == 0)
     return false;
   for (const OperandInfo& info : operands) {
-    if (!info.layout->dense || info.summed ||
-        !has_usual_shape(*info.layout, info.shape, info.covered, geometry))
+    const Layout& layout = *info.layout;
+    const bool is_one_row = info.shape == Shape::parameter && layout.size == geometry.width &&
+                            last_extent(layout) == geometry.width;
+    if (!layout.dense || (info.summed && !can_sum_in_place(info, geometry)) ||
+        !(is_one_row || has_usual_shape(layout, info.shape, info.covered, geometry)))
       return false;
     if (info.shape == Shape::like_x) info.in(operands.pipeline).pitch = geometry.width;
   }
@@ -61,10 +64,17 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
   if (needs_checks) check_shapes(operands, geometry), check_overlaps(geometry.who, operands);
   if (Backward && extras.executor.shares > 0) check_no_parameter_gradient(geometry.who, operands);
   Job<Real> job = extras.job(family, settings, geometry);
-  if (extras.only.count == 0) job.traffic = choose_traffic(operands, geometry, Backward);
-  if (Backward && kernels.rows != nullptr && extras.shard.exchange == nullptr &&
-      !extras.executor.takes(x.size, true) && extras.executor.shares == 0 &&
-      make_rows(operands, geometry)) {
+  const bool sums = operands.totals > 0;
+  const bool needs_no_plan = Backward && kernels.rows != nullptr &&
+                             extras.shard.exchange == nullptr &&
+                             (sums || !extras.executor.takes(x.size, true)) &&
+                             extras.executor.shares == 0 && make_rows(operands, geometry);
+  if (needs_no_plan && sums) {
+    sum_in_place(operands);
+  } else if (extras.only.count == 0) {
+    job.traffic = choose_traffic(operands, geometry, Backward);
+  }
+  if (needs_no_plan) {
     const KernelScope scope(job.traffic.streams);
     stopped = kernels.rows(p, job);
     if (stopped == geometry.groups) return;

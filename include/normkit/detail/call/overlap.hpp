@@ -123,15 +123,17 @@ NORMKIT_NOINLINE inline void check_overlaps(const char* who, const Operands& ope
     const Layout& layout = *operand.layout;
     spans[k] = {0, 0};
     if (layout.size == 0) continue;
-    spans[k] = {address_of(operand.data), address_of(operand.data, operand.element_bytes)};
-    for (int axis = 0; axis < layout.rank; ++axis) {
+    const Index run = layout.dense ? layout.size : 1;
+    spans[k] = {address_of(operand.data), address_of(operand.data, run * operand.element_bytes)};
+    for (int axis = 0; !layout.dense && axis < layout.rank; ++axis) {
       const Index reach = layout.stride[axis] * (layout.extent[axis] - 1) * operand.element_bytes;
       (reach < 0 ? spans[k].begin : spans[k].end) += static_cast<std::uintptr_t>(reach);
     }
     if (operand.written && !layout.dense) search_self_overlap(who, operand);
     for (int earlier = 0; earlier < k; ++earlier) {
       const OperandInfo& rival = operands.of[earlier];
-      if (!(operand.written || rival.written) || !spans[k].meets(spans[earlier])) continue;
+      if (NORMKIT_LIKELY(!spans[k].meets(spans[earlier])) || !(operand.written || rival.written))
+        continue;
       const bool leads = operand.written && rival.shape != Shape::sum;
       check_pair(who, leads ? operand : rival, leads ? rival : operand,
                  operands.of[0].layout->size);

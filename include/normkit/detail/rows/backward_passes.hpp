@@ -17,7 +17,6 @@ template <class Real> struct RowBatch {
   Index written;   // the rows whose whole blocks write_and_sum has written
   Index ahead;     // the elements to what is requested, or 0
   bool are_plain;  // every pivot is 0, and pairs can do what `ahead` and streaming ask
-  bool are_narrow;
 };
 
 // Whether write_and_sum gains. With AVX2, a second sum spills, and conversions fill the ALUs.
@@ -31,38 +30,40 @@ NORMKIT_HOT bool set_means(const Job<Real>& job, const Sums<Real>& sums, Real* o
   Lane<Real> products = sums.products, values = sums.values;
   if (NORMKIT_UNLIKELY(to_means<Centred>(job, products, values) != 0)) return false;
   of[coefficient::minus_projection * Stats<Real>::capacity] = products.first_lane();
-  if (Centred) of[coefficient::gradient_mean * Stats<Real>::capacity] = values.first_lane();
+  of[coefficient::gradient_mean * Stats<Real>::capacity] = values.first_lane();
   return true;
 }
 
 // Row by row, as the CPU then foresees the reads. Returns the first row that set_means refuses, or
 // else the count.
 template <class Terms, class Real> Index sum_rows(RowBatch<Real>& rows, const Job<Real>& job) {
-  using Sum = ChunkSum<Terms, Mode::rows>;
   auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
   move_on(input, rows.first);
   const Index width = rows.width, count = rows.count;
-  const bool are_narrow = rows.are_narrow;
   Index row = 0;
   do {
     OneGroup<Real> group(rows.of + row, rows.capacity);
     LineSums<Real> line{};
-    for (Index i = 0;; i += Sum::chunk) {
-      const Index end = lesser(i + Sum::chunk, width);
-      Sum sum;
-      sum.add_all(input, group, i, end);
-      if (are_narrow) {
-        sum.wait_in(rows.lanes, row);
-        break;
-      }
-      line.add(sum.total(), end <= Sum::chunk);
-      if (end < width) continue;
-      if (!set_means<Terms::centred>(job, line.total, rows.of + row)) return row;
-      break;
-    }
+    sum_line<Terms, Mode::rows>(input, group, width, line);
+    if (!set_means<Terms::centred>(job, line.total, rows.of + row)) break;
     move_on(input, 1);
   } while (++row < count);
   return row;
+}
+
+// For plain rows of one chunk. Their lanes wait for a reduction that they share.
+template <class Terms, class Real> void sum_narrow_gradients(RowBatch<Real>& rows) {
+  auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
+  move_on<false>(input, rows.first);
+  const Index width = rows.width, count = rows.count;
+  const Real* const of = rows.of;
+  Index row = 0;
+  do {
+    ChunkSum<Terms, Mode::plain> sum;
+    sum.add_all(input, OneGroup<Real>(of + row, rows.capacity), 0, width);
+    sum.wait_in(rows.lanes, row);
+    move_on<false>(input, 1);
+  } while (++row < count);
 }
 
 template <class P, class Real, class A, class B>
@@ -92,6 +93,26 @@ NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& 
   write_block(rows.below, rows.second, at, weight, dweight, dbias);
 }
 
+// The whole blocks from `head` to `end` of an even number of plain rows, after those written.
+template <class P, class Real>
+NORMKIT_NOINLINE void write_pairs(const RowBatch<Real>& rows, Index count, Index head, Index end) {
+  constexpr Index lanes = Block<Real>::lanes;
+  P p = *static_cast<const P*>(rows.pipeline);
+  move_on<false>(p, rows.first + rows.written);
+  const Index ahead = rows.ahead;
+  const Real *of = rows.of + rows.written, *const last = of + count;
+  do {
+    TwoRows<P> two(p, of);
+    Index i = head;
+    do {
+      if (has_wide_registers && NORMKIT_UNLIKELY(ahead != 0))
+        request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
+      write(p, two, At<Real, Mode::plain, false>{i, {}, has_wide_registers, true});
+    } while ((i += lanes) < end);
+    move_on<false>(p, 2);
+  } while ((of += 2) != last);
+}
+
 // First the partial blocks of all the rows. Then plain rows go in pairs, and the others one by one.
 template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
   constexpr Index lanes = Block<Real>::lanes;
@@ -107,19 +128,14 @@ template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
           At<Real, Mode::rows, false, int>{i, static_cast<int>((i < head ? head : width) - i)});
   if (NORMKIT_UNLIKELY(end - head < width)) request_seams(p, width);
   if (head == end) return;
-  const Real *of = rows.of + rows.written, *const last = rows.of + rows.count;
-  if (may_overlap<P>) move_on<false>(p, rows.written);
-  // With types that are known only at run time, pairs would gain little for their code.
-  const Index paired = rows.are_plain && !P::has_any_floats ? (last - of) & -2 : 0;
-  for (const Real* const unpaired = of + paired; of != unpaired; of += 2, move_on<false>(p, 2)) {
-    TwoRows<P> two(p, of);
-    Index i = head;
-    do {
-      if (has_wide_registers && NORMKIT_UNLIKELY(ahead != 0))
-        request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
-      write(p, two, At<Real, Mode::plain, false>{i, {}, has_wide_registers, true});
-    } while ((i += lanes) < end);
+  Index done = may_overlap<P> ? rows.written : 0;
+  if constexpr (!P::has_any_floats) {
+    const Index paired = rows.are_plain ? (rows.count - done) & -2 : 0;
+    if (paired > 0) write_pairs<P>(rows, paired, head, end);
+    done += paired;
   }
+  move_on<false>(p, done);
+  const Real *of = rows.of + done, *const last = rows.of + rows.count;
   for (; of != last; ++of, move_on<false>(p, 1)) {
     OneGroup<Real> group(of, rows.capacity);
     Index i = head;

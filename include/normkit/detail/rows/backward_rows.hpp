@@ -11,31 +11,36 @@ NORMKIT_BEGIN_KERNELS
 template <class Real> struct RowPasses {
   AroundPivot<Real> measure;
   Index (*sum)(RowBatch<Real>&, const Job<Real>&);
-  Index (*write_and_sum)(const RowBatch<Real>&, const Job<Real>&, Index count);  // or null
   void (*write)(const RowBatch<Real>&);
   Index pitch;  // of x
   int terms;    // RMSNorm has no sum of g
   bool has_fixed_parameters;
+  // Shorter ways, where the pipeline has them and the rows allow.
+  void (*sum_narrow)(RowBatch<Real>&) = nullptr;
+  void (*write_pairs)(const RowBatch<Real>&, Index count, Index head, Index end) = nullptr;
+  Index (*write_and_sum)(const RowBatch<Real>&, const Job<Real>&, Index count) = nullptr;
 };
 
-// Completes the rows' coefficients. Keeps those before the first whose sums are too large.
-template <class Real> NORMKIT_HOT void find_means(RowBatch<Real>& rows, const Job<Real>& job,
-                                                  const RowPasses<Real>& passes) {
+// Does for narrow rows what sum_rows does for any.
+template <class Real> NORMKIT_HOT Index find_narrow_means(RowBatch<Real>& rows,
+                                                          const Job<Real>& job,
+                                                          const RowPasses<Real>& passes) {
   using V = Vector<Real>;
-  rows.count = passes.sum(rows, job);
-  if (!rows.are_narrow) return;
+  passes.sum_narrow(rows);
   // The lanes beyond the rows overwrite nothing that is in use.
   unsigned too_large = 0;
-  for (int k = 0; k < rows.count; k += V::lanes) {
+  Real* const of = rows.of;
+  const Index count = rows.count;
+  for (int k = 0; k < count; k += V::lanes) {
     V products = rows.lanes[term::products].results(k);
     V values = passes.terms > 1 ? rows.lanes[term::values].results(k) : V::broadcast(0);
     too_large |= to_means(job, products, values) << k;
-    products.store(rows.of + coefficient::minus_projection * rows.capacity + k);
-    values.store(rows.of + coefficient::gradient_mean * rows.capacity + k);
+    products.store(of + coefficient::minus_projection * rows.capacity + k);
+    values.store(of + coefficient::gradient_mean * rows.capacity + k);
   }
-  for (Index k = rows.count - 1; NORMKIT_UNLIKELY(too_large != 0) && k >= 0; --k) {
-    if ((too_large >> k & 1U) != 0) rows.count = k;
-  }
+  Index good = NORMKIT_LIKELY(too_large == 0) ? count : 0;
+  while (good < count && (too_large >> good & 1U) == 0) ++good;
+  return good;
 }
 
 // A power of two, so that a batch never wraps round in the statistics.
@@ -62,9 +67,10 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   static_assert(tuning::sharing_bytes / Index{sizeof(Real)} / tuning::fewest_narrow_rows <=
                     tuning::sum_depth * sum_lanes<Real>(true, Pass::sum_gradients),
                 "A narrow row is one chunk.");
+  const bool only_pairs = passes.write_pairs && shares && !overlaps;
   RowBatch<Real> rows;
-  rows.are_narrow = !overlaps && most >= tuning::fewest_narrow_rows;
-  for (int which = 0; rows.are_narrow && which < passes.terms; ++which) rows.lanes[which].clear();
+  const bool are_narrow = passes.sum_narrow && !overlaps && most >= tuning::fewest_narrow_rows;
+  for (int which = 0; are_narrow && which < passes.terms; ++which) rows.lanes[which].clear();
   rows.pipeline = pipeline, rows.width = width, rows.written = 0;
   rows.ahead = prefetches ? offset_ahead(most, tuning::prefetch_bytes / Index{sizeof(Real)}, width,
                                          passes.pitch)
@@ -87,14 +93,20 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
     }
     if (summed == 0) {
       rows.count = overlaps ? lesser<Index>(known, 1) : known;
-      if (rows.count > 0) find_means(rows, job, passes);
+      if (rows.count > 0)
+        rows.count = are_narrow && rows.are_plain ? find_narrow_means(rows, job, passes)
+                                                  : passes.sum(rows, job);
       summed = rows.count;
     }
     if (overlaps) {
       if (summed > 0 && known > 1) summed = passes.write_and_sum(rows, job, known);
       rows.written = lesser(summed, known - 1), rows.count = lesser(summed, wanted);
     }
-    if (rows.count > 0) passes.write(rows);
+    if (rows.count == most && only_pairs && rows.are_plain) {
+      passes.write_pairs(rows, most, 0, width);
+    } else if (rows.count > 0) {
+      passes.write(rows);
+    }
     const bool is_due = (first + most) % tuning::rows_per_flush == 0 && first + most < count;
     if (is_due && job.flush != nullptr) job.flush->move_sums(job.flush);
     if (rows.count < wanted) return first + rows.count;
@@ -107,15 +119,20 @@ template <class P, class Real>
 std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) {
   RowPasses<Real> passes{&around_pivot<MeasureOf<P>, Real>,
                          &sum_rows<SumGradientsOf<P>, Real>,
-                         nullptr,
-                         &write_rows<P, Real>,
+                         &write_rows<typename WrittenAs<P>::Type, Real>,
                          p.source.x.pitch,
                          P::centred ? 2 : 1,
                          has_fixed_parameters(p)};
+  // With types that are known only at run time, these would gain little for their code.
+  if constexpr (!P::has_any_floats) {
+    passes.sum_narrow = &sum_narrow_gradients<SumGradientsOf<P>, Real>;
+    if (job.width % Block<Real>::lanes == 0 && aligning_head(p, job.width) == 0)
+      passes.write_pairs = &write_pairs<P, Real>;
+  }
   if constexpr (may_overlap<P>) {
-    constexpr Index fewest_bytes = tuning::fewest_overlap_bytes * (has_wide_registers ? 1 : 2);
-    if (job.width * p.source.x.element_bytes() >= fewest_bytes &&
-        job.width <= tuning::widest_overlap)
+    constexpr Index margin = has_wide_registers ? 1 : 2;
+    if (job.width * p.source.x.element_bytes() >= tuning::fewest_overlap_bytes * margin &&
+        job.width <= tuning::widest_overlap / margin)
       passes.write_and_sum = &write_and_sum<P, Real>;
   }
   return run_passes(&p, passes, job);

@@ -19,6 +19,10 @@ template <class RealType, bool Centred, Over Axes> struct Norm {
   static constexpr bool has_any_floats = false;
 };
 
+// The pipeline whose kernels do another's writing, and the sums of its tiles where their order
+// allows.
+template <class P> struct WrittenAs { using Type = P; };
+
 // Element j of a chunk goes to lane j % sum_lanes, on every backend and in every layout.
 template <class Real> constexpr int sum_lanes(bool centred, Pass pass) {
   return (!centred && pass == Pass::measure ? 2 : 1) * tuning::sum_bytes / int{sizeof(Real)};

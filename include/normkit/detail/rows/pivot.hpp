@@ -31,7 +31,7 @@ NORMKIT_NOINLINE bool around_pivot(const void* source, const Job<Real>& job, Ind
   constexpr bool centred = Terms::centred;
   auto line = *static_cast<const typename Terms::Input*>(source);
   move_on(line, row);
-  RowStats<Real> stats{{0, 0, of[coefficient::minus_pivot * step]}};
+  RowStats<Real> stats{{0, -pinned(Real{0}), of[coefficient::minus_pivot * step]}};
   Real& minus_pivot = stats.of[coefficient::minus_pivot];
   if (centred && job.backward && job.mean != nullptr) minus_pivot = -job.mean[job.groups[row]];
   for (int turn = 0; turn < tuning::most_extra_passes; ++turn) {

@@ -60,6 +60,24 @@ template <class Real> Index slab_count(const Operands& operands, const Plan& pla
                 units_of<Real>(plan, 1).count);
 }
 
+// Rows that make one slab and one partial sum need no totals, if the gradient can hold that sum.
+inline bool can_sum_in_place(const OperandInfo& gradient, const Geometry& geometry) {
+  return geometry.groups <= tuning::rows_per_flush &&
+         2 * geometry.x->size < tuning::parallel_elements && gradient.shape == Shape::parameter &&
+         gradient.storage == Storage::wide && !gradient.adds;
+}
+
+// Turns such gradients into outputs to which every row adds.
+inline void sum_in_place(Operands& operands) {
+  for (int k = 0; k < operands.count; ++k) {
+    OperandInfo& info = operands.of[k];
+    if (!info.summed) continue;
+    std::memset(info.data, 0, static_cast<std::size_t>(info.layout->size * info.element_bytes));
+    info.summed = false, info.adds = info.in(operands.pipeline).adds = true;
+  }
+  operands.totals = 0;
+}
+
 // As in a GroupNorm of one sample, where each group has channels of its own.
 inline bool has_disjoint_totals(const Operands& operands, const Plan& plan) {
   bool disjoint = plan.traversal != Traversal::rows && plan.outer.iterations(plan.outer.depth) == 1;

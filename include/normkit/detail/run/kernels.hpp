@@ -7,11 +7,6 @@
 #include "normkit/detail/strided/buffered.hpp"
 #include "normkit/detail/strided/channels.hpp"
 #include "normkit/detail/strided/runs.hpp"
-
-NORMKIT_BEGIN_DETAIL
-// The pipeline whose tile kernels do another's writing, and its sums where their order allows.
-template <class P> struct TiledAs { using Type = P; };
-NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
 #endif
 
@@ -40,7 +35,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   using Real = typename P::Real;
   constexpr bool strided = P::strided && is_tuned;
   using Tiled = std::conditional_t<strided, P, Retyped<P, float>>;
-  using Shared = typename TiledAs<Tiled>::Type;
+  using Shared = typename WrittenAs<Tiled>::Type;
   Kernels<Real> kernels{};
   kernels.phases = P::phases;
   kernels.surveys = P::surveys;

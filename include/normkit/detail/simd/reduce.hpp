@@ -68,10 +68,7 @@ template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
     std::memcpy(waiting_ + (k - lane) * kept + lane % kept * V::lanes + lane / kept * kept,
                 &folded.raw, kept * sizeof(Real));
   }
-  NORMKIT_HOT void clear() {
-    NORMKIT_UNROLL
-    for (int k = 0; k < reduced_together * kept; k += V::lanes) V::broadcast(0).store(waiting_ + k);
-  }
+  NORMKIT_HOT void clear() { std::memset(waiting_, 0, opaque(sizeof waiting_)); }
   // Those of the vectors from `first` on, which is a multiple of the lanes.
   NORMKIT_HOT V results(int first) const { return tree<1>(waiting_ + Index{first} * kept); }
 

@@ -46,17 +46,20 @@ NORMKIT_HOT unsigned to_means(const Job<Real>& job, V& products, V& values) {
   return products.beyond(huge) | values.beyond(huge);
 }
 
-// Lanes beyond the groups get 0, as do all where nothing was saved.
+// The groups' saved statistics in whole vectors, which may take a copy into `lanes`. Those beyond
+// the groups get 0, as do all where nothing was saved.
 template <class Real>
-NORMKIT_HOT void restore(const Real* from, Real* lanes, const GroupRange& groups) {
+NORMKIT_HOT const Real* restore(const Real* from, Real* lanes, const GroupRange& groups) {
   using B = Block<Real>;
   const bool is_dense = from != nullptr && groups.stride == 1;
+  if (is_dense && groups.count % Vector<Real>::lanes == 0) return from + groups.first;
   for (Index k = 0; k < groups.count; k += B::lanes) {
     const auto count = static_cast<int>(lesser<Index>(groups.count - k, B::lanes));
     (is_dense ? B::load(from + groups[k], count) : B::broadcast(0)).store(lanes + k);
   }
   for (Index k = 0; from != nullptr && !is_dense && k < groups.count; ++k)
     lanes[k] = from[groups[k]];
+  return lanes;
 }
 
 // Gives groups the coefficients that change nothing, not even the sign of a zero.
@@ -106,16 +109,17 @@ template <class Real> NORMKIT_NOINLINE Marks adopt_saved_stats(const Job<Real>& 
                                                                Real largest_rstd) {
   using V = Vector<Real>;
   Marks refused{};
-  restore(job.mean, stats.of[coefficient::shift], job.groups);
-  restore(job.rstd, stats.of[coefficient::slope], job.groups);
-  for (Index k = 0; k < job.groups.count; k += V::lanes) {
-    V rstd = V::load(stats.of[coefficient::slope] + k);
-    V shift = -V::load(stats.of[coefficient::shift] + k) * rstd;
-    const unsigned doubts =
-        rstd.beyond(V::broadcast(largest_rstd)) |
-        V::broadcast(Range<Real>::rstd_of_huge).beyond(rstd) |
-        (shift * shift * V::broadcast(job.centring - 1)).beyond(V::broadcast(1));
-    refused.add(k, doubts & lanes_in_use(job, k));
+  const Real* const means = restore(job.mean, stats.of[coefficient::shift], job.groups);
+  const Real* const rstds = restore(job.rstd, stats.of[coefficient::slope], job.groups);
+  V closeness = V::broadcast(job.centring - 1);
+  for (Index k = 0, count = job.groups.count; k < count; k += V::lanes) {
+    V rstd = V::load(rstds + k);
+    V shift = -V::load(means + k) * rstd;
+    const unsigned doubts = rstd.beyond(V::broadcast(largest_rstd)) |
+                            V::broadcast(Range<Real>::rstd_of_huge).beyond(rstd) |
+                            (shift * shift * closeness).beyond(V::broadcast(1));
+    if (doubts != 0) refused.add(k, doubts & lanes_in_use(job, k));
+    rstd.store(stats.of[coefficient::slope] + k);
     rstd.store(stats.of[coefficient::factor] + k);
     shift.store(stats.of[coefficient::shift] + k);
     (-V::broadcast(0)).store(stats.of[coefficient::minus_pivot] + k);

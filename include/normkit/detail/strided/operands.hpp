@@ -12,6 +12,8 @@ struct OperandKind {
   int covered;  // see values_covered
   Shape shape;
   bool written;
+
+  bool is_parameter() const { return shape == Shape::parameter || shape == Shape::scalar; }
 };
 
 template <class T, Shape Kind> inline constexpr OperandKind kind_of{
@@ -28,9 +30,10 @@ struct OperandInfo : Operand, OperandKind {
   Operand& in(void* pipeline) const {
     return *static_cast<Operand*>(static_cast<void*>(static_cast<char*>(pipeline) + place));
   }
-  bool is_named(const char* as) const { return *name == *as && std::strcmp(name, as) == 0; }
+  bool is_named(const char* as) const {
+    return name[0] == as[0] && name[1] == as[1] && std::strcmp(name, as) == 0;
+  }
   bool has_lines() const { return shape != Shape::per_group; }
-  bool is_parameter() const { return shape == Shape::parameter || shape == Shape::scalar; }
   bool may_repeat() const { return !written && (is_parameter() || shape == Shape::broadcast); }
 };
 
@@ -68,10 +71,11 @@ struct Operands : SkipsNone {
                                Pass first = Pass::write) {
     if (operand.layout == nullptr) return;
     const auto place = static_cast<int>(address_of(&operand) - address_of(pipeline));
-    OperandInfo& info = of[count] = {operand, kind, name, place, first, false, totals};
-    const Index size = of[0].layout->size;
-    info.summed = info.written && info.is_parameter() && (info.layout->size != size || size == 0);
-    if (info.summed) totals += padded(info.layout->size);
+    const Index size = operand.layout->size;
+    const bool summed =
+        kind.written && kind.is_parameter() && (size != of[0].layout->size || size == 0);
+    of[count] = {operand, kind, name, place, first, summed, totals};
+    if (summed) totals += padded(size);
     if (&operand == key_operand) key = count;
     ++count;
   }

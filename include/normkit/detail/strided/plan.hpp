@@ -149,8 +149,9 @@ inline void gather_loops(const Operands& operands, const Geometry& geometry, boo
   plan.outer = {0, plan.elements.loop + inner};
   plan.origin = {}, plan.heads = 1, plan.is_interleaved = plan.cuts_as_widened = false;
   Index later_groups = 1;
+  Loop loop = plan.channels = {1, {}, operands.count};
   for (int axis = geometry.x->rank - 1; axis >= 0; --axis) {
-    Loop loop{geometry.x->extent[axis], {}, operands.count};
+    loop.extent = geometry.x->extent[axis], loop.stride[group_index] = 0;
     for (int k = 0; k < operands.count; ++k)
       loop.stride[k] = stride_along(operands.of[k], geometry, axis);
     if (by_channels && axis == geometry.first) {
@@ -270,8 +271,8 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
       return merge_loops(plan.elements);
     }
     insert_loop(plan.outer, plan.neighbours, operands.key);
+    plan.channels = {1, {}};
   }
-  plan.channels = {1, {}};
   merge_loops(plan.elements);
   merge_loops(plan.outer);
   const int rows = may_use_rows ? loop_of_rows(operands, plan) : -1;
