@@ -143,6 +143,19 @@ TEST(C, OneRowHasTheGradientOfCpp) {
   EXPECT_TRUE(agrees_with_cpp(p));
 }
 
+// Only C++ folds a line's terms in registers, and must keep their order.
+TEST(C, ChannelsFirstHaveTheGradientsOfCpp) {
+  Random random(7);
+  for (const Norm norm : both_norms) {
+    for (const Index positions : {24, 49, 128, 200}) {
+      Problem p;
+      p.norm = norm, p.first = p.last = 1, p.epsilon = 0;
+      EXPECT_TRUE(
+          agrees_with_cpp(with_tensors(p, random.tensor(Dtype::f32, {2, 70, positions}), random)));
+    }
+  }
+}
+
 // C++ widens these tensors before its kernels see them, and C does not.
 TEST(C, TransposedHalvesHaveTheGradientsOfCpp) {
   Random random(2);

@@ -69,6 +69,13 @@ NORMKIT_HOT void store_sum(T* line, bool partial, const Block<Real>& sum, Count 
   sum.store(static_cast<Real*>(static_cast<void*>(line)), count, i);
 }
 
+template <class Gradient, class Real>
+NORMKIT_HOT void store_terms(const Gradient& gradient, Vector<Real> terms) {
+  if constexpr (!is_none<Gradient>) {
+    if (gradient.is_present()) terms.store(static_cast<Real*>(gradient.data));
+  }
+}
+
 // Rows share the store of their last block, so it need not be compiled into each of their kernels.
 template <class T, class Real>
 NORMKIT_NOINLINE void store_last_sum(T* line, bool partial, Vector<Real> low, Vector<Real> high,

@@ -6,6 +6,7 @@
 #include "normkit/detail/run/tasks.hpp"
 #include "normkit/detail/strided/buffered.hpp"
 #include "normkit/detail/strided/channels.hpp"
+#include "normkit/detail/strided/folding.hpp"
 #include "normkit/detail/strided/runs.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
 #endif
@@ -70,6 +71,8 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     add_sums<SumGradientsOf<Shared>, SumGradientsOf<Shared>, strided>(kernels);
     kernels.add_terms = &add_terms<Real>;
     kernels.add_runs = &add_runs<Real>;
+    if constexpr (strided && !P::has_channels && P::sums_parameters)
+      kernels.write_folding = &write_folding<P, Real>;
     if constexpr (is_tuned && P::has_channels) {
       kernels.sum_runs = &sum_runs<typename P::Summed, strided, Real>;
       // Gradients of run-time types are optional, which spares their pipeline a kernel.

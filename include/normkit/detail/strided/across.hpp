@@ -52,10 +52,16 @@ template <class Real> struct Across : Strips<Real> {
   static_assert(sum_lanes<Real>(false, Pass::measure) < 1 << levels);
 
   Real* const tree = static_cast<Real*>(stage.set_aside(levels * node * Index{sizeof(Real)}));
+  // Whether each line of a backward has one value of each parameter.
+  bool may_fold = call.kernels.write_folding != nullptr && call.operands.totals > 0;
 
   Across(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     strip.depth = 1, strip.loop[0] = whole.plan.neighbours;
     stage.follow(strip);
+    for (int k = 0; k < call.operands.count; ++k) {
+      if (call.operands.of[k].is_parameter())
+        may_fold &= strip.loop[0].stride[k] == 0 && lines().stride[k] != 0;
+    }
   }
 
   void run(const Offsets& first, Index count) {
@@ -93,7 +99,10 @@ template <class Real> struct Across : Strips<Real> {
     const Index ahead = call.job.traffic.prefetches_strips
                             ? groups.count
                             : tuning::near_request_lines * lines().stride[0];
-    stage.write(call.kernels.write_across, window(), whole_rows(groups, 0, ahead), stats);
+    const bool folds = may_fold && stats.are_plain;
+    stage.expect_terms(folds ? call.kernels.block_lanes / 2 : 0);
+    stage.write(folds ? call.kernels.write_folding : call.kernels.write_across, window(),
+                whole_rows(groups, 0, ahead), stats);
   }
 };
 NORMKIT_END_DETAIL

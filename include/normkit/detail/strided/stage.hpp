@@ -34,6 +34,9 @@ template <class Real> class Stage {
     }
   }
 
+  // For a kernel that folds each line of a gradient's terms to this many, or with 0 does not.
+  void expect_terms(Index count) { terms_ = count; }
+
   // The loops whose iterations are the lanes.
   const Nest& lanes() const { return *lanes_; }
   NORMKIT_NOINLINE void follow(const Nest& lanes) {
@@ -209,8 +212,8 @@ template <class Real> class Stage {
       const Grid own{info.summed ? nullptr : info.at(offset), pitch * size, step(k) * size};
       const Grid copied{static_cast<char*>(copy.data) + lane * bytes, copy_pitch * bytes, bytes};
       if (info.summed) {
-        add_to_totals(static_cast<Real*>(copy.data) + lane, copy_pitch, pieces, count,
-                      slab_ + info.totals + offset, pitch, step(k));
+        add_to_totals(static_cast<Real*>(copy.data) + lane, copy_pitch, pieces,
+                      terms_ > 0 ? terms_ : count, slab_ + info.totals + offset, pitch, step(k));
       } else if (is_converted(info)) {
         convert(info.storage, own, copied, pieces, count, empties);
       } else {
@@ -258,7 +261,7 @@ template <class Real> class Stage {
   }
 
   alignas(tuning::cache_line) char copies_[tuning::staging_bytes];
-  Index room_ = tuning::staging_bytes;
+  Index room_ = tuning::staging_bytes, terms_ = 0;
   const PlannedCall<Real>& call_;
   double* slab_;
   const Nest* lanes_ = nullptr;
