@@ -60,7 +60,7 @@ template <class Terms, class Real> void sum_narrow_gradients(RowBatch<Real>& row
   Index row = 0;
   do {
     ChunkSum<Terms, Mode::plain> sum;
-    sum.add_all(input, OneGroup<Real>(of + row, rows.capacity), 0, width);
+    sum.add_narrow(input, OneGroup<Real>(of + row, rows.capacity), width);
     sum.wait_in(rows.lanes, row);
     move_on<false>(input, 1);
   } while (++row < count);

@@ -17,6 +17,20 @@ template <int Distance, bool Crossed> struct Folded {
     return ((place & Distance) != 0 ? lanes : 0) + (Crossed ? place ^ Distance : place);
   }
 };
+
+// Where a Reducer keeps the lanes of each vector, so that its results come out in order.
+template <int Lanes, int Kept> struct WaitingPlaces {
+  std::uint8_t of[reduced_together] = {};
+
+  constexpr WaitingPlaces() {
+    for (int k = 0; k < reduced_together; ++k) {
+      const int lane = k % Lanes;
+      of[k] =
+          static_cast<std::uint8_t>((k - lane) * Kept + lane % Kept * Lanes + lane / Kept * Kept);
+    }
+  }
+};
+template <int Lanes, int Kept> inline constexpr WaitingPlaces<Lanes, Kept> waiting_places{};
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/simd/reduce.hpp"
 #endif
@@ -64,9 +78,8 @@ template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
 
   NORMKIT_HOT void set(Index k, V vector) {
     V folded = reduce<Kind, Real, V::lanes / 2, kept>(vector);
-    const Index lane = k & (V::lanes - 1);
-    std::memcpy(waiting_ + (k - lane) * kept + lane % kept * V::lanes + lane / kept * kept,
-                &folded.raw, kept * sizeof(Real));
+    const Index place = kept == V::lanes ? k * kept : waiting_places<V::lanes, kept>.of[k];
+    std::memcpy(waiting_ + place, &folded.raw, kept * sizeof(Real));
   }
   NORMKIT_HOT void clear() { std::memset(waiting_, 0, opaque(sizeof waiting_)); }
   // Those of the vectors from `first` on, which is a multiple of the lanes.
