@@ -6,8 +6,8 @@
 #include "normkit/detail/run/tasks.hpp"
 #include "normkit/detail/strided/buffered.hpp"
 #include "normkit/detail/strided/channels.hpp"
-#include "normkit/detail/strided/folding.hpp"
 #include "normkit/detail/strided/runs.hpp"
+#include "normkit/detail/strided/uniform.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
 #endif
 
@@ -64,6 +64,8 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
       kernels.write_across = &write_columns<Shared, Real>;
     if constexpr (is_tuned && !Shared::has_channels)
       kernels.write_across = &write_across<Shared, Real>;
+    if constexpr (strided && !P::has_channels)
+      kernels.write_uniform_across = &write_uniform_across<P, Real>;
   }
   if constexpr (P::backward) {
     kernels.adopt_saved_stats = &adopt_saved_stats<Real>;
@@ -71,8 +73,6 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     add_sums<SumGradientsOf<Shared>, SumGradientsOf<Shared>, strided>(kernels);
     kernels.add_terms = &add_terms<Real>;
     kernels.add_runs = &add_runs<Real>;
-    if constexpr (strided && !P::has_channels && P::sums_parameters)
-      kernels.write_folding = &write_folding<P, Real>;
     if constexpr (is_tuned && P::has_channels) {
       kernels.sum_runs = &sum_runs<typename P::Summed, strided, Real>;
       // Gradients of run-time types are optional, which spares their pipeline a kernel.

@@ -52,15 +52,16 @@ template <class Real> struct Across : Strips<Real> {
   static_assert(sum_lanes<Real>(false, Pass::measure) < 1 << levels);
 
   Real* const tree = static_cast<Real*>(stage.set_aside(levels * node * Index{sizeof(Real)}));
-  // Whether each line of a backward has one value of each parameter.
-  bool may_fold = call.kernels.write_folding != nullptr && call.operands.totals > 0;
+  // Whether each line has one value of each parameter, and totals of its own.
+  bool is_uniform = call.kernels.write_uniform_across != nullptr;
 
   Across(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     strip.depth = 1, strip.loop[0] = whole.plan.neighbours;
     stage.follow(strip);
     for (int k = 0; k < call.operands.count; ++k) {
-      if (call.operands.of[k].is_parameter())
-        may_fold &= strip.loop[0].stride[k] == 0 && lines().stride[k] != 0;
+      const OperandInfo& info = call.operands.of[k];
+      if (info.is_parameter())
+        is_uniform &= strip.loop[0].stride[k] == 0 && (!info.summed || lines().stride[k] != 0);
     }
   }
 
@@ -99,9 +100,9 @@ template <class Real> struct Across : Strips<Real> {
     const Index ahead = call.job.traffic.prefetches_strips
                             ? groups.count
                             : tuning::near_request_lines * lines().stride[0];
-    const bool folds = may_fold && stats.are_plain;
-    stage.expect_terms(folds ? call.kernels.block_lanes / 2 : 0);
-    stage.write(folds ? call.kernels.write_folding : call.kernels.write_across, window(),
+    const bool is_short = is_uniform && stats.are_plain;
+    stage.expect_terms(is_short ? call.kernels.block_lanes / 2 : 0);
+    stage.write(is_short ? call.kernels.write_uniform_across : call.kernels.write_across, window(),
                 whole_rows(groups, 0, ahead), stats);
   }
 };
@@ -136,9 +137,8 @@ template <class P, class Real>
 void write_across(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
-  const bool are_plain = stats.are_plain;
   for (Index line = 0; line < tile.lines; ++line, move_on(p, 1))
-    write_line<false>(p, GroupsInLanes<Real>{stats}, are_plain, tile.lanes, tile.ahead);
+    write_line<false>(p, GroupsInLanes<Real>{stats}, false, tile.lanes, tile.ahead);
 }
 
 // Takes a sum up through the finished nodes of the tree. It then waits in their place, or as the

@@ -30,15 +30,16 @@ NORMKIT_HOT void sum_group(const typename Terms::Input& input, const Group& grou
 }
 
 // A block of a line whose weight and bias repeat, so that they are loaded once for all its blocks.
-template <class Real, bool Split> struct InUniformLine : At<Real, Mode::any, Split> {
+template <class Real, bool Split, class Count = Whole> struct InUniformLine
+    : At<Real, Mode::any, Split, Count> {
   const Block<Real>&weight, &bias;
 };
-template <class Values, class Real, bool Split>
-NORMKIT_HOT Block<Real> weight_at(const Weight<Values>&, InUniformLine<Real, Split> at) {
+template <class Values, class Real, bool Split, class Count>
+NORMKIT_HOT Block<Real> weight_at(const Weight<Values>&, InUniformLine<Real, Split, Count> at) {
   return at.weight;
 }
-template <class Bias, class Real, bool Split>
-NORMKIT_HOT Block<Real> bias_at(const Bias&, InUniformLine<Real, Split> at) {
+template <class Bias, class Real, bool Split, class Count>
+NORMKIT_HOT Block<Real> bias_at(const Bias&, InUniformLine<Real, Split, Count> at) {
   return at.bias;
 }
 
@@ -63,12 +64,12 @@ NORMKIT_HOT Index write_uniform(P& p, const Weight<Values>& weights, const Bias&
 }
 
 // With `ahead`, the operands that many elements further on are requested.
-template <bool MaySplit, class P, class Groups>
+template <bool IsAlong, class P, class Groups>
 NORMKIT_HOT void write_line(P p, const Groups& groups, [[maybe_unused]] bool are_plain, Index width,
                             Index ahead) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
-  constexpr bool split = MaySplit && may_split<P> && !P::sums_parameters;
+  constexpr bool split = IsAlong && may_split<P> && !P::sums_parameters;
   if constexpr (!is_tuned) {
     for (Index i = 0; i < width; i += lanes)
       write(p, groups, At<Real, Mode::any, split, int>{i, lanes_in<Real>(width - i)});
@@ -79,9 +80,9 @@ NORMKIT_HOT void write_line(P p, const Groups& groups, [[maybe_unused]] bool are
       if (NORMKIT_UNLIKELY(part > 0))
         write(p, groups, At<Real, Mode::any, split, int>{i, static_cast<int>(part)});
       i += part;
-      if constexpr (P::strided && P::backward) {
+      if constexpr (IsAlong && P::strided && P::backward) {
         if (are_plain) i = write_uniform<split>(p, p.weight, none, groups, i, last, ahead);
-      } else if constexpr (P::strided) {
+      } else if constexpr (IsAlong && P::strided) {
         if (are_plain)
           i = write_uniform<split>(p, p.affine.weight, p.affine.bias, groups, i, last, ahead);
       }

@@ -128,7 +128,7 @@ template <class Real> struct Kernels : Estimators<Real> {
   Index (*rows)(const void* pipeline, const Job<Real>&);
   TileKernel<Real> sum_along[2];  // by Pass
   void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
-  TileKernel<Real> sum_runs, write_runs, write_along, write_across, write_folding;
+  TileKernel<Real> sum_runs, write_runs, write_along, write_across, write_uniform_across;
   Index block_lanes;    // of the tile kernels
   bool writes_columns;  // write_across goes down a block of many lines
   void (*spread)(const Stats<Real>&, Index channels, const Stretch&, unsigned wanted,
