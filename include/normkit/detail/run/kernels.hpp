@@ -6,8 +6,8 @@
 #include "normkit/detail/run/tasks.hpp"
 #include "normkit/detail/strided/buffered.hpp"
 #include "normkit/detail/strided/channels.hpp"
+#include "normkit/detail/strided/folding.hpp"
 #include "normkit/detail/strided/runs.hpp"
-#include "normkit/detail/strided/uniform.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
 #endif
 
@@ -64,8 +64,11 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
       kernels.write_across = &write_columns<Shared, Real>;
     if constexpr (is_tuned && !Shared::has_channels)
       kernels.write_across = &write_across<Shared, Real>;
-    if constexpr (strided && !P::has_channels)
-      kernels.write_uniform_across = &write_uniform_across<P, Real>;
+    if constexpr (strided && !P::has_channels && P::sums_parameters) {
+      kernels.write_uniform_across = &write_folding<P, Real>;
+    } else if constexpr (strided && !P::has_channels) {
+      kernels.write_uniform_across = &write_across<P, Real, true>;
+    }
   }
   if constexpr (P::backward) {
     kernels.adopt_saved_stats = &adopt_saved_stats<Real>;

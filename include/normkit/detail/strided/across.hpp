@@ -133,12 +133,12 @@ template <class Real, bool Split> struct BlockOfGroups {
   NORMKIT_HOT Block<Real> operator()(int which, Index) const { return of[which]; }
 };
 
-template <class P, class Real>
+template <class P, class Real, bool Plain = false>
 void write_across(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
   for (Index line = 0; line < tile.lines; ++line, move_on(p, 1))
-    write_line<false>(p, GroupsInLanes<Real>{stats}, false, tile.lanes, tile.ahead);
+    write_line<false, Plain>(p, GroupsInLanes<Real>{stats}, tile.lanes, tile.ahead);
 }
 
 // Takes a sum up through the finished nodes of the tree. It then waits in their place, or as the

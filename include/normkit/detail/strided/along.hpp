@@ -105,13 +105,20 @@ template <class P, class Real>
 NORMKIT_NOINLINE void write_along(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
-  const bool are_plain = stats.are_plain;
+  [[maybe_unused]] const bool is_short = stats.are_plain && has_uniform_lines(p);
   const Real* coefficients = stats.of[0] + tile.first_line / tile.lines_per_group;
   Index in_group = tile.first_line % tile.lines_per_group;
   for (Index left = tile.lines; left > 0; ++coefficients, in_group = 0) {
     OneGroup<Real, coefficient::all> group(coefficients, stats.capacity);
-    for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(p, 1))
-      write_line<true>(p, group, are_plain, tile.lanes, tile.ahead);
+    for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(p, 1)) {
+      if constexpr (is_tuned && P::strided) {
+        if (NORMKIT_LIKELY(is_short)) {
+          write_line<true, true>(p, group, tile.lanes, tile.ahead);
+          continue;
+        }
+      }
+      write_line<true, false>(p, group, tile.lanes, tile.ahead);
+    }
   }
 }
 

@@ -48,47 +48,50 @@ template <class T> NORMKIT_HOT bool is_uniform(const T& parameter) {
   return true;
 }
 
-// Writes the blocks from i to `last` if the line's parameters repeat. Returns where it ended.
-template <bool Split, class P, class Values, class Bias, class Groups>
-NORMKIT_HOT Index write_uniform(P& p, const Weight<Values>& weights, const Bias& biases,
-                                const Groups& groups, Index i, Index last, Index ahead) {
-  using Real = typename P::Real;
-  if (i > last || !is_uniform(weights.values) || !is_uniform(biases)) return i;
-  const At<Real, Mode::any, Split> first{0, {}};
-  Block<Real> weight = weight_at(weights, first), bias = bias_at(biases, first);
-  do {
-    if (ahead != 0) request<Block<Real>::lanes>(p, opaque(i) + ahead);
-    write(p, AsPlain<Groups>{groups}, InUniformLine<Real, Split>{{i, {}, true}, weight, bias});
-  } while ((i += Block<Real>::lanes) <= last);
-  return i;
+// Whether each line has one weight and one bias.
+template <class P> NORMKIT_HOT bool has_uniform_lines(const P& p) {
+  if constexpr (P::backward) return is_uniform(p.weight.values);
+  if constexpr (!P::backward)
+    return is_uniform(p.affine.weight.values) && is_uniform(p.affine.bias);
 }
 
-// With `ahead`, the operands that many elements further on are requested.
-template <bool IsAlong, class P, class Groups>
-NORMKIT_HOT void write_line(P p, const Groups& groups, [[maybe_unused]] bool are_plain, Index width,
-                            Index ahead) {
+// The places of a line's blocks.
+template <class Real, bool Split, bool Uniform> struct LineBlocks {
+  Block<Real> weight, bias;
+
+  template <class P> NORMKIT_HOT explicit LineBlocks(const P& p) {
+    [[maybe_unused]] const At<Real, Mode::any, Split> first{0, {}};
+    if constexpr (Uniform && P::backward) {
+      weight = weight_at(p.weight, first);
+    } else if constexpr (Uniform) {
+      weight = weight_at(p.affine.weight, first), bias = bias_at(p.affine.bias, first);
+    }
+  }
+  template <class Count> NORMKIT_HOT auto at(Index i, Count count) const {
+    if constexpr (Uniform) return InUniformLine<Real, Split, Count>{{i, count, true}, weight, bias};
+    if constexpr (!Uniform) return At<Real, Mode::any, Split, Count>{i, count, true};
+  }
+};
+
+// Plain groups must have uniform lines. With `ahead`, the operands that many elements further on
+// are requested. Lines across groups always have that, and are too short to be aligned.
+template <bool IsAlong, bool Plain, class P, class Groups>
+NORMKIT_HOT void write_line(P p, const Groups& given, Index width, Index ahead) {
   using Real = typename P::Real;
   constexpr Index lanes = Block<Real>::lanes;
-  constexpr bool split = IsAlong && may_split<P> && !P::sums_parameters;
+  LineBlocks<Real, IsAlong && may_split<P> && !P::sums_parameters, Plain> blocks(p);
+  PlainIf<Plain, Groups> groups{given};
   if constexpr (!is_tuned) {
     for (Index i = 0; i < width; i += lanes)
-      write(p, groups, At<Real, Mode::any, split, int>{i, lanes_in<Real>(width - i)});
+      write(p, groups, blocks.at(i, lanes_in<Real>(width - i)));
   } else {
-    Index part = aligning_head(p, width);
+    Index part = IsAlong ? aligning_head(p, width) : 0;
     request_seams(p, width);
     for (Index i = 0, last = width - lanes;;) {
-      if (NORMKIT_UNLIKELY(part > 0))
-        write(p, groups, At<Real, Mode::any, split, int>{i, static_cast<int>(part)});
-      i += part;
-      if constexpr (IsAlong && P::strided && P::backward) {
-        if (are_plain) i = write_uniform<split>(p, p.weight, none, groups, i, last, ahead);
-      } else if constexpr (IsAlong && P::strided) {
-        if (are_plain)
-          i = write_uniform<split>(p, p.affine.weight, p.affine.bias, groups, i, last, ahead);
-      }
-      for (; i <= last; i += lanes) {
-        if (ahead != 0) request<lanes>(p, opaque(i) + ahead);
-        write(p, groups, At<Real, Mode::any, split>{i, {}, true});
+      if (NORMKIT_UNLIKELY(part > 0)) write(p, groups, blocks.at(i, static_cast<int>(part)));
+      for (i += part; i <= last; i += lanes) {
+        if (!IsAlong || ahead != 0) request<lanes>(p, opaque(i) + ahead);
+        write(p, groups, blocks.at(i, Whole{}));
       }
       part = width - i;
       if (NORMKIT_LIKELY(part == 0)) return;

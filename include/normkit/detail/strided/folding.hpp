@@ -1,37 +1,13 @@
-// Writing across plain groups, where each line has one value of each parameter.
-#ifndef NORMKIT_STRIDED_UNIFORM
-#define NORMKIT_STRIDED_UNIFORM
+// The backward's writing across plain groups, where each line has one value of each parameter.
+#ifndef NORMKIT_STRIDED_FOLDING
+#define NORMKIT_STRIDED_FOLDING
 #include "normkit/detail/rows/backward.hpp"
 #include "normkit/detail/strided/across.hpp"
-#define NORMKIT_KERNEL_FILE "normkit/detail/strided/uniform.hpp"
+#define NORMKIT_KERNEL_FILE "normkit/detail/strided/folding.hpp"
 #endif
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class P, class Real>
-std::enable_if_t<!P::backward> write_uniform_across(const void* pipeline, const Tile& given,
-                                                    Stats<Real>& stats) {
-  constexpr Index lanes = Block<Real>::lanes;
-  P p = *static_cast<const P*>(pipeline);
-  const Tile tile = given;
-  const GroupsInLanes<Real> in_lanes{stats};
-  const AsPlain<decltype(in_lanes)> groups{in_lanes};
-  const Index end = tile.lanes & -lanes;
-  const At<Real, Mode::any, false> first{0, {}};
-  for (Index line = 0; line < tile.lines; ++line, move_on(p, 1)) {
-    request_seams(p, tile.lanes);
-    Block<Real> weight = weight_at(p.affine.weight, first), bias = bias_at(p.affine.bias, first);
-    for (Index i = 0; i < end; i += lanes) {
-      request<lanes>(p, opaque(i) + tile.ahead);
-      write(p, groups, InUniformLine<Real, false>{{i, {}, true}, weight, bias});
-    }
-    if (NORMKIT_UNLIKELY(end < tile.lanes))
-      write(
-          p, groups,
-          InUniformLine<Real, false, int>{{end, static_cast<int>(tile.lanes - end)}, weight, bias});
-  }
-}
-
 // The terms of dweight and dbias, which come with writing dx.
 template <class P> struct WrittenTerms {
   using Real = typename P::Real;
@@ -57,8 +33,7 @@ template <class P> struct WrittenTerms {
 // Folds a line's terms to one vector while they are in registers. Their roundings and their order
 // are those of write_across and add_runs.
 template <class P, class Real>
-std::enable_if_t<P::backward> write_uniform_across(const void* pipeline, const Tile& given,
-                                                   Stats<Real>& stats) {
+void write_folding(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   using Sum = ChunkSum<WrittenTerms<P>, Mode::any>;
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
