@@ -65,6 +65,33 @@ NORMKIT_HOT void transpose_four(char* woven, Index step, char* plain, Index pitc
   }
 }
 
+// The same for three lines of 32-bit words without gaps, such as the channels of RGB. Each shuffle
+// is one instruction of SSE2.
+#if NORMKIT_GNU
+template <bool Weaves> NORMKIT_HOT void transpose_triples(char* woven, char* plain, Index pitch) {
+  using Four = Packed<std::uint32_t>::Four;
+  const char* const from = Weaves ? plain : woven;
+  char* const to = Weaves ? woven : plain;
+  const Index from_pitch = Weaves ? pitch : 16, to_pitch = Weaves ? 16 : pitch;
+  const auto a = value_at<Four>(from), b = value_at<Four>(from + from_pitch),
+             c = value_at<Four>(from + 2 * from_pitch);
+  if constexpr (Weaves) {
+    const Four ab = NORMKIT_SHUFFLE(Four, a, b, 0, 2, 4, 6),
+               bc = NORMKIT_SHUFFLE(Four, b, c, 1, 3, 5, 7),
+               ca = NORMKIT_SHUFFLE(Four, c, a, 0, 2, 5, 7);
+    set_at(to, NORMKIT_SHUFFLE(Four, ab, ca, 0, 2, 4, 6));
+    set_at(to + to_pitch, NORMKIT_SHUFFLE(Four, bc, ab, 0, 2, 5, 7));
+    set_at(to + 2 * to_pitch, NORMKIT_SHUFFLE(Four, ca, bc, 1, 3, 5, 7));
+  } else {
+    const Four ab = NORMKIT_SHUFFLE(Four, a, b, 1, 2, 4, 5),
+               bc = NORMKIT_SHUFFLE(Four, b, c, 2, 3, 5, 6);
+    set_at(to, NORMKIT_SHUFFLE(Four, a, bc, 0, 3, 4, 6));
+    set_at(to + to_pitch, NORMKIT_SHUFFLE(Four, ab, bc, 0, 2, 5, 7));
+    set_at(to + 2 * to_pitch, NORMKIT_SHUFFLE(Four, ab, c, 1, 3, 4, 7));
+  }
+}
+#endif
+
 // For at least two lines of one piece. The last of each may overlap those before.
 template <class Word, bool Weaves>
 NORMKIT_NOINLINE void transpose(Grid woven, Grid plain, Index lines, Index count) {
@@ -74,6 +101,11 @@ NORMKIT_NOINLINE void transpose(Grid woven, Grid plain, Index lines, Index count
   for (; lines == 2 && woven.step == 2 * bytes && next + 4 <= count; next += 4)
     transpose_four<Word, Weaves>(woven.data + next * 2 * bytes, 2 * bytes,
                                  plain.data + next * bytes, plain.pitch);
+#if NORMKIT_GNU
+  for (; bytes == 4 && lines == 3 && woven.step == 3 * bytes && next + 4 <= count; next += 4)
+    transpose_triples<Weaves>(woven.data + next * 3 * bytes, plain.data + next * bytes,
+                              plain.pitch);
+#endif
   for (; next < count; next += piece) {
     const Index i = lesser(next, count - piece);
     for (Index next_line = 0; next_line < lines; next_line += 2) {
