@@ -150,7 +150,8 @@ inline constexpr Index along_elements = 16384;
 inline constexpr Index short_run = 16;
 
 // Jobs with fewer elements (a backward's count twice) stay on the calling thread. Waking a sleeping
-// pool can take half as long as the first; a pool that spins between jobs repays the second.
+// pool can take half as long as the first; a pool that spins between jobs repays the second. Bits,
+// for the first: it also decides on slabs.
 inline constexpr Index parallel_elements = Index{1} << 20;
 inline constexpr Index spinning_parallel_elements = Index{1} << 16;
 
