@@ -14,7 +14,7 @@ namespace nk = normkit;
 namespace {
 
 // It changes with any change to the arithmetic or to its order.
-constexpr std::uint64_t this_release = 0x2b56adf6d7b66f9c;
+constexpr std::uint64_t this_release = 0x7c728ad9f05e686e;
 
 std::uint64_t hash = 0;
 std::uint64_t state = 0;
@@ -88,7 +88,7 @@ void both_directions(const Norm& norm, std::vector<std::size_t> shape, std::size
 }
 
 template <class T> void all_traversals() {
-  for (const std::size_t width : {5, 64, 777, 4200}) {
+  for (const std::size_t width : {5, 64, 117, 777, 4200}) {
     const std::size_t rows = width > 1000 ? 1 : 21;
     both_directions<T, true>(nk::LayerNorm<T>{1e-5}, {0, rows, width}, width, rows);
     both_directions<T, false>(nk::RMSNorm<T>{1e-70}, {0, rows, width}, width, rows);
