@@ -42,6 +42,7 @@ inline bool make_rows(const Operands& operands, const Geometry& geometry) {
     return false;
   for (const OperandInfo& info : operands) {
     const Layout& layout = *info.layout;
+    // C takes such a parameter as a vector, and both must sum its gradient the same way.
     const bool is_one_row = info.shape == Shape::parameter && layout.size == geometry.width &&
                             last_extent(layout) == geometry.width;
     if (!layout.dense || (info.summed && !can_sum_in_place(info, geometry)) ||
