@@ -118,7 +118,7 @@ TEST(NoSurprises, BackwardScratchFollowsTheWidthAlone) {
     return allocated.bytes();
   };
   EXPECT_EQ(bytes_for(1), 0);
-  EXPECT_EQ(bytes_for(has_fma() ? 32 : 1), 0);  // only row kernels add to gradients in place
+  EXPECT_EQ(bytes_for(32), 0);
   EXPECT_GT(bytes_for(1000), 0);
   EXPECT_EQ(bytes_for(20000), bytes_for(1000));
 }

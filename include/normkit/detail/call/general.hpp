@@ -42,11 +42,8 @@ inline bool make_rows(const Operands& operands, const Geometry& geometry) {
     return false;
   for (const OperandInfo& info : operands) {
     const Layout& layout = *info.layout;
-    // C takes such a parameter as a vector, and both must sum its gradient the same way.
-    const bool is_one_row = info.shape == Shape::parameter && layout.size == geometry.width &&
-                            last_extent(layout) == geometry.width;
     if (!layout.dense || (info.summed && !can_sum_in_place(info, geometry)) ||
-        !(is_one_row || has_usual_shape(layout, info.shape, info.covered, geometry)))
+        !has_usual_shape(layout, info.shape, info.covered, geometry))
       return false;
     if (info.shape == Shape::like_x) info.in(operands.pipeline).pitch = geometry.width;
   }

@@ -64,11 +64,22 @@ template <class Real> Index slab_count(const Operands& operands, const Plan& pla
 inline bool can_sum_in_place(const OperandInfo& gradient, const Geometry& geometry) {
   return geometry.groups <= tuning::rows_per_flush &&
          2 * geometry.x->size < tuning::parallel_elements && gradient.shape == Shape::parameter &&
-         gradient.storage == Storage::wide && !gradient.adds;
+         gradient.storage == Storage::wide && !gradient.adds && gradient.layout->dense &&
+         gradient.layout->size == geometry.width;
+}
+
+// The same for all gradients of a plan, whose lines must be groups that share them.
+inline bool can_sum_in_place(const Operands& operands, const Geometry& geometry, const Plan& plan) {
+  bool can = plan.traversal <= Traversal::along && plan.outer.depth == 0;
+  for (int k = 0; can && k < operands.count; ++k) {
+    const OperandInfo& info = operands.of[k];
+    can = !info.summed || (plan.neighbours.stride[k] == 0 && can_sum_in_place(info, geometry));
+  }
+  return can;
 }
 
 // Turns such gradients into outputs to which every row adds.
-inline void sum_in_place(Operands& operands) {
+NORMKIT_NOINLINE inline void sum_in_place(Operands& operands) {
   for (int k = 0; k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
     if (!info.summed) continue;

@@ -43,7 +43,12 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
     return rows.run(rows.origin, own.groups.count - done);
   }
   if constexpr (Backward) {
-    if (operands.totals > 0) return sum_gradients(call, executor);
+    if (operands.totals > 0) {
+      if (empty || !can_sum_in_place(operands, geometry, plan))
+        return sum_gradients(call, executor);
+      sum_in_place(operands);
+      return traverse(call, nullptr, 0, 1);
+    }
   }
   if (!empty) return traverse_all(call, nullptr, executor);
   if (executor.share == 0) finish_empty_groups(operands, job);
