@@ -14,7 +14,7 @@ namespace nk = normkit;
 namespace {
 
 // It changes with any change to the arithmetic or to its order.
-constexpr std::uint64_t this_release = 0x7c728ad9f05e686e;
+constexpr std::uint64_t this_release = 0xe9dace6ad1933381;
 
 std::uint64_t hash = 0;
 std::uint64_t state = 0;
@@ -100,6 +100,7 @@ template <class T> void all_traversals() {
   both_directions<T, true>(nk::GroupNorm<T>{1e-5, nk::Groups{2}}, {0, 40, 3}, 40, 2);
   both_directions<T, true>(nk::GroupNorm<T, -1>{1e-5, nk::Groups{2}}, {0, 150, 6}, 6, 2);
   both_directions<T, true>(nk::GroupNorm<T, -1>{1e-5, nk::Groups{4}}, {0, 40, 80}, 80, 4);
+  both_directions<T, true>(nk::GroupNorm<T, -1>{1e-5, nk::Groups{1}}, {0, 70, 20}, 20, 1);
 }
 
 void fusions() {

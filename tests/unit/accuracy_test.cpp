@@ -44,7 +44,7 @@ TEST(Accuracy, EveryNumberOfRows) {
 TEST(Accuracy, TransposedTensors) {
   Random random(21);
   for (const Types& types : all_types) {
-    for (const Index count : {2, 3, 8, 17, 23, 67}) {
+    for (const Index count : {2, 3, 5, 8, 17, 23, 67}) {
       for (const Index width : {7, 19, 613}) {
         const Problem p = rows(count == 8 ? Norm::rms : Norm::layer, types, {count, width}, random);
         ASSERT_TRUE(is_accurate(transposed(p)));
@@ -55,7 +55,8 @@ TEST(Accuracy, TransposedTensors) {
   }
 }
 
-// Several bands, strips that end inside a group, more groups than a batch, and one short group.
+// Several bands, strips that end inside a group, more groups than a batch, and a single group,
+// whose positions make one line, or several with and without a rest.
 TEST(Accuracy, ChannelsLast) {
   Random random(20);
   for (const auto& [shape, groups] : {std::pair(Shape{2, 150, 320}, 32),
@@ -64,7 +65,10 @@ TEST(Accuracy, ChannelsLast) {
                                       {{2, 40, 1280}, 32},
                                       {{40, 50, 3}, 1},
                                       {{2, 1000, 3}, 1},
-                                      {{2, 333, 5}, 1}}) {
+                                      {{2, 333, 5}, 1},
+                                      {{3, 1024, 3}, 1},
+                                      {{2, 1100, 3}, 1},
+                                      {{3, 150, 24}, 1}}) {
     for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {
       Problem p = grouped(random.tensor(dtype, shape, random.pick({0, 30})), -1, groups, random);
       const Index skipped = random.below(16);  // so that the outputs need a head
@@ -94,6 +98,15 @@ TEST(Accuracy, ChannelsFirst) {
       ASSERT_TRUE(is_accurate(p));
     }
   }
+}
+
+// A dy that repeats over the channels makes lines of several of them, though they are first.
+TEST(Accuracy, ChannelsFirstWithOneDyForAll) {
+  Random random(25);
+  Problem p = grouped(random.tensor(Dtype::f32, {2, 74, 20}), 1, 2, random);
+  p.weight = p.dweight = p.dbias = Tensor();
+  p.dy = Tensor(Dtype::f32, p.x.shape, {20, 0, 1}).fill(p.dy.values());
+  EXPECT_TRUE(is_accurate_saved_or_not(p));
 }
 
 // The gain that brings a group's sums into range must not reach its parameters' gradients.

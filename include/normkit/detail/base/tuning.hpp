@@ -131,7 +131,7 @@ inline constexpr Index fewest_widened_neighbours = 64;
 
 // Bits. A tile that is transposed has room for this many lines, which share their cache lines. It
 // is copied in pieces of this many elements: more could overfill one set of L1 (Zen 3).
-inline constexpr Index transposed_lines = 8;
+inline constexpr Index transposed_lines = 24;
 inline constexpr Index transposed_elements = 8;
 
 // Bits. The stack of a traversal on tiles, which holds a chunk of five tensors that are not
@@ -148,6 +148,10 @@ inline constexpr Index along_elements = 16384;
 
 // Bits. Runs within a group that are shorter than this are copied together before they are written.
 inline constexpr Index short_run = 16;
+
+// Bits. Runs with the same parameters, as in one group whose channels are last, are joined to lines
+// of up to a chunk, while that leaves a group this many lines to share the parameters' copies.
+inline constexpr Index fewest_joined_lines = 8;
 
 // Jobs with fewer elements (a backward's count twice) stay on the calling thread. Waking a sleeping
 // pool can take half as long as the first; a pool that spins between jobs repays the second. Bits,

@@ -7,6 +7,8 @@
 NORMKIT_BEGIN_DETAIL
 // What the sums of a backward read.
 template <class X, class Dy, class WeightValues> struct BackwardInputs {
+  static constexpr bool weighs = !is_none<WeightValues>;
+
   Source<X> source;
   Dy dy;
   Weight<WeightValues> weight;
@@ -52,11 +54,12 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // dy to g.
-template <class Group, class A> NORMKIT_HOT typename A::B gradient_at_n(typename A::B dy,
-                                                                        const typename A::B& weight,
-                                                                        const Group& group, A at) {
+template <bool Weighs, class Group, class A>
+NORMKIT_HOT typename A::B gradient_at_n(typename A::B dy, const typename A::B& weight,
+                                        const Group& group, A at) {
   if constexpr (A::mode == Mode::any && !is_plain<Group>) dy = dy * group(coefficient::gain, at.i);
-  return dy * weight;
+  if constexpr (Weighs) dy = dy * weight;
+  return dy;
 }
 
 template <class RealType, bool Centred, class Inputs> struct SumGradients {
@@ -68,7 +71,8 @@ template <class RealType, bool Centred, class Inputs> struct SumGradients {
   template <class Group, class A> static NORMKIT_HOT void add(const Inputs& in, const Group& group,
                                                               A at, Block<Real>& products,
                                                               Block<Real>& values) {
-    Block<Real> g = gradient_at_n(at.load(in.dy), weight_at(in.weight, at), group, at);
+    Block<Real> g =
+        gradient_at_n<Inputs::weighs>(at.load(in.dy), weight_at(in.weight, at), group, at);
     products = fma(g, normalized<Centred>(at.load(in.source.x), group, at), products);
     if constexpr (Centred) values = values + g;
   }
@@ -83,7 +87,7 @@ NORMKIT_HOT void write_block(const P& p, const Group& group, A at, const B& weig
                              B& dbias) {
   B dy = at.load(p.dy).in_registers();
   B n = normalized<P::centred>(at.load(p.source.x), group, at);
-  B g = gradient_at_n(dy, weight, group, at);
+  B g = gradient_at_n<P::weighs>(dy, weight, group, at);
   if constexpr (P::centred) g = g - group(coefficient::gradient_mean, at.i);
   dweight = fma(dy, n, dweight);
   dbias = dy + dbias;

@@ -74,7 +74,7 @@ NORMKIT_NOINLINE inline Index take_run(const Plan& plan, const Units& units, Gro
   const Index run = outer * plan.heads + unit % plan.heads;
   const Index taken = plan.heads > 1 ? 1 : lesser(left.count, (run + 1) * units.per_run - unit);
   const Index first = (turn - outer * units.per_run) * units.groups;
-  origin = plan.outer.at(plan.origin, run, plan.outer.depth);
+  plan.outer.advance(origin = plan.origin, run, plan.outer.depth);
   origin.advance(plan.neighbours, first);
   left.first += taken, left.count -= taken;
   return lesser(taken * units.groups, plan.neighbours.extent - first);

@@ -30,7 +30,7 @@ template <class Real> struct Strips : Tiles<Real> {
     Loop spaced = *window.line_loop;
     Index left = leaf.lines;
     if (left > 0) window.origin.advance(spaced, leaf.first);
-    for (int k = 0; k < spaced.operands; ++k) spaced.stride[k] *= leaf.step;
+    spaced.lengthen(leaf.step);
     window.line_loop = &spaced, window.lines = left;
     stage.fit(window, pass);
     for (bool continues = leaf.continues;; continues = true) {

@@ -11,6 +11,8 @@ template <class Real> struct Along : Tiles<Real> {
   using Base::call, Base::groups, Base::origin, Base::stage, Base::stats;
   static constexpr Index most_groups = tuning::rows_per_flush;
 
+  const Index joined = runs_in_line();
+
   Along(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     stage.follow(whole.plan.elements);
   }
@@ -39,7 +41,8 @@ template <class Real> struct Along : Tiles<Real> {
       for (tile.first_line = 0; tile.first_line < groups.count; tile.first_line += tile.lines) {
         if (tile.first_line > 0) window.origin.advance(*window.line_loop, tile.lines);
         tile.lines = window.lines = lesser(window.lines, groups.count - tile.first_line);
-        call.kernels.sum_along[static_cast<int>(pass)](stage.place(window, pass), tile, stats);
+        call.kernels.sum_along[static_cast<int>(pass)](stage.place(window, pass), tile, stats,
+                                                       stats, tile.first_line);
       }
     }
   }
@@ -54,23 +57,43 @@ template <class Real> struct Along : Tiles<Real> {
     });
   }
 
-  // The runs of a group are the lines of a tile, and so are the next group's where they follow on.
-  // Short runs stay together, as one line.
+  // How many of a group's runs make a line. With 0 they are too short, and all stay together.
+  Index runs_in_line() const {
+    const Nest& elements = call.plan.elements;
+    if (elements.depth == 1) return 0;
+    const Loop &runs = elements.loop[0], &run = elements.innermost();
+    bool joins = elements.depth == 2;
+    for (int k = 0; k < runs.operands; ++k)
+      joins &= runs.stride[k] == 0 || runs.stride[k] == run.stride[k] * run.extent;
+    constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(true, Pass::write);
+    const Index most = lesser(chunk / run.extent, runs.extent / tuning::fewest_joined_lines);
+    const Index joined = joins ? power_of_two_up_to(most) : 1;
+    return run.extent >= tuning::short_run || 2 * joined * run.extent > chunk ? joined : 0;
+  }
+
+  // The runs of a group make the lines of a tile, and so do the next group's where they follow on.
   template <class Visit> void in_runs(Tile tile, const Visit& visit) {
     const Nest& elements = call.plan.elements;
     const Loop& neighbours = call.plan.neighbours;
-    if (elements.depth == 1 || elements.innermost().extent < tuning::short_run)
-      return visit({origin, &neighbours, groups.count, 0, call.job.width}, tile);
+    if (joined == 0) return visit({origin, &neighbours, groups.count, 0, call.job.width}, tile);
     const int levels = elements.depth - 2;
-    const Loop& runs = elements.loop[levels];
-    const Index together = levels == 0 && follows_on(neighbours, runs) ? groups.count : 1;
-    Window window{{}, &runs, together * runs.extent, 0, elements.innermost().extent};
-    tile.lines_per_group = runs.extent;
+    const Index run = elements.innermost().extent;
+    Loop lines = elements.loop[levels];
+    const Index rest = lines.extent % joined;
+    lines.lengthen(joined), lines.extent /= joined;
+    const bool are_even = levels == 0 && rest == 0 && follows_on(neighbours, lines);
+    const Index together = are_even ? groups.count : 1;
+    tile.lines_per_group = lines.extent;
     Offsets start = origin;
     for (Index group = 0; group < groups.count; group += together) {
-      tile.first_line = group * runs.extent;
+      Window window{{}, &lines, together * lines.extent, 0, joined * run};
+      tile.first_line = group * lines.extent;
       for (Index index = 0; index < elements.iterations(levels); ++index) {
-        window.origin = elements.at(start, index, levels);
+        elements.advance(window.origin = start, index, levels);
+        visit(window, tile);
+      }
+      if (rest > 0) {
+        window.origin.advance(lines, lines.extent), window.lines = 1, window.lanes = rest * run;
         visit(window, tile);
       }
       start.advance(neighbours, 1);
@@ -83,21 +106,81 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Adds each line to the sums of its group.
+// Follows a tile's lines with the coefficients of their groups.
+template <class Real> struct GroupsOfLines {
+  const Real* coefficients;
+  Index lines_per_group, in_group;
+
+  NORMKIT_HOT GroupsOfLines(const Tile& tile, const Stats<Real>& stats)
+      : coefficients(stats.of[0] + tile.first_line / tile.lines_per_group),
+        lines_per_group(tile.lines_per_group),
+        in_group(tile.first_line % tile.lines_per_group) {}
+  NORMKIT_HOT void next() {
+    if (++in_group == lines_per_group) in_group = 0, ++coefficients;
+  }
+};
+
+// Carries one term of the waiting chunks of `count` lines to their sums, from the k-th on.
+template <class Real> NORMKIT_NOINLINE void carry_lines(const Reducer<Reduction::sum, Real>& chunks,
+                                                        int count, Stats<Real>& sums, int which,
+                                                        Index k) {
+  using V = Vector<Real>;
+  for (int first = 0; first < count; first += V::lanes, k += V::lanes) {
+    V total = V::load(sums.sum(which) + k), error = V::load(sums.error[which] + k);
+    carry(chunks.results(first), total, error);
+    if (count - first >= V::lanes) {
+      total.store(sums.sum(which) + k), error.store(sums.error[which] + k);
+    } else {
+      Block<Real>{total, total}.store(sums.sum(which), count - first, k);
+      Block<Real>{error, error}.store(sums.error[which], count - first, k);
+    }
+  }
+}
+
+// For plain lines of one chunk, which share their reductions.
+template <class Terms, class Real>
+NORMKIT_NOINLINE void sum_short_lines(typename Terms::Input input, const Tile& tile,
+                                      const Stats<Real>& stats, Stats<Real>& sums, Index first) {
+  constexpr int terms = Terms::centred ? 2 : 1;
+  Reducer<Reduction::sum, Real> chunks[term::all];
+  for (int which = 0; tile.lines < reduced_together && which < terms; ++which)
+    chunks[which].clear();
+  GroupsOfLines<Real> groups(tile, stats);
+  const Index width = tile.lanes;
+  for (Index line = 0; line < tile.lines; line += reduced_together) {
+    const auto count = lesser<Index>(tile.lines - line, reduced_together);
+    for (Index k = 0; k < count; ++k, move_on(input, 1), groups.next()) {
+      OneGroup<Real> group(groups.coefficients, stats.capacity);
+      ChunkSum<Terms, Mode::any> sum;
+      sum.add_narrow(input, AsPlain<decltype(group)>{group}, width);
+      sum.wait_in(chunks, k);
+    }
+    for (int which = 0; which < terms; ++which)
+      carry_lines(chunks[which], static_cast<int>(count), sums, which, first + line);
+  }
+}
+
+// Adds each line to its own sums, from the `first` on.
 template <class Terms, bool Strided, class Real>
-void sum_along(const void* pipeline, const Tile& tile, Stats<Real>& stats) {
+void sum_along(const void* pipeline, const Tile& tile, const Stats<Real>& stats, Stats<Real>& sums,
+               Index first) {
   using V = Lane<Real>;
   auto input = *static_cast<const typename Terms::Input*>(pipeline);
-  for (Index line = 0; line < tile.lines; ++line, move_on(input, 1)) {
-    const Index k = tile.first_line + line;
-    OneGroup<Real, coefficient::all> group(stats.of[0] + k, stats.capacity);
-    Real* const kept[] = {stats.sum(term::products) + k, stats.sum(term::values) + k,
-                          stats.error[term::products] + k, stats.error[term::values] + k};
-    LineSums<Real> sums{{V::broadcast(*kept[0]), V::broadcast(*kept[1])},
+  if constexpr (Strided) {
+    if (stats.are_plain && tile.lanes <= ChunkSum<Terms, Mode::any>::chunk &&
+        tile.lines >= tuning::fewest_narrow_rows)
+      return sum_short_lines<Terms>(input, tile, stats, sums, first);
+  }
+  GroupsOfLines<Real> groups(tile, stats);
+  for (Index k = first; k < first + tile.lines; ++k, move_on(input, 1), groups.next()) {
+    OneGroup<Real, coefficient::all> group(groups.coefficients, stats.capacity);
+    Real* const kept[] = {sums.sum(term::products) + k, sums.sum(term::values) + k,
+                          sums.error[term::products] + k, sums.error[term::values] + k};
+    LineSums<Real> line{{V::broadcast(*kept[0]), V::broadcast(*kept[1])},
                         {V::broadcast(*kept[2]), V::broadcast(*kept[3])}};
-    sum_group<Terms, Strided>(input, group, stats.are_plain, tile.lanes, sums, true);
-    *kept[0] = sums.total.products.first_lane(), *kept[1] = sums.total.values.first_lane();
-    *kept[2] = sums.error.products.first_lane(), *kept[3] = sums.error.values.first_lane();
+    sum_group<Terms, Strided>(input, group, stats.are_plain, tile.lanes, line);
+    *kept[0] = line.total.products.first_lane(), *kept[1] = line.total.values.first_lane();
+    *kept[2] = line.error.products.first_lane(), *kept[3] = line.error.values.first_lane();
   }
 }
 
@@ -106,11 +189,10 @@ NORMKIT_NOINLINE void write_along(const void* pipeline, const Tile& given, Stats
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
   [[maybe_unused]] const bool is_short = stats.are_plain && has_uniform_lines(p);
-  const Real* coefficients = stats.of[0] + tile.first_line / tile.lines_per_group;
-  Index in_group = tile.first_line % tile.lines_per_group;
+  auto [coefficients, lines_per_group, in_group] = GroupsOfLines<Real>(tile, stats);
   for (Index left = tile.lines; left > 0; ++coefficients, in_group = 0) {
     OneGroup<Real, coefficient::all> group(coefficients, stats.capacity);
-    for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(p, 1)) {
+    for (; in_group < lines_per_group && left > 0; ++in_group, --left, move_on(p, 1)) {
       if constexpr (is_tuned && P::strided) {
         if (NORMKIT_LIKELY(is_short)) {
           write_line<true, true>(p, group, tile.lanes, tile.ahead);

@@ -34,7 +34,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   ChannelsLast(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     strip.depth = 2, strip.loop[0] = whole.plan.neighbours, strip.loop[1] = whole.plan.channels;
     stage.follow(strip);
-    std::memset(&channel_stats, 0, sizeof channel_stats);
+    channel_stats.are_plain = false;
   }
 
   void run(const Offsets& first, Index count) {
@@ -47,12 +47,16 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   // Visits each strip of each band, with its groups' `wanted` coefficients in `channel_stats`.
   template <class Visit>
   void in_strips(unsigned wanted, Index band, Index head, const Visit& visit) {
+    // What plain groups share stays from a reset, unless the room has since held a buffer.
+    if (call.kernels.phases > 0 || !channel_stats.are_plain)
+      call.kernels.reset(channel_stats, stats.capacity);
     channel_stats.are_plain = stats.are_plain;
+    if (stats.are_plain) wanted &= ~of_doubts;
     const Index positions = call.job.width / channels, all = groups.count * channels;
     for (Index first = 0; first < positions; first += band) {
       for (Stretch lanes{0, 0}; lanes.first < all; lanes.first += lanes.count) {
         lanes.count = lesser<Index>(lanes.first < head ? head : stats.capacity, all - lanes.first);
-        call.kernels.spread(stats, channels, lanes, wanted, channel_stats);
+        if (wanted != 0) call.kernels.spread(stats, channels, lanes, wanted, channel_stats);
         visit(first, lesser(first + band, positions), lanes);
       }
     }
@@ -61,8 +65,10 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   NORMKIT_NOINLINE Window window_of(Index first, Index end, const Stretch& lanes) const {
     const Nest& elements = call.plan.elements;
     const Index line = elements.depth == 1 ? first : first % lines().extent;
-    return {elements.at(origin, first, elements.depth), &lines(),
-            lesser(end - first, lines().extent - line), lanes.first, lanes.count};
+    Window window{origin, &lines(), lesser(end - first, lines().extent - line), lanes.first,
+                  lanes.count};
+    elements.advance(window.origin, first, elements.depth);
+    return window;
   }
 
   NORMKIT_NOINLINE void sum(Pass pass) {
@@ -120,12 +126,12 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     const unsigned wanted = call.job.backward ? ~0U : of_n;
     // Bands order the sums of a backward's gradients too.
     const bool is_free = !call.job.backward && !call.job.traffic.prefetches_strips;
+    const Tile tile = whole_rows(groups, 0, ahead);
     in_strips(wanted, is_free ? tuning::bands_in_cache * band_lines : band_lines, head(),
               [&](Index first, Index end, const Stretch& lanes) {
                 while (first < end) {
                   const Window window = window_of(first, end, lanes);
-                  stage.write(call.kernels.write_across, window, whole_rows(groups, 0, ahead),
-                              channel_stats);
+                  stage.write(call.kernels.write_across, window, tile, channel_stats);
                   first += window.lines;
                 }
               });
@@ -137,15 +143,18 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Repeats each group's coefficients. What a vector writes beyond them is overwritten or unused.
+// Repeats each group's `wanted` coefficients. A vector may run on into the next kind, so the start
+// of any other is written too: those that plain groups share must stay as they are.
 template <class Real> void spread(const Stats<Real>& stats, Index channels, const Stretch& lanes,
                                   unsigned wanted, Stats<Real>& to) {
   const Index first = lanes.first / channels, count = lanes.count;
   for (int which = 0; which < coefficient::all; ++which) {
-    if ((wanted >> which & 1U) == 0) continue;
     const Real* value = stats.of[which] + first;
-    const bool is_same = stats.are_plain && (ChannelsLast<Real>::of_doubts >> which & 1U) != 0;
-    for (Index lane = 0, end = is_same ? count : (first + 1) * channels - lanes.first; lane < count;
+    if ((wanted >> which & 1U) == 0) {
+      Vector<Real>::broadcast(*value).store(to.of[which]);
+      continue;
+    }
+    for (Index lane = 0, end = (first + 1) * channels - lanes.first; lane < count;
          lane = end, end += channels) {
       auto all = Vector<Real>::broadcast(*value++);
       do all.store(to.of[which] + lane);

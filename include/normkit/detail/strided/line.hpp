@@ -20,13 +20,12 @@ template <bool Plain, class Groups> using PlainIf =
 
 template <class Terms, bool Strided, class Group, class Real>
 NORMKIT_HOT void sum_group(const typename Terms::Input& input, const Group& group,
-                           [[maybe_unused]] bool are_plain, Index width, LineSums<Real>& sums,
-                           bool continues = false) {
+                           [[maybe_unused]] bool are_plain, Index width, LineSums<Real>& sums) {
   if constexpr (Strided) {
     if (NORMKIT_LIKELY(are_plain))
-      return sum_line<Terms, Mode::any>(input, AsPlain<Group>{group}, width, sums, continues);
+      return sum_line<Terms, Mode::any>(input, AsPlain<Group>{group}, width, sums, true);
   }
-  sum_line<Terms, Mode::any>(input, group, width, sums, continues);
+  sum_line<Terms, Mode::any>(input, group, width, sums, true);
 }
 
 // A block of a line whose weight and bias repeat, so that they are loaded once for all its blocks.

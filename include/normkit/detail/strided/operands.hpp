@@ -122,13 +122,16 @@ struct Stretch {
 
 // `pipeline` also points to what a summing pass reads, which is its first part.
 template <class Real> using TileKernel = void (*)(const void* pipeline, const Tile&, Stats<Real>&);
+template <class Real> using SumAlong = void (*)(const void* pipeline, const Tile&,
+                                                const Stats<Real>&, Stats<Real>& sums, Index first);
 
 // One backend's kernels for one pipeline. Those that it has no use for are null.
 template <class Real> struct Kernels : Estimators<Real> {
   Index (*rows)(const void* pipeline, const Job<Real>&);
-  TileKernel<Real> sum_along[2];  // by Pass
+  SumAlong<Real> sum_along[2];  // by Pass
   void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
-  TileKernel<Real> sum_runs, write_runs, write_along, write_across, write_uniform_across;
+  SumAlong<Real> sum_runs;
+  TileKernel<Real> write_runs, write_along, write_across, write_uniform_across;
   Index block_lanes;    // of the tile kernels
   bool writes_columns;  // write_across goes down a block of many lines
   void (*spread)(const Stats<Real>&, Index channels, const Stretch&, unsigned wanted,

@@ -13,6 +13,11 @@ struct Loop {
   Index extent;
   Index stride[most_operands + 1];
   int operands = 0;
+
+  // Steps over that many iterations at once.
+  NORMKIT_NOINLINE void lengthen(Index factor) {
+    for (int k = 0; k < operands; ++k) stride[k] *= factor;
+  }
 };
 
 struct Offsets {
@@ -45,13 +50,13 @@ struct Nest {
     }
     return sum;
   }
-  NORMKIT_NOINLINE Offsets at(Offsets origin, Index index, int levels) const {
+  // The same for all operands.
+  NORMKIT_NOINLINE void advance(Offsets& origin, Index index, int levels) const {
     for (int level = levels - 1; index != 0; --level) {
       const Index outer = level == 0 ? 0 : index / loop[level].extent;
       origin.advance(loop[level], index - outer * loop[level].extent);
       index = outer;
     }
-    return origin;
   }
 };
 
@@ -159,7 +164,7 @@ inline void gather_loops(const Operands& operands, const Geometry& geometry, boo
       plan.channels = loop;
       if (in_order) insert_loop(plan.in_order, loop, -1);
       insert_loop(plan.elements, loop, operands.key);
-      for (Index& stride : loop.stride) stride *= loop.extent;
+      loop.lengthen(loop.extent);
       loop.extent = later_groups = geometry.channel_groups;
       loop.stride[group_index] = 1;
       plan.neighbours = loop;

@@ -8,16 +8,14 @@
 #include "normkit/detail/strided/group_totals.hpp"
 
 NORMKIT_BEGIN_DETAIL
-template <class Real> struct RunSums { Real of[term::all], weight; };
-
 template <class Real> struct ByRuns : Along<Real> {
   using Base = Along<Real>;
   using Base::call, Base::groups, Base::stage, Base::stats;
-  static constexpr Index most_groups = Base::most_groups, most_lines = 64;
+  static constexpr Index most_groups = Base::most_groups, most_lines = Stats<Real>::capacity;
 
   struct Room {
+    Stats<Real> runs;
     GroupTotals<most_groups> totals;
-    RunSums<Real> runs[most_lines];
     Real gains[most_groups];
   };
 
@@ -61,12 +59,12 @@ template <class Real> struct ByRuns : Along<Real> {
       const Index most = window.lanes;
       // Pieces must be added in one order, wherever their group lies in its batch.
       if (most < all.lanes) window.lines = 1;
-      tile.buffer = room.runs;
       for (Index left = all.lines; left > 0; left -= tile.lines, tile.first_line += tile.lines) {
         tile.lines = window.lines = lesser(window.lines, left);
         for (window.first_lane = 0; window.first_lane < all.lanes; window.first_lane += most) {
           tile.lanes = window.lanes = lesser(most, all.lanes - window.first_lane);
-          call.kernels.sum_runs(stage.place(window, pass), tile, stats);
+          room.runs.clear_sums();
+          call.kernels.sum_runs(stage.place(window, pass), tile, stats, room.runs, 0);
           add_to_groups(tile);
           if (!has_added) add_to_parameters(window);
         }
@@ -78,8 +76,8 @@ template <class Real> struct ByRuns : Along<Real> {
 
   void add_to_groups(const Tile& tile) {
     room.totals.add(tile.first_line, tile.lines, tile.lines_per_group, [&](Index line, int which) {
-      const RunSums<Real>& run = room.runs[line];
-      return pinned(as_double(run.weight) * as_double(run.of[which]));
+      return pinned(as_double(room.runs.of[coefficient::gain][line]) *
+                    as_double(room.runs.sum(which)[line]));
     });
   }
 
@@ -90,7 +88,7 @@ template <class Real> struct ByRuns : Along<Real> {
       const int which = gradient.is_named("dbias") ? term::values : term::products;
       double* total = slab + gradient.totals + window.origin.of[k];
       for (Index line = 0; line < window.lines; ++line, total += window.line_loop->stride[k])
-        *total = pinned(*total + as_double(room.runs[line].of[which]));
+        *total = pinned(*total + as_double(room.runs.sum(which)[line]));
     }
   }
 };
@@ -100,24 +98,20 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Leaves the RunSums of each line in the tile's buffer.
+// Sums each line without its weight, and leaves that in the place of the line's gain.
 template <class Inputs, bool Strided, class Real>
-void sum_runs(const void* pipeline, const Tile& given, Stats<Real>& stats) {
+void sum_runs(const void* pipeline, const Tile& tile, const Stats<Real>& stats, Stats<Real>& sums,
+              Index first) {
   Inputs in = *static_cast<const Inputs*>(pipeline);
-  using Unweighted = BackwardInputs<decltype(in.source.x), decltype(in.dy), Absent>;
-  const Tile tile = given;
-  auto* run = static_cast<RunSums<Real>*>(tile.buffer);
-  const Real* coefficients = stats.of[0] + tile.first_line / tile.lines_per_group;
-  Index in_group = tile.first_line % tile.lines_per_group;
-  for (Index left = tile.lines; left > 0; ++coefficients, in_group = 0) {
-    OneGroup<Real, coefficient::all> group(coefficients, stats.capacity);
-    for (; in_group < tile.lines_per_group && left > 0; ++in_group, --left, move_on(in, 1)) {
-      LineSums<Real> sums{};
-      sum_group<SumGradients<Real, true, Unweighted>, Strided>({in.source, in.dy, {}}, group,
-                                                               stats.are_plain, tile.lanes, sums);
-      *run++ = {{sums.total.products.first_lane(), sums.total.values.first_lane()},
-                weight_at(in.weight, At<Real, Mode::any, false>{0, {}}).low.first_lane()};
-    }
+  // A weight of a run-time type is optional, which spares its pipeline a kernel.
+  using Unweighted =
+      std::conditional_t<is_any<typename decltype(in.dy)::Element>, Inputs,
+                         BackwardInputs<decltype(in.source.x), decltype(in.dy), Absent>>;
+  const Unweighted tensors{in.source, in.dy, {}};
+  sum_along<SumGradients<Real, true, Unweighted>, Strided>(&tensors, tile, stats, sums, first);
+  for (Index line = 0, lines = tile.lines; line < lines; ++line, move_on(in, 1)) {
+    sums.of[coefficient::gain][first + line] =
+        weight_at(in.weight, At<Real, Mode::any, false>{0, {}}).low.first_lane();
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"
