@@ -105,6 +105,9 @@ template <class V> NORMKIT_HOT void turn(V& a, V& b, const V& cos, const V& sin)
   a = first;
 }
 
+// Rows have contiguous tables.
+template <Mode M> NORMKIT_HOT Index stride_in(Index stride) { return M == Mode::any ? stride : 1; }
+
 // The pairs from i on, whose elements are far apart.
 template <class Real, class Cos, class Sin, Mode M, class Values, class Next, class Count>
 NORMKIT_HOT void turn_halves(const Rope<Real, Cos, Sin>& rope, const Line<Real, M, Values>& line,
@@ -112,8 +115,8 @@ NORMKIT_HOT void turn_halves(const Rope<Real, Cos, Sin>& rope, const Line<Real, 
   constexpr bool split = splits<Rope<Real, Cos, Sin>, Values>;
   const At<Real, M, split, Count> first{i, count, true}, second{rope.pairs + i, count, true};
   Block<Real> a = pull(line.values, first), b = pull(line.values, second);
-  turn(a, b, entries<Real, split>(rope.cos, rope.cos_stride, i, count),
-       entries<Real, split>(rope.sin, rope.sin_stride, i, count));
+  turn(a, b, entries<Real, split>(rope.cos, stride_in<M>(rope.cos_stride), i, count),
+       entries<Real, split>(rope.sin, stride_in<M>(rope.sin_stride), i, count));
   put(next, a, first);
   put(next, b, second);
 }
@@ -134,8 +137,9 @@ NORMKIT_HOT void turn_neighbours(const Op& rope, const Line<Real, M, Values>& li
   constexpr bool split = splits<Op, Values>;
   const At<Real, M, split, Count> at{i, count, true};
   Block<Real> both = pull(line.values, at).template split<!split>();
-  turn(both.low, both.high, entries_of_pairs<Real>(rope.cos, rope.cos_stride, i >> 1, count),
-       entries_of_pairs<Real>(rope.sin, rope.sin_stride, i >> 1, count));
+  turn(both.low, both.high,
+       entries_of_pairs<Real>(rope.cos, stride_in<M>(rope.cos_stride), i >> 1, count),
+       entries_of_pairs<Real>(rope.sin, stride_in<M>(rope.sin_stride), i >> 1, count));
   put(next, both.template in_order<!split>(), at);
 }
 

@@ -201,8 +201,9 @@ inline int loop_of_rows(const Operands& operands, const Plan& plan) {
     const OperandInfo& operand = operands.of[k];
     const bool is_gain = operand.shape == Shape::scalar &&
                          (!operand.written || row.extent <= tuning::widest_gain_row);
-    if (operand.has_lines() && !is_gain && operand.shape != Shape::table && row.stride[k] != 1)
-      return -1;
+    const Layout& own = *operand.layout;
+    const Index stride = operand.shape == Shape::table ? own.stride[own.rank - 1] : row.stride[k];
+    if (operand.has_lines() && !is_gain && stride != 1) return -1;
   }
   int best = -1;
   for (int level = 0; level < plan.outer.depth; ++level) {
