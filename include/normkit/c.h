@@ -52,11 +52,14 @@ typedef struct normkit_tensor {
 /* A dense matrix. As a parameter, one row stands for a vector. */
 static inline normkit_tensor normkit_rows(normkit_dtype dtype, const void* data, int64_t rows,
                                           int64_t width) {
-  normkit_tensor tensor; /* gcc would clear braces with a string instruction, slow to start */
+  /* gcc would clear braces with a string instruction, and after a loop copy the whole struct. */
+  normkit_tensor tensor;
   tensor.data = data, tensor.dtype = dtype, tensor.rank = 2;
   tensor.extents[0] = rows, tensor.extents[1] = tensor.strides[0] = width, tensor.strides[1] = 1;
-  for (int axis = 2; axis < NORMKIT_MAX_RANK; ++axis)
-    tensor.extents[axis] = tensor.strides[axis] = 0;
+  tensor.extents[2] = tensor.extents[3] = tensor.extents[4] = 0;
+  tensor.extents[5] = tensor.extents[6] = tensor.extents[7] = 0;
+  tensor.strides[2] = tensor.strides[3] = tensor.strides[4] = 0;
+  tensor.strides[5] = tensor.strides[6] = tensor.strides[7] = 0;
   return tensor;
 }
 
