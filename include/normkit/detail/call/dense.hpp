@@ -6,7 +6,8 @@
 #include "normkit/detail/call/overlap.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// A visitor, which folds to a few compares. It also sets the pitches, which make the operands rows.
+// A visitor, which folds to a few compares. It also sets the pitches, which make the operands rows,
+// and sends for the parameters.
 class DenseCheck : public SkipsNone {
  public:
   using SkipsNone::operator();
@@ -33,6 +34,7 @@ class DenseCheck : public SkipsNone {
     const int k = count_++;
     kinds_[k] = &kind, passes_[k] = pass, spans_[k] = {0, 0};
     if (!is_present) return;
+    if (kind.shape == Shape::parameter || kind.shape == Shape::table) request_start(op);
     const Layout& layout = *op.layout;
     holds_ = holds_ && op.data != nullptr && layout.dense &&
              (k == 0 || has_usual_shape(layout, kind.shape, kind.covered, geometry_));
@@ -42,6 +44,11 @@ class DenseCheck : public SkipsNone {
   }
 
  private:
+  static NORMKIT_INLINE void request_start(const Operand& op) {
+    NORMKIT_UNROLL
+    for (Index byte = 0; byte < tuning::requested_first_bytes; byte += tuning::cache_line)
+      prefetch<true>(address_of(op.data, byte));
+  }
   NORMKIT_INLINE void compare(int a, int b) {
     if (!(kinds_[a]->written || kinds_[b]->written) || NORMKIT_LIKELY(!spans_[a].meets(spans_[b])))
       return;

@@ -81,6 +81,17 @@ template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   }
 };
 
+struct PrefetchParameters : SkipsNone {
+  using SkipsNone::operator();
+  Index byte;
+
+  template <class T, Shape Kind, bool Optional>
+  NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
+    if (Kind == Shape::parameter && tensor.is_present())
+      prefetch<true>(address_of(tensor.data, byte));
+  }
+};
+
 // Where one line of a streaming output ends and the next begins, ordinary stores share a cache
 // line.
 struct PrefetchSeams : SkipsNone {

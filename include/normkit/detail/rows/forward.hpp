@@ -146,7 +146,7 @@ auto run_rows(const P& given, const Job<Real>& job)
   P p = given;
   LineSums<Real> sums{};
   RowStats<Real> stats{};
-  sum_line<Terms, Mode::plain, true>(p.source, none, width, sums);
+  sum_line<Terms, Mode::plain>(p.source, none, width, sums, false, p.affine);
   if (!Terms::end(given.source, job, 0, sums.total, stats)) return 0;
   OneGroup<Real> group(stats.of);
   constexpr Index turn = lesser(step, 2 * lanes);

@@ -171,18 +171,21 @@ template <class Real> struct LineSums {
   }
 };
 
-// Sets `sums`, or with `continues` adds to them.
-template <class Terms, Mode M, bool WholeSteps = false, class Group, class Real>
+// Sets `sums`, or with `continues` adds to them. One token has whole steps, and gives its `affine`.
+template <class Terms, Mode M, class Group, class Real, class Affine = Absent>
 NORMKIT_HOT void sum_line(const typename Terms::Input& input, const Group& group, Index width,
-                          LineSums<Real>& sums, bool continues = false) {
+                          LineSums<Real>& sums, bool continues = false, Affine affine = {}) {
   using Sum = ChunkSum<Terms, M>;
   Index i = 0;
   do {
     const Index end = lesser(i + Sum::chunk, width);
     Sum sum;
-    if constexpr (WholeSteps) {
-      do sum.add_step(input, group, i);
-      while ((i += Sum::step) < end);
+    if constexpr (!is_none<Affine>) {
+      do {
+        PrefetchParameters requests{{}, i * tuning::requested_bytes_per_element};
+        affine.visit(requests);
+        sum.add_step(input, group, i);
+      } while ((i += Sum::step) < end);
     } else {
       sum.add_all(input, group, i, end);
     }
