@@ -29,10 +29,9 @@ inline constexpr int most_extra_passes = 6;
 // worst case, 31 roundings, just fits the promise.
 inline constexpr int rows_per_flush = 32;
 
-// Between a model's matrix products, its weights leave the caches and the TLB. A dense call
-// requests this much of each during its checks, which is all of a head's. One token requests more
-// while it is summed, but not all: that would hold up the sum. They save up to a third of such a
-// call (Zen 3).
+// A model's matrix products push a norm's weights and output out of the caches and the TLB. A dense
+// call requests this much of each during its checks. One token requests more of its weights while
+// it is summed, but not all, which would hold up the sum. They save up to a third (Zen 3).
 inline constexpr Index requested_first_bytes = 512;
 inline constexpr Index requested_bytes_per_element = 1;
 

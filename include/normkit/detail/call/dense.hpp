@@ -7,12 +7,13 @@
 
 NORMKIT_BEGIN_DETAIL
 // A visitor, which folds to a few compares. It also sets the pitches, which make the operands rows,
-// and sends for the parameters.
+// and requests the start of those that the kernel reads or writes last.
 class DenseCheck : public SkipsNone {
  public:
   using SkipsNone::operator();
 
-  NORMKIT_INLINE explicit DenseCheck(const Geometry& geometry) : geometry_(geometry) {}
+  NORMKIT_INLINE DenseCheck(const Geometry& geometry, bool requests)
+      : geometry_(geometry), requests_(requests) {}
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {
@@ -34,7 +35,10 @@ class DenseCheck : public SkipsNone {
     const int k = count_++;
     kinds_[k] = &kind, passes_[k] = pass, spans_[k] = {0, 0};
     if (!is_present) return;
-    if (kind.shape == Shape::parameter || kind.shape == Shape::table) request_start(op);
+    const bool is_cold = kind.written
+                             ? may_be_like_x(kind.shape)
+                             : kind.shape == Shape::parameter || kind.shape == Shape::table;
+    if (is_cold && requests_) request_start(op);
     const Layout& layout = *op.layout;
     holds_ = holds_ && op.data != nullptr && layout.dense &&
              (k == 0 || has_usual_shape(layout, kind.shape, kind.covered, geometry_));
@@ -59,6 +63,7 @@ class DenseCheck : public SkipsNone {
   }
 
   const Geometry& geometry_;
+  const bool requests_;
   const OperandKind* kinds_[most_operands];
   Pass passes_[most_operands];
   Span spans_[most_operands];
@@ -79,7 +84,8 @@ NORMKIT_INLINE bool is_dense(Family family, P& p, E& extras, const Settings& set
   geometry = geometry_of(name_of(family, false), x, static_cast<int>(first), x.rank - 1);
   check_epsilon(geometry.who, settings.epsilon);
   p.check(geometry);
-  Check check(geometry);
+  // Any other share would take the first rows from the thread that writes them.
+  Check check(geometry, extras.executor.share == 0);
   p.visit(check);
   if constexpr (HasStats) extras.visit(check);
   return check.holds();
