@@ -99,10 +99,12 @@ inline constexpr Index factor_for_strips = 2;
 inline constexpr Index near_request_elements = 32;
 inline constexpr Index near_request_lines = 4;
 
-// How far ahead. Ice Lake is level from half of it. Twice as much crowds Zen 5's L1, though Zen 4
-// gained by it in fp32. Intel's L2 can wait for more lines at once than its L1, but Zen 5 is a
-// sixth faster when rows go straight to L1.
+// How far ahead. Ice Lake and Zen 4 are level from half of it. Twice as much crowds Zen 5's L1.
 inline constexpr Index prefetch_bytes = 8192;
+
+// An L2 can wait for more lines at once than an L1, which saves Zen 4 a quarter. But with an L1 of
+// this many KiB, AMD is a sixth faster when rows go straight there (Zen 5).
+inline constexpr int roomy_first_level = 48;
 
 // Bits. With channels last, all strips take a band of positions before any takes the next, so that
 // memory is read in order. A band fits L2 twice, and has enough lines to repay the set-up of a

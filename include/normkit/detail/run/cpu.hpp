@@ -12,7 +12,8 @@ inline constexpr Tier first_tier = Tier{NORMKIT_FIRST_TARGET};
 
 // In KiB. Those of a common CPU stand in where this one reports none.
 struct Caches {
-  std::uint16_t is_amd = 0, second = 1024;
+  std::uint8_t is_amd = 0, first = 32;
+  std::uint16_t second = 1024;
   int third = 32768;
 };
 
@@ -88,8 +89,9 @@ NORMKIT_COLD inline Caches reported_caches() {
       const Index set_bytes =
           Index{(shape >> 22) + 1} * ((shape >> 12) % 1024 + 1) * (shape % 4096 + 1);
       const auto size = static_cast<int>(set_bytes * (Index{sets} + 1) / 1024);
-      if (kind / 32 % 8 == 2) caches.second = static_cast<std::uint16_t>(size);
       caches.is_amd = leaf != 4;
+      if (kind % 256 == 33) caches.first = static_cast<std::uint8_t>(size);  // of data
+      if (kind / 32 % 8 == 2) caches.second = static_cast<std::uint16_t>(size);
       if (kind / 32 % 8 == 3) caches.third = size;
     }
   }
