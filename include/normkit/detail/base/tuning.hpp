@@ -106,6 +106,9 @@ inline constexpr Index prefetch_bytes = 8192;
 // this many KiB, AMD is a sixth faster when rows go straight there (Zen 5).
 inline constexpr int roomy_first_level = 48;
 
+// Otherwise fp32 rows go on from L2 to L1 this far ahead, which saves another tenth (Zen 4).
+inline constexpr Index second_step_bytes = 2048;
+
 // Bits. With channels last, all strips take a band of positions before any takes the next, so that
 // memory is read in order. A band fits L2 twice, and has enough lines to repay the set-up of a
 // strip.

@@ -120,9 +120,8 @@ NORMKIT_HOT Index offset_ahead(Index rows, Index distance, Index width, Index pi
          (NORMKIT_LIKELY(pitch == width) ? distance : divide_up(distance, width) * pitch);
 }
 
-template <Index Lanes, class P> NORMKIT_HOT void request(P& p, Index i, bool is_near = false) {
-  Prefetch<Lanes, true> into_first{{}, i};
-  Prefetch<Lanes, false> into_second{{}, i};
-  is_near ? p.visit(into_first) : p.visit(into_second);
+template <Index Lanes, bool Near = false, class P> NORMKIT_HOT void request(P& p, Index i) {
+  Prefetch<Lanes, Near> visitor{{}, i};
+  p.visit(visitor);
 }
 NORMKIT_END_DETAIL

@@ -25,6 +25,17 @@ template <Index Chunk> NORMKIT_HOT PanelPiece piece_beside(Index row, Index star
   return {(row & -rows) - rows + piece % rows, piece / rows * Chunk};
 }
 
+// Requests what lies `distance` beyond element i of `all`: straight into L1, or else into L2. Wide
+// elements that are soon to be summed then take a second step.
+template <Index Lanes, class P, class S>
+NORMKIT_HOT void request_in_steps(P& all, Index distance, S& summed, Index i, bool is_near) {
+  constexpr Index bytes = sizeof *summed.x.line();
+  if (is_near) return request<Lanes, true>(all, i + distance);
+  request<Lanes>(all, i + distance);
+  if constexpr (has_wide_registers && bytes > 2)
+    request<Lanes, true>(summed, i + tuning::second_step_bytes / bytes);
+}
+
 // One loop sums a row and writes an earlier one, so that loads overlap stores. The sums run from a
 // row's first element, so that its address cannot change them; only the writing skips a head, to be
 // aligned.
@@ -73,9 +84,9 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       for (; i < (InPanels ? start + Sum::chunk : end); i += Sum::step) {
         if (NORMKIT_LIKELY(row < count && (!InPanels || i < end))) {
           if constexpr (InPanels) {
-            request<Sum::step>(ahead, opaque(i) + distance, is_near);
+            request_in_steps<Sum::step>(ahead, distance, ahead, opaque(i), is_near);
           } else if (NORMKIT_UNLIKELY(prefetches)) {
-            request<Sum::step>(behind, opaque(i) + requested, is_near);
+            request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
           }
           sum.add_step(ahead, none, i);
         }
