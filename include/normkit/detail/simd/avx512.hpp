@@ -36,6 +36,15 @@ NORMKIT_HOT __mmask32 first_lanes(int count) {
   return static_cast<__mmask32>((std::uint64_t{1} << count) - 1);
 }
 
+// g++ would rebuild a constant mask in every turn of a loop.
+NORMKIT_HOT __mmask64 bytes_of_each_word(unsigned which) {
+  __mmask64 mask = which * 0x1111111111111111U;
+#if NORMKIT_GNU && !defined(__clang__)
+  __asm__("" : "+k"(mask));
+#endif
+  return mask;
+}
+
 template <class Real> struct Native {
   using Register = typename Math<Real>::Register;
 
@@ -76,11 +85,9 @@ template <class Real> struct Native {
   static NORMKIT_HOT __m512i narrow_split(__m512 evens, __m512 odds) {
     const __m512i a = _mm512_castps_si512(evens);
     const __m512i b = _mm512_castps_si512(odds);
-    constexpr int a_if_b_else_c = 0xe2;
-    const __m512i upper = constant(0xffff0000);
-    return round_halves(
-        _mm512_ternarylogic_epi32(b, upper, _mm512_srli_epi32(a, 16), a_if_b_else_c),
-        _mm512_ternarylogic_epi32(_mm512_slli_epi32(b, 16), upper, a, a_if_b_else_c));
+    const __m512i swap = _mm512_set4_epi32(0x0d0c0f0e, 0x09080b0a, 0x05040706, 0x01000302);
+    return round_halves(_mm512_mask_shuffle_epi8(b, bytes_of_each_word(0x3), a, swap),
+                        _mm512_mask_shuffle_epi8(a, bytes_of_each_word(0xc), b, swap));
   }
 
   static NORMKIT_HOT void load_first(const Real* from, int count, Register& low, Register& high) {
