@@ -26,6 +26,9 @@ TEST(Block, LoadsAndStoresKeepToTheirCount) {
 }
 TEST(Block, RoundsAsTheScalarTypesDo) {
   on_this_backend([](auto all) { all.rounding(); });
+  const bool converts = nk::detail::converts_to_bfloat16.exchange(false);
+  if (converts) on_this_backend([](auto all) { all.rounding(); });
+  nk::detail::converts_to_bfloat16 = converts;
 }
 TEST(Block, ReductionsFollowOneTree) {
   on_this_backend([](auto all) { all.reductions(); });

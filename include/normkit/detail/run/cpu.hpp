@@ -51,15 +51,18 @@ inline CpuLeaf cpu_leaf(unsigned leaf, unsigned part = 0) {
   return ask_cpu(leaf & 0x80000000U, 0).eax >= leaf ? ask_cpu(leaf, part) : CpuLeaf{};
 }
 
-// The system must also save the registers of an instruction set.
+// The system must also save the registers of an instruction set. Notes what AVX-512 has besides.
 NORMKIT_COLD inline Tier best_tier() {
   constexpr unsigned fma_xsave_avx_f16c = 0x38001000, avx2 = 0x20, avx512_f_dq_bw_vl = 0xc0030000;
   constexpr unsigned avx_registers = 0x06, avx512_registers = 0xe6;
   const unsigned features = cpu_leaf(7).ebx;
   if ((~cpu_leaf(1).ecx & fma_xsave_avx_f16c) != 0 || (features & avx2) == 0) return first_tier;
   const unsigned saved = saved_registers();
-  if (NORMKIT_AVX512 && ((~features & avx512_f_dq_bw_vl) | (~saved & avx512_registers)) == 0)
+  if (NORMKIT_AVX512 && ((~features & avx512_f_dq_bw_vl) | (~saved & avx512_registers)) == 0) {
+    constexpr unsigned avx512_bf16 = 0x20;
+    converts_to_bfloat16.store((cpu_leaf(7, 1).eax & avx512_bf16) != 0, std::memory_order_relaxed);
     return Tier::avx512;
+  }
   return (~saved & avx_registers) == 0 ? greater(first_tier, Tier::avx2) : first_tier;
 }
 

@@ -1,7 +1,19 @@
 // AVX-512 (F, BW, DQ, VL): loads, stores and conversions.
 #pragma once
 
+#include <atomic>
+
 #include "normkit/detail/simd/targets.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// Whether the CPU has AVX512_BF16. It changes no bit, so it is a test in the kernels rather than a
+// backend that every program would compile.
+#ifdef __AVX512BF16__
+inline std::atomic<bool> converts_to_bfloat16{true};
+#else
+inline std::atomic<bool> converts_to_bfloat16{false};
+#endif
+NORMKIT_END_DETAIL
 
 #if NORMKIT_AVX512
 NORMKIT_BEGIN_512
@@ -69,9 +81,22 @@ template <class Real> struct Native {
         _mm512_cmpgt_epu16_mask(masked_or(upper, one, lower), constant(0x80008000));
     return _mm512_mask_adds_epi16(upper, up, upper, one);
   }
-  // Arithmetic gives only quiet NaNs. The saturation and the maximum keep the two largest from
-  // carrying into the sign.
   static NORMKIT_HOT __m512i narrow(__m512 low, __m512 high, As<bfloat16>) {
+#if NORMKIT_GNU && __has_include(<avx512bf16intrin.h>)
+    // The instruction flushes subnormals. With this test for them, a split block gains nothing.
+    constexpr int subnormal = 0x20;
+    if (NORMKIT_LIKELY(converts_to_bfloat16.load(std::memory_order_relaxed) &&
+                       _mm512_kortestz(_mm512_fpclass_ps_mask(low, subnormal),
+                                       _mm512_fpclass_ps_mask(high, subnormal)) != 0)) {
+      __m512i halves;
+      __asm__ volatile("vcvtne2ps2bf16 {%1, %2, %0|%0, %2, %1}"
+                       : "=v"(halves)
+                       : "v"(low), "v"(high));
+      return halves;
+    }
+#endif
+    // Arithmetic gives only quiet NaNs. The saturation and the maximum keep the two largest from
+    // carrying into the sign.
     const __m512i evens =
         _mm512_setr_epi64(0x06000400020000, 0x0e000c000a0008, 0x16001400120010, 0x1e001c001a0018,
                           0x26002400220020, 0x2e002c002a0028, 0x36003400320030, 0x3e003c003a0038);
