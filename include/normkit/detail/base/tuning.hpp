@@ -61,10 +61,11 @@ inline constexpr int waiting_lanes = 4;
 // between their two passes (Zen 3 and 5, Ice Lake).
 inline constexpr Index sharing_bytes = 6144;
 
-// Between these sizes a backward instead writes each row while it sums the next. Narrower rows gain
-// more by sharing their reductions, and wider ones by sharing parameters, which have left L1. With
-// AVX2 the range is half as wide at each end, and pairs have no time for requests (Zen 3 and 5).
-inline constexpr Index fewest_overlap_bytes = 256;
+// Between these widths a backward instead writes each row while it sums the next. Narrower rows
+// gain more by sharing their reductions, up to twice the first with two sums or AVX2. Wider ones
+// gain by sharing parameters, which have left L1: from half the second with a small L1 or AVX2 (Zen
+// 3 to 5).
+inline constexpr Index narrowest_overlap = 64;
 inline constexpr Index widest_overlap = 2048;
 
 // A batch of such rows stays in L2 from its measuring to its sums, where nothing was saved.

@@ -19,10 +19,10 @@ template <class Real> struct RowBatch {
   bool are_plain;  // every pivot is 0, and pairs can do what `ahead` and streaming ask
 };
 
-// Whether write_and_sum gains. With AVX2, a second sum spills, and conversions fill the ALUs.
+// Whether write_and_sum gains. Conversions fill the ALUs, and with AVX2 a second sum spills.
 template <class P> inline constexpr bool may_overlap =
-    has_wide_registers || (NORMKIT_TARGET == 256 && !P::centred && !P::has_any_floats &&
-                           !is_half<std::remove_const_t<typename decltype(P::dy)::Element>>);
+    (has_wide_registers || (NORMKIT_TARGET == 256 && !P::centred)) && !P::has_any_floats &&
+    !is_half<std::remove_const_t<typename decltype(P::dy)::Element>>;
 
 // Completes a row's coefficients. Returns false if its sums are too large.
 template <bool Centred, class Real>
@@ -105,7 +105,7 @@ NORMKIT_NOINLINE void write_pairs(const RowBatch<Real>& rows, Index count, Index
     TwoRows<P> two(p, of);
     Index i = head;
     do {
-      if (has_wide_registers && NORMKIT_UNLIKELY(ahead != 0))
+      if (has_wide_registers && NORMKIT_UNLIKELY(ahead != 0))  // AVX2 has no time for it
         request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
       write(p, two, At<Real, Mode::plain, false>{i, {}, has_wide_registers, true});
     } while ((i += lanes) < end);

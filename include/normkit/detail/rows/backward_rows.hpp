@@ -130,9 +130,8 @@ std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) 
       passes.write_pairs = &write_pairs<P, Real>;
   }
   if constexpr (may_overlap<P>) {
-    constexpr Index margin = has_wide_registers ? 1 : 2;
-    if (job.width * p.source.x.element_bytes() >= tuning::fewest_overlap_bytes * margin &&
-        job.width <= tuning::widest_overlap / margin)
+    if (job.width >= tuning::narrowest_overlap * (has_wide_registers && !P::centred ? 1 : 2) &&
+        job.width <= tuning::widest_overlap / (has_wide_registers && job.traffic.is_roomy ? 1 : 2))
       passes.write_and_sum = &write_and_sum<P, Real>;
   }
   return run_passes(&p, passes, job);

@@ -20,8 +20,9 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
   const bool is_amd = caches.is_amd != 0;
   const Index for_strips =
       is_amd ? usable * tuning::factor_for_strips : usable / tuning::factor_for_strips;
-  Traffic traffic{bytes > for_strips * 1024, bytes > usable * 1024,
-                  is_amd && caches.first >= tuning::roomy_first_level, false};
+  const bool is_roomy = caches.first >= tuning::roomy_first_level;
+  Traffic traffic{bytes > for_strips * 1024, bytes > usable * 1024, is_roomy, is_roomy && is_amd,
+                  false};
   for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
     if (!info.written || info.shape != Shape::like_x) continue;

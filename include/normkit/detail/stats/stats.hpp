@@ -47,8 +47,9 @@ template <class Real> struct Range {
 
 struct Traffic {
   bool prefetches_strips, prefetches;
-  bool is_near;  // rows are requested into L1
-  bool streams;  // some output goes past the cache
+  bool is_roomy;  // L1 is known to be large
+  bool is_near;   // rows are requested into L1
+  bool streams;   // some output goes past the cache
 };
 
 // Moves a backward's partial sums to their totals.
