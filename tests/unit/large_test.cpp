@@ -82,22 +82,33 @@ TEST(Large, StreamedGradientsDoNotDependOnTheAddress) {
 }
 
 // Such rows are written in panels, which a doubtful row or the last may cut short.
-TEST(Large, WideRowsFromMemoryHaveTheBitsOfSingleOnes) {
+TEST(Large, WideRowsHaveTheBitsOfSingleOnes) {
   Random random(3);
   for (const Norm norm : both_norms) {
-    for (const Index width : {3072, 3599, 4112}) {
+    for (const auto& shape : std::vector<std::array<Index, 2>>{{1501, 3072},
+                                                               {1502, 3599},
+                                                               {1504, 4112},
+                                                               {4, 2560},
+                                                               {7, 2577},
+                                                               {9, 4112},
+                                                               {55, 3599}}) {
+      const Index count = shape[0], width = shape[1], pitch = (width + 47) / 32 * 32;
       Problem all;
       all.norm = norm;
       const Problem seven = rows(norm, Dtype::f32, {7, width}, random);
-      forward(seven);
-      const Index count = 1501 + random.below(4), pitch = (width + 47) / 32 * 32;
+      for (Index k = 0; k < 7; ++k) {
+        Problem one;
+        one.norm = norm, one.weight = seven.weight, one.bias = seven.bias;
+        one.x = seven.x.slice(0, k, 1), one.y = seven.y.slice(0, k, 1);
+        forward(one);
+      }
       const auto padded = [&] {
         return Tensor(Dtype::f32, {count, pitch}).slice(1, width % 13, width);
       };
       all.x = padded(), all.y = width == 4112 ? all.x : padded();
       all.weight = seven.weight, all.bias = seven.bias;
       const auto row_of = [](const Tensor& tensor, Index k) { return tensor.slice(0, k, 1).data; };
-      const auto is_nan = [](Index k) { return k % 101 == 50; };
+      const auto is_nan = [](Index k) { return k % 101 == 5; };
       for (Index k = 0; k < count; ++k) {
         std::memcpy(row_of(all.x, k), row_of(seven.x, k % 7), width * sizeof(float));
         if (is_nan(k)) all.x.slice(0, k, 1).slice(1, 9, 1).fill({NAN});

@@ -40,12 +40,11 @@ inline constexpr Index requested_bytes_per_element = 1;
 inline constexpr Index rows_ahead = 2;
 inline constexpr Index long_row_width = 1024;
 
-// From this width, fp32 rows that come from memory are written in panels, which takes a tenth to a
-// third off their time. More rows in one gain little, and nor do AVX2 and 16 bits (Zen 5). The
-// first panel is only summed and the last only written, so there must be several.
-inline constexpr Index narrowest_panel = 3072;
+// From this width, or the second with a large L1, fp32 rows are written in panels, which takes a
+// tenth to a third off their time. More rows in one gain little, and nor do 16 bits (Zen 4 and 5).
+inline constexpr Index narrowest_panel = 2560;
+inline constexpr Index narrowest_roomy_panel = 3072;
 inline constexpr Index rows_in_panel = 4;
-inline constexpr Index fewest_rows_for_panels = 16;
 
 // Rows below this size find their coefficients in batches, if there are enough to repay one. From
 // memory, all but the narrowest gain more by prefetching and streaming (Ice Lake).

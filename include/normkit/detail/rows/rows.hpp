@@ -84,7 +84,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       for (; i < (InPanels ? start + Sum::chunk : end); i += Sum::step) {
         if (NORMKIT_LIKELY(row < count && (!InPanels || i < end))) {
           if constexpr (InPanels) {
-            request_in_steps<Sum::step>(ahead, distance, ahead, opaque(i), is_near);
+            if (prefetches) request_in_steps<Sum::step>(ahead, distance, ahead, opaque(i), is_near);
           } else if (NORMKIT_UNLIKELY(prefetches)) {
             request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
           }
@@ -121,10 +121,11 @@ NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
     if (goes_in_batches(job, sizeof *p.source.x.line()))
       return run_as_narrow<Terms>(p, job, &write_narrow_rows<P, Real>);
   }
-  if constexpr (!IsBuffered && P::is_plain_in_float && has_wide_registers) {
+  if constexpr (!IsBuffered && P::is_plain_in_float && NORMKIT_TARGET > 128) {
     // The rows of a panel share one head.
-    if (job.traffic.prefetches && job.width >= tuning::narrowest_panel &&
-        job.groups.count >= tuning::fewest_rows_for_panels &&
+    if (job.width >=
+            (job.traffic.is_roomy ? tuning::narrowest_roomy_panel : tuning::narrowest_panel) &&
+        job.groups.count >= tuning::rows_in_panel &&
         p.main_output().pitch % Block<Real>::lanes == 0)
       return sum_and_write<Terms, true>(p, job);
   }
