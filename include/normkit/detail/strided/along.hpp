@@ -67,8 +67,8 @@ template <class Real> struct Along : Tiles<Real> {
       joins &= runs.stride[k] == 0 || runs.stride[k] == run.stride[k] * run.extent;
     constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(true, Pass::write);
     const Index most = lesser(chunk / run.extent, runs.extent / tuning::fewest_joined_lines);
-    const Index joined = joins ? power_of_two_up_to(most) : 1;
-    return run.extent >= tuning::short_run || 2 * joined * run.extent > chunk ? joined : 0;
+    const Index count = joins ? power_of_two_up_to(most) : 1;
+    return run.extent >= tuning::short_run || 2 * count * run.extent > chunk ? count : 0;
   }
 
   // The runs of a group make the lines of a tile, and so do the next group's where they follow on.
