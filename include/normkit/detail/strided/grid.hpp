@@ -59,7 +59,8 @@ NORMKIT_HOT void riffle(V (&words)[Count], std::integer_sequence<int, K...>) {
 // Moves a register of each of some lines to or from `woven`, where the lines lie side by side.
 template <class Word, bool Weaves, int Lines, bool HasGaps = true>
 NORMKIT_HOT void transpose_registers(char* woven, Index step, char* plain, Index pitch) {
-  constexpr int bytes = sizeof(Word), lanes = 16 / bytes;
+  constexpr Index bytes = sizeof(Word);
+  constexpr int lanes = 16 / bytes;
 #if NORMKIT_GNU
   using V = Words<bytes>;
   constexpr int in_register = lanes / Lines;
@@ -68,7 +69,7 @@ NORMKIT_HOT void transpose_registers(char* woven, Index step, char* plain, Index
   V words[std::size_t{Lines}];
   NORMKIT_UNROLL
   for (int k = 0; k < Lines; ++k) {
-    const char* const from = Weaves ? plain + k * pitch : woven + k * in_register * step;
+    const char* const from = Weaves ? plain + k * pitch : woven + k * step * in_register;
     if constexpr (Weaves || is_whole) words[k] = value_at<V>(from);
     if constexpr (!Weaves && !is_whole) words[k] = V(gather<Lines * bytes>(from, step, pieces));
   }
@@ -79,7 +80,7 @@ NORMKIT_HOT void transpose_registers(char* woven, Index step, char* plain, Index
     riffle<back>(words, std::make_integer_sequence<int, lanes>{});
   NORMKIT_UNROLL
   for (int k = 0; k < Lines; ++k) {
-    char* const to = Weaves ? woven + k * in_register * step : plain + k * pitch;
+    char* const to = Weaves ? woven + k * step * in_register : plain + k * pitch;
     if constexpr (!Weaves || is_whole) set_at(to, words[k]);
     if constexpr (Weaves && !is_whole) scatter(to, step, Words<Lines * bytes>(words[k]), pieces);
   }
