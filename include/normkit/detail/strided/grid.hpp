@@ -2,6 +2,7 @@
 #pragma once
 
 #include "normkit/detail/simd/block.hpp"
+#include "normkit/detail/vocabulary/arguments.hpp"
 
 NORMKIT_BEGIN_DETAIL
 // Elements in lines, with both strides in bytes.
