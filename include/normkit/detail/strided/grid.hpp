@@ -44,7 +44,7 @@ NORMKIT_HOT void riffle(V (&words)[Count], std::integer_sequence<int, K...>) {
   constexpr int lanes = sizeof...(K);
   using Low = std::conditional_t<Back, EverySecond<0>, Interleaved<0>>;
   using High = std::conditional_t<Back, EverySecond<1>, Interleaved<1>>;
-  constexpr int low[] = {Low::lane(K, lanes)...}, high[] = {High::lane(K, lanes)...};
+  constexpr std::uint8_t low[] = {Low::lane(K, lanes)...}, high[] = {High::lane(K, lanes)...};
   V after[Count];
   NORMKIT_UNROLL
   for (std::size_t k = 0; k < Count / 2; ++k) {
