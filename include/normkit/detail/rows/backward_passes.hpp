@@ -59,9 +59,8 @@ template <class Terms, class Real> void sum_narrow_gradients(RowBatch<Real>& row
   const Real* const of = rows.of;
   Index row = 0;
   do {
-    ChunkSum<Terms, Mode::plain> sum;
-    sum.add_narrow(input, OneGroup<Real>(of + row, rows.capacity), width);
-    sum.wait_in(rows.lanes, row);
+    OneGroup<Real> group(of + row, rows.capacity);
+    ChunkSum<Terms, Mode::plain>().add_narrow(input, group, width, rows.lanes, row);
     move_on<false>(input, 1);
   } while (++row < count);
 }

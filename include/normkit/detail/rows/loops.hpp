@@ -120,29 +120,28 @@ template <class Terms, Mode M> struct ChunkSum {
     for (; i < steps_end; i += step) add_step(input, group, i);
     add_rest(input, group, steps_end, end);
   }
-  // The same for a narrow row, much of which would be its rest. This rotates the lanes beforehand:
-  // the first blocks take the last places, so that only a partial one is left after the steps.
-  template <class Group>
-  NORMKIT_HOT void add_narrow(const Input& input, const Group& group, Index width) {
-    const Index before = width & (step - B::lanes), end = width & -B::lanes;
-    NORMKIT_UNROLL
-    for (int k = blocks - 1; k > 0; --k) {
-      const Index i = before - Index{blocks - k} * B::lanes;
-      if (NORMKIT_LIKELY(i < 0)) break;
-      Terms::add(input, group, At<Real, M, split>{i, {}}, products[k], values[k]);
-    }
-    for (Index i = before; i < end; i += step) add_step(input, group, i);
-    if (NORMKIT_UNLIKELY(end < width))
-      Terms::add(input, group, At<Real, M, split, int>{end, static_cast<int>(width - end)},
-                 products[0], values[0]);
-  }
   NORMKIT_HOT Sums<Real> total() {
     Vector<Real> first = fold_blocks<split, blocks>(products), second = first;
     if constexpr (Terms::centred) second = fold_blocks<split, blocks>(values);
     return sum_lanes_of<Terms::centred>(first, second);
   }
-  // Instead, leaves the last levels of the tree to a Reducer for each term.
-  template <class Lanes> NORMKIT_HOT void wait_in(Lanes* lanes, Index k) {
+  // All of the k-th of some narrow lines, which leave the last levels of the tree to a Reducer for
+  // each term. Much of one would be its rest, so this rotates the lanes beforehand: the first
+  // blocks take the last places, and only a partial one is left after the steps.
+  template <class Group, class Lanes> NORMKIT_HOT void add_narrow(const Input& input,
+                                                                  const Group& group, Index width,
+                                                                  Lanes* lanes, Index k) {
+    const Index before = width & (step - B::lanes), end = width & -B::lanes;
+    NORMKIT_UNROLL
+    for (int place = blocks - 1; place > 0; --place) {
+      const Index i = before - Index{blocks - place} * B::lanes;
+      if (NORMKIT_LIKELY(i < 0)) break;
+      Terms::add(input, group, At<Real, M, split>{i, {}}, products[place], values[place]);
+    }
+    for (Index i = before; i < end; i += step) add_step(input, group, i);
+    if (NORMKIT_UNLIKELY(end < width))
+      Terms::add(input, group, At<Real, M, split, int>{end, static_cast<int>(width - end)},
+                 products[0], values[0]);
     lanes[term::products].set(k, fold_blocks<split, blocks>(products));
     if constexpr (Terms::centred) lanes[term::values].set(k, fold_blocks<split, blocks>(values));
   }

@@ -28,15 +28,12 @@ template <class Real> struct NarrowBatch {
 };
 
 template <class Terms, class Real> void sum_narrow_rows(NarrowBatch<Real>& batch) {
-  using Sum = ChunkSum<Terms, Mode::plain>;
   const Index width = batch.width, count = batch.count;
   auto input = *static_cast<const typename Terms::Input*>(batch.pipeline);
   move_on(input, batch.first);
   Index k = 0;
   do {
-    Sum sum;
-    sum.add_narrow(input, none, width);
-    sum.wait_in(batch.lanes, k);
+    ChunkSum<Terms, Mode::plain>().add_narrow(input, none, width, batch.lanes, k);
     move_on(input, 1);
   } while (++k < count);
 }

@@ -47,6 +47,9 @@ template <class Real> void store_gradient(const Kernels<Real>& kernels, const Op
   }
 }
 
+// Whether a backward of so many elements is cut into slabs even if it has few rows.
+constexpr bool gets_thin_slabs(Index size) { return 2 * size >= tuning::parallel_elements; }
+
 template <class Real> Index slab_count(const Operands& operands, const Plan& plan) {
   Index totals = 1;
   for (const OperandInfo& operand : operands) {
@@ -55,17 +58,16 @@ template <class Real> Index slab_count(const Operands& operands, const Plan& pla
   const Index size = operands.of[0].layout->size;
   Index worthwhile = size / greater(tuning::task_elements, tuning::slab_rows * totals);
   const Index thin = lesser(size / (tuning::fewest_slab_rows * totals), tuning::most_thin_slabs);
-  if (2 * size >= tuning::parallel_elements) worthwhile = greater(worthwhile, thin);
+  if (gets_thin_slabs(size)) worthwhile = greater(worthwhile, thin);
   return lesser(power_of_two_up_to(lesser(worthwhile, tuning::most_slabs)),
                 units_of<Real>(plan, 1).count);
 }
 
 // Rows that make one slab and one partial sum need no totals, if the gradient can hold that sum.
 inline bool can_sum_in_place(const OperandInfo& gradient, const Geometry& geometry) {
-  return geometry.groups <= tuning::rows_per_flush &&
-         2 * geometry.x->size < tuning::parallel_elements && gradient.shape == Shape::parameter &&
-         gradient.storage == Storage::wide && !gradient.adds && gradient.layout->dense &&
-         gradient.layout->size == geometry.width;
+  return geometry.groups <= tuning::rows_per_flush && !gets_thin_slabs(geometry.x->size) &&
+         gradient.shape == Shape::parameter && gradient.storage == Storage::wide &&
+         !gradient.adds && gradient.layout->dense && gradient.layout->size == geometry.width;
 }
 
 // The same for all gradients of a plan, whose lines must be groups that share them.

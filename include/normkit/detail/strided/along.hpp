@@ -151,9 +151,8 @@ NORMKIT_NOINLINE void sum_short_lines(typename Terms::Input input, const Tile& t
     const auto count = lesser<Index>(tile.lines - line, reduced_together);
     for (Index k = 0; k < count; ++k, move_on(input, 1), groups.next()) {
       OneGroup<Real> group(groups.coefficients, stats.capacity);
-      ChunkSum<Terms, Mode::any> sum;
-      sum.add_narrow(input, AsPlain<decltype(group)>{group}, width);
-      sum.wait_in(chunks, k);
+      ChunkSum<Terms, Mode::any>().add_narrow(input, AsPlain<decltype(group)>{group}, width, chunks,
+                                              k);
     }
     for (int which = 0; which < terms; ++which)
       carry_lines(chunks[which], static_cast<int>(count), sums, which, first + line);
