@@ -48,7 +48,8 @@ auto view(Object&& object) {
   auto elements = detail::view_of_eigen(object);
   constexpr bool dies =
       !std::is_lvalue_reference_v<Object> && detail::owns_elements<detail::Bare<Object>>;
-  if constexpr (dies) return detail::Fleeting(elements);
+  using Element = std::remove_pointer_t<decltype(elements.data())>;
+  if constexpr (dies) return detail::Stored<Element, detail::Fleeting>(elements);
   if constexpr (!dies) return elements;
 }
 

@@ -35,24 +35,24 @@ struct AddSource : Fusion {
 
   /// DeepNorm: the residual is multiplied by a.
   [[nodiscard]] NORMKIT_NO_SYMBOL AddSource alpha(double a) const&& {
-    return {{}, x, residual, sum, addend, multiplier, a};
+    return {blank, x, residual, sum, addend, multiplier, a};
   }
   /// Adds c to x. It has x's shape or a parameter's.
   template <class C, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto bias(C&& c) const&& {
     static_assert(std::is_same_v<Bias, Absent>, "normkit: nk::add was given two biases.");
     return AddSource<X, Residual, Sum, Kept<C>, Gate, Rounds>{
-        {}, x, residual, sum, detail::hold(c), multiplier, factor};
+        blank, x, residual, sum, detail::hold(c), multiplier, factor};
   }
   /// Multiplies x, with its bias, by g. It has x's shape or a parameter's.
   template <class G, class = Build> [[nodiscard]] NORMKIT_NO_SYMBOL auto gate(G&& g) const&& {
     static_assert(std::is_same_v<Gate, Absent>, "normkit: nk::add was given two gates.");
     return AddSource<X, Residual, Sum, Bias, Kept<G>, Rounds>{
-        {}, x, residual, sum, addend, detail::hold(g), factor};
+        blank, x, residual, sum, addend, detail::hold(g), factor};
   }
   /// The norm reads the sum in fp32, whatever type `sum` stores.
   [[nodiscard]] NORMKIT_NO_SYMBOL AddSource<X, Residual, Sum, Bias, Gate, std::false_type>
   unrounded() const&& {
-    return {{}, x, residual, sum, addend, multiplier, factor};
+    return {blank, x, residual, sum, addend, multiplier, factor};
   }
 
   // The same on a variable.
@@ -90,21 +90,23 @@ inline namespace NORMKIT_BUILD {
 /// Normalizes residual + x, formed in fp32 and rounded to the type of `sum`, where it is stored.
 /// With `none` for `sum` it stays in fp32 and is not stored. y has the bits of a plain call on it.
 /// The residual has x's shape or a parameter's.
-template <class X, class Residual, class Sum>
-detail::AddSource<detail::Kept<X>, detail::Kept<Residual>, detail::Kept<Sum>> add(
-    X&& x, Residual&& residual, Sum&& sum) {
+template <class X, class Residual, class Sum> auto add(X&& x, Residual&& residual, Sum&& sum) {
   static_assert(detail::is_always_present<Residual>, "normkit: nk::add needs a residual tensor.");
   static_assert(
       detail::is_always_present<Sum> || std::is_void_v<detail::ElementOf<Sum>>,
       "normkit: the sum of nk::add decides the rounding, so it cannot be a std::optional.");
-  return {{}, detail::hold(x), detail::hold(residual), detail::hold(sum), none, none, 1};
+  using detail::blank, detail::hold, detail::Kept;
+  detail::AddSource<Kept<X>, Kept<Residual>, Kept<Sum>> source{
+      blank, hold(x), hold(residual), hold(sum), blank, blank, blank};
+  source.factor = 1;
+  return source;
 }
 
 /// Normalizes x * silu(z), formed in fp32: the gate of Mamba-2.
 template <class X, class Z>
 detail::GateSource<detail::Kept<X>, detail::Kept<Z>> silu_gate(X&& x, Z&& z) {
   static_assert(detail::is_always_present<Z>, "normkit: nk::silu_gate needs a tensor z.");
-  return {{}, detail::hold(x), detail::hold(z)};
+  return {detail::blank, detail::hold(x), detail::hold(z)};
 }
 
 /// Writes y as std::int8_t `values` of x's shape, with one float in `scales` for each row:
@@ -115,7 +117,7 @@ detail::Int8Sink<detail::Kept<Values>, detail::Kept<Scales>> quantize_int8(Value
                                                                            Scales&& scales) {
   static_assert(std::is_same_v<detail::Held<Values>, View<std::int8_t>>,
                 "normkit: the values of quantize_int8 must be writable std::int8_t.");
-  return {{}, detail::hold(values), detail::hold(scales)};
+  return {detail::blank, detail::hold(values), detail::hold(scales)};
 }
 
 /// The same with one scale for every 32 values. `blocks` is dense, with x.size() / 32 elements, and
@@ -123,14 +125,14 @@ detail::Int8Sink<detail::Kept<Values>, detail::Kept<Scales>> quantize_int8(Value
 template <class Blocks> detail::Q8Sink<detail::Kept<Blocks>> quantize_q8_0(Blocks&& blocks) {
   static_assert(std::is_same_v<detail::Held<Blocks>, View<BlockQ8_0>>,
                 "normkit: the blocks of quantize_q8_0 must be writable nk::BlockQ8_0.");
-  return {{}, detail::hold(blocks)};
+  return {detail::blank, detail::hold(blocks)};
 }
 
 /// The same for ggml's K-quant products, with x.size() / 256 blocks. 256 must divide the width.
 template <class Blocks> detail::Q8Sink<detail::Kept<Blocks>> quantize_q8_k(Blocks&& blocks) {
   static_assert(std::is_same_v<detail::Held<Blocks>, View<BlockQ8_K>>,
                 "normkit: the blocks of quantize_q8_k must be writable nk::BlockQ8_K.");
-  return {{}, detail::hold(blocks)};
+  return {detail::blank, detail::hold(blocks)};
 }
 
 }  // namespace NORMKIT_BUILD

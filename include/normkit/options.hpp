@@ -66,19 +66,19 @@ inline namespace NORMKIT_BUILD {
 /// Each is dense, with one float for each group (double under double), or is `none`.
 template <class Mean, class Rstd>
 detail::StatsOption<detail::Kept<Mean>, detail::Kept<Rstd>> stats(Mean&& mean, Rstd&& rstd) {
-  return {{}, detail::hold(mean), detail::hold(rstd)};
+  return {detail::blank, detail::hold(mean), detail::hold(rstd)};
 }
 
 /// The same for RMSNorm and ScaleNorm, which have no mean.
 template <class Rstd> detail::StatsOption<std::nullptr_t, detail::Kept<Rstd>> stats(Rstd&& rstd) {
-  return {{}, nullptr, detail::hold(rstd)};
+  return {detail::blank, detail::blank, detail::hold(rstd)};
 }
 
 /// Makes a backward write dx = gradient + the norm's gradient. `add_gradient(dx)` is `dx +=`.
 /// An empty std::optional adds nothing.
 template <class Gradient>
 detail::AddGradientOption<detail::Kept<Gradient>> add_gradient(Gradient&& gradient) {
-  return {{}, detail::hold(gradient)};
+  return {detail::blank, detail::hold(gradient)};
 }
 
 /// Makes a backward also write dresidual = alpha * dx: the gradient of the residual in
@@ -88,7 +88,7 @@ detail::ResidualGradientOption<detail::Kept<Gradient>> residual_gradient(Gradien
                                                                          double alpha) {
   static_assert(detail::is_always_present<Gradient>,
                 "normkit: residual_gradient needs a tensor; leave the option out to write none.");
-  return {{}, detail::hold(dresidual), alpha};
+  return {detail::blank, detail::hold(dresidual), alpha};
 }
 
 /// Runs a large call in parallel, with the same bits. `executor(count, task)` must call `task(i)`

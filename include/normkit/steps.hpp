@@ -25,7 +25,11 @@ template <class Cos, class Sin> struct RopeStep : AnyStep {
   bool is_interleaved;
 
   /// Pairs element 2i with 2i + 1, as GPT-J does.
-  [[nodiscard]] NORMKIT_NO_SYMBOL RopeStep interleaved() const&& { return {{}, cos, sin, true}; }
+  [[nodiscard]] NORMKIT_NO_SYMBOL RopeStep interleaved() const&& {
+    RopeStep step = *this;
+    step.is_interleaved = true;
+    return step;
+  }
   [[nodiscard]] NORMKIT_NO_SYMBOL RopeStep interleaved() const& {
     return detail::still_alive(*this).interleaved();
   }
@@ -73,22 +77,23 @@ inline namespace NORMKIT_BUILD {
 template <class... Steps> NORMKIT_INLINE auto then(Steps&&... steps) {
   using List = detail::ListOf<Steps...>;
   static_assert(detail::Lifetimes<Steps...>::hold);
-  return detail::ThenOption<typename List::Type>{{}, List::make(static_cast<Steps&&>(steps)...)};
+  return detail::ThenOption<typename List::Type>{detail::blank,
+                                                 List::make(static_cast<Steps&&>(steps)...)};
 }
 
 /// v + t. An operand has x's shape or a parameter's, and may be the very same view as y.
 template <class T> detail::OperandStep<detail::Plus, detail::Kept<T>> plus(T&& t) {
-  return {{}, detail::hold(t)};
+  return {detail::blank, detail::hold(t)};
 }
 
 /// v * t.
 template <class T> detail::OperandStep<detail::Times, detail::Kept<T>> times(T&& t) {
-  return {{}, detail::hold(t)};
+  return {detail::blank, detail::hold(t)};
 }
 
 /// v * silu(z).
 template <class Z> detail::OperandStep<detail::TimesSilu, detail::Kept<Z>> times_silu(Z&& z) {
-  return {{}, detail::hold(z)};
+  return {detail::blank, detail::hold(z)};
 }
 
 /// Turns each pair (a, b) into (a cos - b sin, b cos + a sin), under a norm over the last axis.
@@ -96,7 +101,7 @@ template <class Z> detail::OperandStep<detail::TimesSilu, detail::Kept<Z>> times
 /// Element i pairs with i + h, and those from 2h on pass through.
 template <class Cos, class Sin>
 detail::RopeStep<detail::Kept<Cos>, detail::Kept<Sin>> rope(Cos&& cos, Sin&& sin) {
-  return {{}, detail::hold(cos), detail::hold(sin), false};
+  return {detail::blank, detail::hold(cos), detail::hold(sin), detail::blank};
 }
 
 /// `function(float* values, std::size_t count, std::size_t group, std::size_t first)` changes in

@@ -51,6 +51,7 @@ template <class To, class From> using ConstLike =
     std::conditional_t<std::is_const_v<From>, const To, To>;
 
 struct ViewAccess;
+struct OnlyUsedAxes {};
 
 }  // namespace detail
 
@@ -73,6 +74,17 @@ template <class T> class View {
   /// `axis` lies in [-rank, rank); a negative one counts from the end.
   NORMKIT_NO_SYMBOL std::int64_t extent(int axis) const { return layout_.extent[from_start(axis)]; }
   NORMKIT_NO_SYMBOL std::int64_t stride(int axis) const { return layout_.stride[from_start(axis)]; }
+
+ protected:
+  NORMKIT_NO_SYMBOL View(const View& other, detail::OnlyUsedAxes) : data_(other.data_) {
+    const detail::Layout& from = other.layout_;
+    layout_.rank = from.rank, layout_.dense = from.dense, layout_.size = from.size;
+    NORMKIT_UNROLL
+    for (int axis = 0; axis < detail::max_rank; ++axis) {
+      if (axis >= from.rank) break;
+      layout_.extent[axis] = from.extent[axis], layout_.stride[axis] = from.stride[axis];
+    }
+  }
 
  private:
   template <class U> friend class View;

@@ -29,6 +29,11 @@ template <class Real> inline constexpr Real largest = (std::numeric_limits<Real>
 
 inline namespace NORMKIT_BUILD {
 
+// For a size that it knows, g++ would use a string instruction, which is slow to start.
+template <class T> NORMKIT_INLINE void clear(T& object, std::size_t bytes = sizeof(T)) {
+  std::memset(static_cast<void*>(&object), 0, opaque(bytes));
+}
+
 template <class Real> BitsOf<Real> magnitude_bits(Real value) {
   return with_bits<BitsOf<Real>>(pinned(value)) & magnitude_mask<Real>;
 }

@@ -87,9 +87,9 @@ class ArgumentReader {
 
   template <bool Backward, class Args>
   NORMKIT_INLINE void read_extras(const Args& args, Extras<float, Backward>& extras) {
-    extras.mean = {args.mean != nullptr ? per_group(args.mean, Backward) : Operand{}};
-    extras.rstd = {args.rstd != nullptr ? per_group(args.rstd, Backward) : Operand{}};
-    extras.executor = {}, extras.shard = {}, extras.only = {};
+    extras.ask_nothing();
+    if (args.mean != nullptr) extras.mean = {per_group(args.mean, Backward)};
+    if (args.rstd != nullptr) extras.rstd = {per_group(args.rstd, Backward)};
     if (args.pool.run != nullptr)
       extras.executor = executor_on(&run_on_pool, &args.pool, args.pool.wakes_quickly != 0);
     read_share(who, args, extras.executor);

@@ -102,11 +102,10 @@ NORMKIT_INLINE auto typed(const AnyForward<>& any) {
   auto sink = typed_sink<T, F>(any.sink);
   auto bias = parameter_if<const W, Shape::parameter, Centred>(any.affine.bias);
   using AffineOp = Affine<T, Tensor<const W, Shape::parameter, true>, decltype(bias)>;
+  const AffineOp affine{
+      {{any.affine.weight.values}, any.affine.weight.one_plus}, bias, any.affine.rounding};
   return Forward<Norm<float, Centred, Over::last_axes>, decltype(source), AffineOp, decltype(sink)>{
-      {},
-      source,
-      {{{any.affine.weight.values}, any.affine.weight.one_plus}, bias, any.affine.rounding},
-      sink};
+      blank, source, affine, sink};
 }
 
 template <bool Centred, class T, class W, Fused>
@@ -117,9 +116,9 @@ NORMKIT_INLINE auto typed(const AnyBackward<>& any) {
                   BackwardInputs<X, X, Tensor<const W, Shape::parameter>>,
                   InputGradient<Absent, Tensor<T, Shape::like_x>, Absent>,
                   ParameterGradients<Tensor<W, Shape::parameter, true>, decltype(dbias)>>{
-      {},
-      {{{any.source.x}, none}, {any.dy}, {{any.weight.values}, any.weight.one_plus}},
-      {none, {any.input.dx}, none, {}},
+      blank,
+      {{{any.source.x}, blank}, {any.dy}, {{any.weight.values}, any.weight.one_plus}},
+      {blank, {any.input.dx}, blank, blank},
       {{any.parameters.dweight}, dbias}};
 }
 

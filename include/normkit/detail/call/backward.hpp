@@ -41,10 +41,10 @@ void call_backward(const Settings& settings, const Dy& dy, const X& x, const W& 
            BackwardInputs<decltype(x_in), decltype(dy_in), decltype(weight_in)>,
            InputGradient<decltype(addend_in), decltype(dx_out), decltype(dresidual_out)>,
            ParameterGradients<decltype(dweight_out), decltype(dbias_out)>>
-      p{{},
-        {{x_in, none}, dy_in, {weight_in, settings.one_plus_weight}},
-        {addend_in, dx_out, dresidual_out, alpha_of(residual.alpha)},
-        {dweight_out, dbias_out}};
+      p;
+  p.source.x = x_in, p.dy = dy_in, p.weight = {weight_in, settings.one_plus_weight};
+  p.input = {addend_in, dx_out, dresidual_out, alpha_of(residual.alpha)};
+  p.parameters = {dweight_out, dbias_out};
   detail::run_general<Kind>(p, settings, true, -1, options...);
 }
 NORMKIT_END_DETAIL

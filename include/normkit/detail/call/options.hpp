@@ -19,6 +19,8 @@ template <class Real, bool Backward> struct Extras {
   Shard<Real> shard;
   GroupRange only;  // those of a matrix's rows that are to be run, or none for all
 
+  // Here and for a job, braces would take a string instruction, which is slow to start.
+  NORMKIT_INLINE void ask_nothing() { mean = {}, rstd = {}, executor = {}, shard = {}, only = {}; }
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
     visitor(mean, "mean", Pass::write);
     visitor(rstd, "rstd", Pass::write);
@@ -45,7 +47,7 @@ template <class Real, bool Backward> struct Extras {
     const Index width = geometry.width;
     const Index count = family == Family::scale ? 1 : greater<Index>(width, 1);
     const bool clamps = family == Family::scale && settings.clamp_norm;
-    Job<Real> job;  // braces would clear it with a string instruction, which is slow to start
+    Job<Real> job;
     job.groups = only.count > 0 ? only : GroupRange{0, 1, geometry.groups};
     job.epsilon = clamps || (shard.exports && !Backward) ? 0 : settings.epsilon;
     job.width = width;
@@ -102,7 +104,8 @@ NORMKIT_INLINE Extras<typename P::Real, P::backward> extras_of(const Options&...
                 "normkit: residual_gradient is an option of the backward.");
   static_assert(!P::backward || !has_option<OptionKind::then, Options...>,
                 "normkit: steps have no backward, so nk::then is an option of the forward.");
-  Extras<typename P::Real, P::backward> extras{};
+  Extras<typename P::Real, P::backward> extras;
+  extras.ask_nothing();
   if constexpr (has_option<OptionKind::stats, Options...>) {
     const auto& given = detail::option<OptionKind::stats>(options...);
     static_assert(P::centred != std::is_null_pointer_v<decltype(given.mean)>,

@@ -42,7 +42,7 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
   }
   NORMKIT_INLINE auto until_buffer(const Tile& tile) const {
     auto first = sink.template until_buffer<typename Kind::Real>(tile);
-    return Forward<Kind, SourceOp, AffineOp, decltype(first)>{{}, source, affine, first};
+    return Forward<Kind, SourceOp, AffineOp, decltype(first)>{blank, source, affine, first};
   }
 };
 NORMKIT_END_DETAIL

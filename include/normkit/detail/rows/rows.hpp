@@ -53,7 +53,10 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   const Index lag = is_long || job.groups.count == 1 ? panel : tuning::rows_ahead;
   const Index distance = tuning::prefetch_bytes / given.source.x.element_bytes();
   const Index requested = prefetches ? offset_ahead(lag, distance, width, given.source.x.pitch) : 0;
-  RowStats<Real> waiting[std::size_t{slots}] = {};
+  RowStats<Real> waiting[std::size_t{slots}];
+  // Braces would take a string instruction, which is slow to start.
+  NORMKIT_UNROLL
+  for (RowStats<Real>& slot : waiting) slot = {};
   Index count = job.groups.count;
   for (Index row = 0; ((row - lag) & -panel) < count; ++row) {
     OneGroup<Real> written(waiting[(row - lag) & (slots - 1)].of);

@@ -101,11 +101,7 @@ template <class Real> struct alignas(tuning::cache_line) Stats {
   bool are_plain;                                // every scale and gain is 1, and every pivot 0
 
   NORMKIT_HOT Real* sum(int which) { return of[coefficient::minus_projection + which]; }
-  // For a size that it knows, g++ uses `rep stos`, which is slow to start.
-  void clear_sums() {
-    std::memset(of + coefficient::minus_projection, 0, opaque(sizeof error));
-    std::memset(error, 0, opaque(sizeof error));
-  }
+  void clear_sums() { clear(of[coefficient::minus_projection], sizeof error), clear(error); }
 };
 
 // A bit for each group of a batch.

@@ -86,7 +86,7 @@ template <class Real> struct Along : Tiles<Real> {
     tile.lines_per_group = lines.extent;
     Offsets start = origin;
     for (Index group = 0; group < groups.count; group += together) {
-      Window window{{}, &lines, together * lines.extent, 0, joined * run};
+      Window window{start, &lines, together * lines.extent, 0, joined * run};
       tile.first_line = group * lines.extent;
       for (Index index = 0; index < elements.iterations(levels); ++index) {
         elements.advance(window.origin = start, index, levels);

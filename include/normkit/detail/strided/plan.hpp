@@ -14,6 +14,7 @@ struct Loop {
   Index stride[most_operands + 1];
   int operands = 0;
 
+  void run_once() { clear(*this), extent = 1; }
   // Steps over that many iterations at once.
   NORMKIT_NOINLINE void lengthen(Index factor) {
     for (int k = 0; k < operands; ++k) stride[k] *= factor;
@@ -139,7 +140,7 @@ NORMKIT_NOINLINE inline void merge_loops(Nest& nest) {
     inner.extent *= outer.extent;
     remove_loop(nest, level - 1);
   }
-  if (nest.depth == 0) nest.loop[nest.depth++] = {1, {}};
+  if (nest.depth == 0) nest.loop[nest.depth++].run_once();
 }
 
 // Sorts the axes into loops over groups and loops within one, both in the memory order of the key.
@@ -152,9 +153,10 @@ inline void gather_loops(const Operands& operands, const Geometry& geometry, boo
   plan.in_order = {0, plan.room};
   plan.elements = {0, plan.room + max_rank};
   plan.outer = {0, plan.elements.loop + inner};
-  plan.origin = {}, plan.heads = 1, plan.is_interleaved = plan.cuts_as_widened = false;
+  clear(plan.origin), plan.heads = 1, plan.is_interleaved = plan.cuts_as_widened = false;
   Index later_groups = 1;
-  Loop loop = plan.channels = {1, {}, operands.count};
+  plan.channels.run_once(), plan.channels.operands = operands.count;
+  Loop loop = plan.channels;
   for (int axis = geometry.x->rank - 1; axis >= 0; --axis) {
     loop.extent = geometry.x->extent[axis], loop.stride[group_index] = 0;
     for (int k = 0; k < operands.count; ++k)
@@ -277,7 +279,7 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
       return merge_loops(plan.elements);
     }
     insert_loop(plan.outer, plan.neighbours, operands.key);
-    plan.channels = {1, {}};
+    plan.channels.run_once();
   }
   merge_loops(plan.elements);
   merge_loops(plan.outer);

@@ -28,16 +28,25 @@ template <class A> struct ContainerElement<
 };
 template <class T, std::size_t Count> struct ContainerElement<T[Count]> { using Type = T; };
 
-// A view of a temporary, which dies at the end of the statement.
-template <class T> struct Fleeting : View<T> {
-  NORMKIT_NO_SYMBOL Fleeting(const View<T>& view) : View<T>(view) {}
+// Marks the view of a temporary, which dies at the end of the statement.
+struct Fleeting;
+
+inline namespace NORMKIT_BUILD {
+
+// A view within a source, sink, step or option. Its copies leave out the unused axes: whole ones
+// would stall on the stores that have just made the view, and hide its rank from the checks.
+template <class T, class Lifetime> struct Stored : View<T> {
+  NORMKIT_INLINE Stored(const View<T>& view) : View<T>(view, OnlyUsedAxes{}) {}
+  NORMKIT_INLINE Stored(const Stored& other) : View<T>(other, OnlyUsedAxes{}) {}
+  Stored& operator=(const Stored&) = default;
 };
 
+}  // namespace NORMKIT_BUILD
+
 // Also whatever holds such a view. As an lvalue, it has outlived its elements.
-template <class A> inline constexpr bool is_fleeting = false;
+template <class A> inline constexpr bool is_fleeting = std::is_same_v<A, Fleeting>;
 template <template <class...> class Holder, class... Parts>
-inline constexpr bool is_fleeting<Holder<Parts...>> =
-    ((std::is_same_v<Holder<Parts...>, Fleeting<Parts>> || is_fleeting<Parts>) || ...);
+inline constexpr bool is_fleeting<Holder<Parts...>> = (is_fleeting<Parts> || ...);
 
 // The arguments are as forwarding references deduce them.
 template <class... A> struct Lifetimes {
@@ -52,6 +61,13 @@ template <class A> NORMKIT_NO_SYMBOL const A&& still_alive(const A& variable) {
   static_assert(Lifetimes<const A&>::hold);
   return static_cast<const A&&>(variable);
 }
+
+// Stands for `{}` among the parts of a large aggregate. Given a constant or empty part, g++ first
+// clears the whole with a string instruction, which takes as long as the checks of a call.
+struct Blank {
+  template <class Part> NORMKIT_NO_SYMBOL operator Part() const { return {}; }
+};
+inline constexpr Blank blank{};
 
 template <class A, class = void> inline constexpr bool has_allocator = false;
 template <class A> inline constexpr bool has_allocator<A, std::void_t<typename A::allocator_type>> =
@@ -72,21 +88,25 @@ template <class A, class = Bare<A>> struct Argument
 };
 template <class A, class T> struct Argument<A, View<T>> : HeldAs<T> {};
 template <class A, class T> struct Argument<A, std::optional<View<T>>> : HeldAs<T, Bare<A>> {};
-template <class A, class T> struct Argument<A, Fleeting<T>> : HeldAs<T> {};
+template <class A, class T, class Lifetime> struct Argument<A, Stored<T, Lifetime>> : HeldAs<T> {};
 template <class A> struct Argument<A, Absent> : HeldAs<void, Absent> {};
 
 template <class A> using Held = typename Argument<A>::Held;
-// For an argument that a source, sink, step or option stores.
-template <class A> using Kept =
-    std::conditional_t<Lifetimes<A>::hold && !std::is_lvalue_reference_v<A> &&
-                           (has_allocator<Bare<A>> || is_array<Bare<A>> || is_fleeting<Bare<A>>),
-                       Fleeting<typename Argument<A>::Element>, Held<A>>;
 template <class A> using ElementOf = std::remove_const_t<typename Argument<A>::Element>;
 
 template <class A> inline constexpr bool is_writable =
     !std::is_const_v<typename Argument<A>::Element>;
 template <class A> inline constexpr bool is_always_present =
     std::is_same_v<Held<A>, View<typename Argument<A>::Element>>;
+
+template <class A> inline constexpr bool is_temporary =
+    Lifetimes<A>::hold && !std::is_lvalue_reference_v<A> &&
+    (has_allocator<Bare<A>> || is_array<Bare<A>> || is_fleeting<Bare<A>>);
+// For an argument that a source, sink, step or option stores.
+template <class A> using Kept = std::conditional_t<
+    is_always_present<A>,
+    Stored<typename Argument<A>::Element, std::conditional_t<is_temporary<A>, Fleeting, void>>,
+    Held<A>>;
 
 // The type that sums and statistics have.
 template <class T> using RealFor = std::conditional_t<std::is_same_v<T, double>, double, float>;
