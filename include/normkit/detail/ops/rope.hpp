@@ -115,8 +115,8 @@ NORMKIT_HOT void turn_halves(const Rope<Real, Cos, Sin>& rope, const Line<Real, 
   constexpr bool split = splits<Rope<Real, Cos, Sin>, Values>;
   const At<Real, M, split, Count> first{i, count, true}, second{rope.pairs + i, count, true};
   Block<Real> a = pull(line.values, first), b = pull(line.values, second);
-  turn(a, b, entries<Real, split>(rope.cos, stride_in<M>(rope.cos_stride), i, count),
-       entries<Real, split>(rope.sin, stride_in<M>(rope.sin_stride), i, count));
+  turn(a, b, entries<Real, split>(rope.cos, stride_in<M>(rope.cos_stride), i, count).in_registers(),
+       entries<Real, split>(rope.sin, stride_in<M>(rope.sin_stride), i, count).in_registers());
   put(next, a, first);
   put(next, b, second);
 }
