@@ -125,11 +125,15 @@ NORMKIT_NOINLINE inline void check_overlaps(const char* who, const Operands& ope
     if (layout.size == 0) continue;
     const Index run = layout.dense ? layout.size : 1;
     spans[k] = {address_of(operand.data), address_of(operand.data, run * operand.element_bytes)};
-    for (int axis = 0; !layout.dense && axis < layout.rank; ++axis) {
-      const Index reach = layout.stride[axis] * (layout.extent[axis] - 1) * operand.element_bytes;
-      (reach < 0 ? spans[k].begin : spans[k].end) += static_cast<std::uintptr_t>(reach);
+    bool nests = true;  // each axis steps over all the later ones, as in a slice of a dense tensor
+    for (int axis = layout.rank - 1; !layout.dense && axis >= 0; --axis) {
+      if (layout.extent[axis] == 1) continue;
+      const Index step = layout.stride[axis] * operand.element_bytes;
+      nests &= absolute(step) >= static_cast<Index>(spans[k].end - spans[k].begin);
+      (step < 0 ? spans[k].begin : spans[k].end) +=
+          static_cast<std::uintptr_t>(step * (layout.extent[axis] - 1));
     }
-    if (operand.written && !layout.dense) search_self_overlap(who, operand);
+    if (operand.written && !nests) search_self_overlap(who, operand);
     for (int earlier = 0; earlier < k; ++earlier) {
       const OperandInfo& rival = operands.of[earlier];
       if (NORMKIT_LIKELY(!spans[k].meets(spans[earlier])) || !(operand.written || rival.written))
