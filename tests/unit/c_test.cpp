@@ -236,6 +236,25 @@ TEST(C, AddInPlaceAddsOnceAroundADoubtfulRow) {
   EXPECT_TRUE(p.y.bits() + residual.bits() == apart);
 }
 
+TEST(C, EachPartOfAnAddCountsOnMatricesToo) {
+  Random random(6);
+  const Problem p = rows(Norm::rms, Dtype::bf16, {3, 64}, random);
+  const Tensor other = random.tensor(Dtype::bf16, p.x.shape), sum = p.x.like(Dtype::bf16);
+  const normkit_tensor r = in_c(other), s = in_c(sum);
+  for (const normkit_add& add : {normkit_add{r, s, {}, {}, 0, 0},
+                                 {r, s, r, {}, 0, 0},
+                                 {r, s, {}, r, 0, 0},
+                                 {r, s, {}, {}, 2, 0},
+                                 {r, s, {}, {}, 0, 1},
+                                 {r, {}, {}, {}, 0, 0}}) {
+    normkit_forward_args matrices = as_matrices(p);
+    matrices.add = &add;
+    normkit_forward_args general = matrices;
+    general.first_axis = -1;
+    expect_same(matrices, {p.y, sum}, [&] { EXPECT_EQ(normkit_forward(&general), NORMKIT_OK); });
+  }
+}
+
 template <class T> void check_fusions(Dtype dtype, const Shape& shape, const Shape& strides) {
   SCOPED_TRACE(name_of(dtype) + text_of(shape) + text_of(strides));
   Random random(2);
@@ -358,6 +377,11 @@ TEST(C, BadInputIsRefusedBeforeAnythingIsWritten) {
   EXPECT_REFUSAL((args.steps = &unknown, args.step_count = 1), "steps[0].kind is 77");
   EXPECT_REFUSAL((args.steps = &empty, args.step_count = 1), "the operand of plus has rank 0");
   EXPECT_REFUSAL(args.add = &no_residual, "residual has rank 0");
+  const normkit_tensor nowhere = normkit_rows(NORMKIT_F32, nullptr, 40, 48);
+  const normkit_add null_residual{nowhere, in_c(p.dx), {}, {}, 0, 0},
+      into_y{in_c(p.dy), in_c(p.y), {}, {}, 0, 0};
+  EXPECT_REFUSAL(args.add = &null_residual, "residual is a null pointer");
+  EXPECT_REFUSAL(args.add = &into_y, "sum overlaps y");
 #undef EXPECT_REFUSAL
 
   Problem short_weight = p;

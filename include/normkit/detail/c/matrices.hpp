@@ -1,5 +1,5 @@
-// What an engine passes for each token: matrices from normkit_rows, with nothing fused. Their ranks
-// are constants here, so the checks fold to a few compares, as they do in C++.
+// What an engine passes for each token: matrices from normkit_rows, alone or with RMSNorm's
+// residual add. Their ranks are constants here, so the checks fold to a few compares, as in C++.
 #pragma once
 
 #include "normkit/detail/c/arguments.hpp"
@@ -7,13 +7,18 @@
 
 NORMKIT_BEGIN_DETAIL
 // This and run_if_matrices return what run_dense does.
-template <bool Centred>
+template <bool Centred, Fused F = Fused::nothing>
 NORMKIT_INLINE Index run_matrices(const normkit_forward_args& args, const TypedKernel& kernel) {
   constexpr Family family = Centred ? Family::layer : Family::rms;
   const Layout matrix = dense_layout(2, args.x.extents), row = line_layout(matrix.extent[1]);
   // It lies in memory as the kernel's own pipeline does. The compiler must not see that type.
-  decltype(typed<Centred, AnyFloat, AnyFloat, Fused::nothing>(AnyForward<>{})) p;
+  decltype(typed<Centred, AnyFloat, AnyFloat, F>(AnyForward<>{})) p;
   p.source.x = {operand_on(args.x, matrix)};
+  if constexpr (F == Fused::add) {
+    p.source.kept = {operand_on(args.add->sum, matrix)};
+    p.source.residual = {operand_on(args.add->residual, matrix)};
+    p.source.alpha = alpha_of(1);
+  }
   p.affine.weight.values = {operand_on(args.weight, row)};
   p.affine.weight.one_plus = args.one_plus_weight != 0;
   if constexpr (Centred) p.affine.bias = {operand_on(args.bias, row)};
@@ -37,6 +42,13 @@ NORMKIT_INLINE bool is_matrix(const normkit_tensor& tensor, normkit_dtype dtype,
          tensor.extents[1] == width && tensor.strides[0] == width && tensor.strides[1] == 1;
 }
 
+NORMKIT_INLINE bool is_plain_add(const normkit_add& add, normkit_dtype dtype, Index rows,
+                                 Index width) {
+  return add.bias.data == nullptr && add.gate.data == nullptr && add.alpha == 0 &&
+         add.unrounded == 0 && is_matrix(add.residual, dtype, rows, width) &&
+         is_matrix(add.sum, dtype, rows, width);
+}
+
 NORMKIT_INLINE Index run_if_matrices(const normkit_forward_args& args) {
   const Index rows = args.x.extents[0], width = args.x.extents[1];
   const normkit_dtype x = args.x.dtype, w = args.weight.dtype;
@@ -47,15 +59,18 @@ NORMKIT_INLINE Index run_if_matrices(const normkit_forward_args& args) {
   const bool has_norm = args.norm == NORMKIT_RMS
                             ? args.bias.data == nullptr
                             : args.norm == NORMKIT_LAYER && is_matrix(args.bias, w, 1, width);
-  const bool has_more = args.add != nullptr || args.step_count != 0 || args.scales != nullptr ||
-                        args.mean != nullptr || args.rstd != nullptr || args.pool.run != nullptr ||
+  const bool has_more = args.step_count != 0 || args.scales != nullptr || args.mean != nullptr ||
+                        args.rstd != nullptr || args.pool.run != nullptr ||
                         (args.first_axis | args.last_axis | args.groups | args.clamp_norm) != 0;
   if (NORMKIT_UNLIKELY(!has_shapes || !has_norm || has_more || !is_float(x) || !is_float(w)))
     return -1;
-  const bool centred = args.norm == NORMKIT_LAYER;
+  const bool centred = args.norm == NORMKIT_LAYER, adds = args.add != nullptr;
+  if (adds && (centred || !is_plain_add(*args.add, x, rows, width))) return -1;
   const TypedKernel* const kernel =
-      find_typed(typed_forwards, typed_key(centred, Storage(x), Storage(w), Fused::nothing));
+      find_typed(typed_forwards,
+                 typed_key(centred, Storage(x), Storage(w), adds ? Fused::add : Fused::nothing));
   if (NORMKIT_UNLIKELY(kernel == nullptr)) return -1;
+  if (adds) return run_matrices<false, Fused::add>(args, *kernel);
   return centred ? run_matrices<true>(args, *kernel) : run_matrices<false>(args, *kernel);
 }
 NORMKIT_END_DETAIL

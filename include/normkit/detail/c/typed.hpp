@@ -129,12 +129,13 @@ template <bool Folds> struct AnyDenseCheck : DenseCheck {
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {
-    const bool is_16_bit = tensor.storage != Storage::wide;
-    const OperandKind& kind = is_16_bit ? kind_of<ConstLike<float16, T>, Kind> : kind_of<T, Kind>;
-    if (tensor.is_present()) Folds ? add(tensor, kind, pass, true) : take(tensor, kind, pass);
+    if (!tensor.is_present()) return;
+    const int bytes = tensor.storage != Storage::wide ? 2 : int{sizeof(T)};
+    Folds ? add(tensor, kind_of<T, Kind>, bytes, pass, true)
+          : take(tensor, kind_of<T, Kind>, bytes, pass);
   }
-  NORMKIT_NOINLINE void take(Operand& operand, const OperandKind& kind, Pass pass) {
-    add(operand, kind, pass, true);
+  NORMKIT_NOINLINE void take(Operand& operand, const OperandKind& kind, int bytes, Pass pass) {
+    add(operand, kind, bytes, pass, true);
   }
 };
 

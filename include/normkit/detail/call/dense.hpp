@@ -17,13 +17,15 @@ class DenseCheck : public SkipsNone {
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {
-    add(tensor, kind_of<T, Kind>, pass, Kind != Shape::stash && tensor.is_present());
+    add(tensor, kind_of<T, Kind>, int{sizeof(T)}, pass,
+        Kind != Shape::stash && tensor.is_present());
   }
 
   NORMKIT_INLINE bool holds() const { return holds_; }
 
  protected:
-  NORMKIT_INLINE void add(Operand& op, const OperandKind& kind, Pass pass, bool is_present) {
+  NORMKIT_INLINE void add(Operand& op, const OperandKind& kind, int bytes, Pass pass,
+                          bool is_present) {
     if (may_be_like_x(kind.shape)) op.pitch = geometry_.width;
     if (kind.shape == Shape::broadcast && is_present && op.layout->size == geometry_.width)
       op.pitch = 0;
@@ -33,7 +35,7 @@ class DenseCheck : public SkipsNone {
       holds_ = holds_ && (size == entries || size == entries * geometry_.groups);
     }
     const int k = count_++;
-    kinds_[k] = &kind, passes_[k] = pass, spans_[k] = {0, 0};
+    kinds_[k] = &kind, bytes_[k] = bytes, passes_[k] = pass, spans_[k] = {0, 0};
     if (!is_present) return;
     const bool is_cold = kind.written
                              ? may_be_like_x(kind.shape)
@@ -42,7 +44,7 @@ class DenseCheck : public SkipsNone {
     const Layout& layout = *op.layout;
     holds_ = holds_ && op.data != nullptr && layout.dense &&
              (k == 0 || has_usual_shape(layout, kind.shape, kind.covered, geometry_));
-    spans_[k] = {address_of(op.data), address_of(op.data, layout.size * kind.element_bytes)};
+    spans_[k] = {address_of(op.data), address_of(op.data, layout.size * bytes)};
     NORMKIT_UNROLL
     for (int earlier = 0; earlier < k; ++earlier) compare(k, earlier);
   }
@@ -58,13 +60,14 @@ class DenseCheck : public SkipsNone {
       return;
     const bool may = kinds_[a]->written ? may_work_in_place(*kinds_[a], *kinds_[b], passes_[b])
                                         : may_work_in_place(*kinds_[b], *kinds_[a], passes_[a]);
-    holds_ = holds_ && may && kinds_[a]->element_bytes == kinds_[b]->element_bytes &&
-             spans_[a].begin == spans_[b].begin && spans_[a].end == spans_[b].end;
+    holds_ = holds_ && may && bytes_[a] == bytes_[b] && spans_[a].begin == spans_[b].begin &&
+             spans_[a].end == spans_[b].end;
   }
 
   const Geometry& geometry_;
   const bool requests_;
   const OperandKind* kinds_[most_operands];
+  int bytes_[most_operands];  // of an element, which the C interface learns only at run time
   Pass passes_[most_operands];
   Span spans_[most_operands];
   int count_ = 0;

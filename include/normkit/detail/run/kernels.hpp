@@ -91,7 +91,6 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
 template <class P> constexpr Kernels<typename P::Real> make_kernels() {
   Kernels<typename P::Real> kernels{};
 #if NORMKIT_TARGET == 512 && NORMKIT_AVX2
-  if constexpr (P::has_any_floats) return avx2::make_kernels<P>();
   if constexpr (!P::strided) kernels = avx2::tile_kernels<P>();
   if constexpr (P::strided) kernels = tile_kernels<P>();
 #else
@@ -102,8 +101,7 @@ template <class P> constexpr Kernels<typename P::Real> make_kernels() {
     kernels.move_totals = &move_partial<double>;
     kernels.round_totals = &round_totals<typename P::Real>;
   }
-  constexpr bool has_rows =
-      !P::has_any_floats || (P::backward && !(NORMKIT_TARGET == 512 && NORMKIT_AVX2));
+  constexpr bool has_rows = !P::has_any_floats || P::backward;
   if constexpr (is_tuned && P::writes && has_rows) kernels.rows = &run_erased_rows<P>;
   return kernels;
 }
