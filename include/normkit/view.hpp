@@ -55,6 +55,7 @@ struct OnlyUsedAxes {};
 
 }  // namespace detail
 
+NORMKIT_PUSH_SETTINGS
 /// Elements that someone else owns, with a rank from 1 to 8. Strides count elements.
 /// Make one with `view` or `view_as`.
 template <class T> class View {
@@ -97,6 +98,7 @@ template <class T> class View {
   T* data_;
   detail::Layout layout_;
 };
+NORMKIT_POP_SETTINGS
 
 namespace detail {
 
