@@ -95,9 +95,9 @@ template <class X, class Residual, class Sum> auto add(X&& x, Residual&& residua
   static_assert(
       detail::is_always_present<Sum> || std::is_void_v<detail::ElementOf<Sum>>,
       "normkit: the sum of nk::add decides the rounding, so it cannot be a std::optional.");
-  using detail::blank, detail::hold, detail::Kept;
+  using detail::blank, detail::Kept;
   detail::AddSource<Kept<X>, Kept<Residual>, Kept<Sum>> source{
-      blank, hold(x), hold(residual), hold(sum), blank, blank, blank};
+      blank, detail::hold(x), detail::hold(residual), detail::hold(sum), blank, blank, blank};
   source.factor = 1;
   return source;
 }

@@ -10,6 +10,12 @@
 
 namespace nk = normkit;
 
+// A caller's functions must not be found in place of the library's.
+namespace host {
+template <class T> struct Buffer : std::vector<T> {};
+template <class A> void hold(A&&) = delete;
+}  // namespace host
+
 namespace {
 
 template <class T, class Real> void use_all(std::size_t rows, int width) {
@@ -30,6 +36,8 @@ template <class T, class Real> void use_all(std::size_t rows, int width) {
   rms.round_before_weight()(nk::silu_gate(x, x), nk::none, nk::quantize_q8_0(blocks));
   rms(x, storage,
       nk::quantize_int8(nk::view_as<std::int8_t>(static_cast<void*>(nullptr), {1}), reals));
+  host::Buffer<T> own;
+  static_cast<void>(nk::add(own, own, own));
   std::vector<nk::BlockQ8_K> wide(rows);
   rms(nk::add(x, x, x).gate(x).bias(storage).unrounded(), storage, nk::quantize_q8_k(wide),
       nk::then(nk::custom([](Real*, std::size_t, std::size_t, std::size_t) {}), nk::times_silu(x)));
