@@ -87,7 +87,6 @@ NORMKIT_INLINE void call_from_c(const normkit_forward_args* args) {
 inline void call_from_c(const normkit_backward_args* args) {
   ArgumentReader reader(args, true);
   CallFromC<AnyBackward<>> call;
-  clear(call.p);
   read_pipeline(reader, *args, call.p);
   Extras<float, true> extras;
   reader.read_extras(*args, extras);
