@@ -13,7 +13,8 @@ declare -A dependencies=(
   [newest]="-isystem $newest/include -isystem $newest/include/eigen3"
 )
 
-has_avx512() { grep -qw avx512vl /proc/cpuinfo; }
+# Leaves out a backend that this CPU cannot run.
+unrun=$(grep -qw avx512vl /proc/cpuinfo || echo -DNORMKIT_NO_AVX512)
 
 fail() {
   echo "FAILED: $*" >&2

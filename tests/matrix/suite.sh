@@ -3,20 +3,19 @@
 . "$(dirname "$0")/common.sh"
 export NORMKIT_TEST_CASES=300
 compiler=clang++-14 backends=(portable) launcher= options=() filter='*' program=normkit_tests
-unforced=-D__NO_INLINE__  # normkit then forces no inlining, which takes a sanitizer minutes
 cross_options() {
   ln -s . cross/include
   options=(-DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON -DFETCHCONTENT_SOURCE_DIR_NORMKIT_GOOGLETEST=/usr/src/googletest
            -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -DFETCHCONTENT_SOURCE_DIR_NORMKIT_XSIMD="$work/cross" "$@")
 }
 case $1 in
-  address)
-    flags="-O1 $unforced -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+  address)  # __NO_INLINE__ keeps normkit from forcing inlining, which takes a sanitizer minutes
+    flags="-O1 -D__NO_INLINE__ $unrun -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
     files="accuracy;block;cases;errors;fusions;memory;properties;shards;steps" backends=(portable avx2)
     filter='-Accuracy.EveryWidthAndType:Accuracy.HostileRowsSideBySide'
-    if has_avx512; then backends+=(avx512); else flags+=" -DNORMKIT_NO_AVX512"; fi ;;
+    [[ -n $unrun ]] || backends+=(avx512) ;;
   threads)
-    flags="-O1 $unforced -g1 -fsanitize=thread -march=haswell -DNORMKIT_NO_AVX512" files="threads" backends=(avx2) ;;
+    flags="-O0 -g1 -fsanitize=thread -march=haswell -DNORMKIT_NO_AVX512" files="threads" backends=(avx2) ;;
   scalar)
     flags="-O1 -DNORMKIT_NO_SIMD" files="accuracy;block;cases;conversions;properties" ;;
   newest)  # also the only build of the row loops on SSE2
