@@ -14,7 +14,7 @@ namespace nk = normkit;
 namespace {
 
 // It changes with any change to the arithmetic or to its order.
-constexpr std::uint64_t this_release = 0xe9dace6ad1933381;
+constexpr std::uint64_t this_release = 0xed6f5e3d610ebb9f;
 
 std::uint64_t hash = 0;
 std::uint64_t state = 0;

@@ -113,10 +113,14 @@ inline constexpr Index second_step_bytes = 2048;
 // memory is read in order. A band fits L2 twice, and has enough lines to repay the set-up of a
 // strip.
 inline constexpr Index band_elements = Index{1} << 15;
-inline constexpr Index fewest_band_lines = 64;
+inline constexpr Index fewest_band_lines = 128;
+
+// Bits. The chunks of this many positions are added in fp32, and then in double. That takes about
+// as many roundings as the tree and the compensation of a row.
+inline constexpr Index positions_per_total = 128;
 
 // In cache, a forward writes this many bands at once, which saves up to a tenth (Zen 3).
-inline constexpr Index bands_in_cache = 4;
+inline constexpr Index bands_in_cache = 2;
 
 // There a block of this many lines is written with one load of its coefficients and parameters.
 inline constexpr Index column_lines = 16;

@@ -69,12 +69,13 @@ template <class Bias, class A> NORMKIT_HOT typename A::B bias_at(const Bias& bia
   return A::B::broadcast(static_cast<typename A::Real>(with_bits<float>(0x80000000U)));
 }
 
-template <Mode M, class T, class Values, class Bias, class B>
+// A kernel in float that `StandsIn` for one of 16 bits does that one's rounding.
+template <Mode M, bool StandsIn, class T, class Values, class Bias, class B>
 NORMKIT_HOT B apply(const Affine<T, Values, Bias>& affine, B n, const B& weight, const B& bias) {
   if constexpr (is_half<T>) {
     const bool rounds = affine.rounding != Storage::wide;
     if (M == Mode::any ? NORMKIT_UNLIKELY(rounds) : rounds) n = rounded_n<T>(n);
-  } else if constexpr (std::is_same_v<T, float> && M == Mode::any) {
+  } else if constexpr (std::is_same_v<T, float> && StandsIn) {
     if (NORMKIT_UNLIKELY(affine.rounding != Storage::wide))
       n = affine.rounding == Storage::float16 ? rounded_n<float16>(n) : rounded_n<bfloat16>(n);
   }

@@ -19,9 +19,10 @@ template <class P, class Group, class A>
 NORMKIT_HOT typename A::B pull(const Pulled<P, Group>& row, A at) {
   const P& p = row.p;
   typename A::B n = normalized<P::centred>(read(p.source, at), row.group, at);
-  return line_input(
-      p.sink,
-      apply<A::mode>(p.affine, n, weight_at(p.affine.weight, at), bias_at(p.affine.bias, at)), at);
+  return line_input(p.sink,
+                    apply<A::mode, false>(p.affine, n, weight_at(p.affine.weight, at),
+                                          bias_at(p.affine.bias, at)),
+                    at);
 }
 
 template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) {

@@ -117,7 +117,8 @@ template <class P> using MeasureOf = Measure<typename P::Real, P::centred, declt
 template <class P, class Group, class A, class B>
 NORMKIT_HOT void write_block(const P& p, const Group& group, A at, const B& weight, const B& bias) {
   B x = read(p.source, at);
-  B y = apply<A::mode>(p.affine, normalized<P::centred>(x, group, at), weight, bias);
+  constexpr bool stands_in = A::mode == Mode::any && !(P::strided && is_tuned);
+  B y = apply<A::mode, stands_in>(p.affine, normalized<P::centred>(x, group, at), weight, bias);
   keep(p.source, x, at);
   put(p.sink, y, at);
 }

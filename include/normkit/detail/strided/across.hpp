@@ -141,66 +141,100 @@ void write_across(const void* pipeline, const Tile& given, Stats<Real>& stats) {
     write_line<false, Plain>(p, GroupsInLanes<Real>{stats}, tile.lanes, tile.ahead);
 }
 
-// Takes a sum up through the finished nodes of the tree. It then waits in their place, or as the
-// root is carried to its total.
-template <class Real> NORMKIT_HOT void climb(Block<Real> sum, const Branch<Real>& branch, int which,
-                                             Index i, Stats<Real>& stats) {
+template <class Real>
+NORMKIT_HOT void carry_into(Stats<Real>& stats, int which, Index i, const Block<Real>& sum) {
   using B = Block<Real>;
-  Real* waiting = branch.top + Index{which} * stats.capacity + i;
-  for (int level = 0; level < branch.finished; ++level) sum = B::load(waiting -= branch.node) + sum;
-  if (!branch.is_root) return sum.store(waiting);
   B total = B::load(stats.sum(which) + i), error = B::load(stats.error[which] + i);
   carry(sum, total, error);
   total.store(stats.sum(which) + i);
   error.store(stats.error[which] + i);
 }
 
-// Adds one block of a leaf's lines. A request in each costs less than a test of whether it pays.
-template <class Terms, bool Plain, class Real, bool Split, class Count>
-NORMKIT_HOT void sum_column(typename Terms::Input& first, const Branch<Real>& branch,
-                            const Stats<Real>& stats, At<Real, Mode::any, Split, Count> at,
-                            Index& requested, Block<Real>& products, Block<Real>& values) {
-  BlockOfGroups<Real, Split> block(stats, at.i);
-  const PlainIf<Plain, decltype(block)> groups{block};
-  auto input = first;
-  for (Index left = branch.lines; left > 0; --left, move_on(input, branch.step)) {
-    request<Block<Real>::lanes>(first, requested);
-    requested += branch.request_pitch != 0 ? branch.request_pitch : Block<Real>::lanes;
-    Terms::add(input, groups, at, products, values);
+// Takes a block's sums up through the finished nodes of the tree. They then wait in their place, or
+// as the root are carried to their totals.
+template <bool Centred, bool Split, class Real>
+NORMKIT_HOT void climb(Block<Real> products, Block<Real> values, const Branch<Real>& branch,
+                       Index i, Stats<Real>& stats) {
+  using B = Block<Real>;
+  constexpr Index to_values = Stats<Real>::capacity;
+  products = products.template in_order<Split>();
+  if constexpr (Centred) values = values.template in_order<Split>();
+  Real* waiting = branch.top + i;
+  for (int level = 0; level < branch.finished; ++level) {
+    products = B::load(waiting -= branch.node) + products;
+    if constexpr (Centred) values = B::load(waiting + to_values) + values;
+  }
+  if (NORMKIT_UNLIKELY(branch.is_root)) {
+    carry_into(stats, term::products, i, products);
+    if constexpr (Centred) carry_into(stats, term::values, i, values);
+  } else {
+    products.store(waiting);
+    if constexpr (Centred) values.store(waiting + to_values);
   }
 }
 
-// Plain groups get a loop of their own where a pipeline expects to be Strided.
+// Adds some blocks of a leaf's lines. A request in each costs less than a test of whether it pays.
+template <class Terms, bool Plain, int Blocks, class Real, bool Split, class Count>
+NORMKIT_HOT void sum_columns(typename Terms::Input& first, const Branch<Real>& branch,
+                             const Stats<Real>& stats, At<Real, Mode::any, Split, Count> at,
+                             Block<Real>* products, Block<Real>* values) {
+  constexpr Index lanes = Block<Real>::lanes;
+  static_assert(Blocks == 1 || (Plain && Terms::pass == Pass::measure), "They need no group.");
+  BlockOfGroups<Real, Split> block(stats, at.i);
+  const PlainIf<Plain, decltype(block)> groups{block};
+  const bool goes_down = branch.request_pitch != 0;
+  Index requested = branch.ahead + at.i * (goes_down ? 1 : branch.lines);
+  auto input = first;
+  for (Index left = branch.lines; left > 0; --left, move_on(input, branch.step)) {
+    request<Blocks * lanes>(first, requested);
+    requested += goes_down ? branch.request_pitch : Blocks * lanes;
+    NORMKIT_UNROLL
+    for (int k = 0; k < Blocks; ++k)
+      Terms::add(input, groups, decltype(at){at.i + k * lanes, at.count}, products[k], values[k]);
+  }
+}
+
+// Plain groups get a loop of their own where a pipeline expects to be Strided. It measures two
+// blocks at once, as one would wait for its FMAs.
 template <class Terms, bool Strided, class Real>
 void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& stats) {
   using B = Block<Real>;
-  // With AVX2, splitting the coefficients and sums of a leaf costs more than its few lines save.
-  constexpr bool split = has_wide_registers && may_split<typename Terms::Input>;
+  // With AVX2, splitting a backward's coefficients costs more than the few lines of a leaf save.
+  constexpr bool measures = Terms::pass == Pass::measure;
+  constexpr bool split =
+      (has_wide_registers || (Strided && measures)) && may_split<typename Terms::Input>;
+  using InWhole = At<Real, Mode::any, split>;
   const Branch<Real> branch = given;
   auto input = *static_cast<const typename Terms::Input*>(pipeline);
   move_on(input, branch.first);
-  const Index whole_end = branch.lanes & -B::lanes, plain_end = stats.are_plain ? whole_end : 0;
-  Index requested = branch.ahead;
-  for (Index i = 0; i < branch.lanes; i += B::lanes) {
+  Index i = 0;
+  if constexpr (Strided) {
+    constexpr int blocks = measures ? 2 : 1;
+    const Index plain_end = stats.are_plain && !branch.continues ? branch.lanes : 0;
+    while (i + Index{blocks} * B::lanes <= plain_end) {
+      B products[std::size_t{blocks}], values[std::size_t{blocks}];
+      NORMKIT_UNROLL
+      for (int k = 0; k < blocks; ++k) products[k] = values[k] = B::broadcast(0);
+      sum_columns<Terms, true, blocks>(input, branch, stats, InWhole{i, {}}, products, values);
+      NORMKIT_UNROLL
+      for (int k = 0; k < blocks; ++k, i += B::lanes)
+        climb<Terms::centred, split>(products[k], values[k], branch, i, stats);
+    }
+  }
+  for (; i < branch.lanes; i += B::lanes) {
     B products = B::broadcast(0), values = products;
     if (NORMKIT_UNLIKELY(branch.continues)) {
       products = B::load(branch.top + term::products * stats.capacity + i).template split<split>();
       if (Terms::centred)
         values = B::load(branch.top + term::values * stats.capacity + i).template split<split>();
     }
-    if (branch.request_pitch != 0) requested = branch.ahead + i;
-    const At<Real, Mode::any, split> whole{i, {}};
-    // NOLINTNEXTLINE(bugprone-branch-clone): unless Strided, which spares compiling the first
-    if (Strided && NORMKIT_LIKELY(i < plain_end)) {
-      sum_column<Terms, Strided>(input, branch, stats, whole, requested, products, values);
-    } else if (NORMKIT_LIKELY(i < whole_end)) {
-      sum_column<Terms, false>(input, branch, stats, whole, requested, products, values);
+    if (NORMKIT_LIKELY(i + B::lanes <= branch.lanes)) {
+      sum_columns<Terms, false, 1>(input, branch, stats, InWhole{i, {}}, &products, &values);
     } else {
       const At<Real, Mode::any, split, int> part{i, static_cast<int>(branch.lanes - i)};
-      sum_column<Terms, false>(input, branch, stats, part, requested, products, values);
+      sum_columns<Terms, false, 1>(input, branch, stats, part, &products, &values);
     }
-    climb(products.template in_order<split>(), branch, term::products, i, stats);
-    if (Terms::centred) climb(values.template in_order<split>(), branch, term::values, i, stats);
+    climb<Terms::centred, split>(products, values, branch, i, stats);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -1,6 +1,6 @@
 // The traversal of a GroupNorm whose channels are last. Each lane is a channel, and each line a
-// position. The sums have an order of their own: each channel over the positions of a band, then
-// the channels, and then the bands.
+// position. The sums have an order of their own: each channel over some positions of a band, and
+// then those sums in double, channel by channel.
 #ifndef NORMKIT_STRIDED_CHANNELS
 #define NORMKIT_STRIDED_CHANNELS
 #include "normkit/detail/strided/across.hpp"
@@ -14,10 +14,11 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   static constexpr unsigned of_d = 1U << coefficient::minus_pivot | 1U << coefficient::scale;
   static constexpr unsigned of_n = of_d | 1U << coefficient::slope | 1U << coefficient::shift;
   static constexpr unsigned of_doubts = of_d | 1U << coefficient::gain;  // alike in plain groups
+  static constexpr Index node = Branch<Real>::node;
 
   struct Room {
     Stats<Real> stats;
-    Real waiting[std::size_t{Branch<Real>::node}];
+    Real sums[2 * std::size_t{node}];  // of the chunks so far, and of one that is cut
     GroupTotals<Stats<Real>::capacity> totals;
   };
 
@@ -75,26 +76,30 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     room.totals.clear(groups.count);
     const unsigned wanted = pass == Pass::measure ? of_d : of_n | 1U << coefficient::gain;
     in_strips(wanted, band_lines, 0, [&](Index first, Index end, const Stretch& lanes) {
-      sum_positions(pass, first, end, lanes);
-      room.totals.add(lanes.first, lanes.count, channels, [&](Index lane, int which) {
-        return as_double(channel_stats.sum(which)[lane]);
-      });
+      for (; first < end; first += tuning::positions_per_total) {
+        sum_positions(pass, first, lesser(first + tuning::positions_per_total, end), lanes);
+        room.totals.add(lanes.first, lanes.count, channels, [&](Index lane, int which) {
+          return as_double(room.sums[which * stats.capacity + lane]);
+        });
+      }
     });
     room.totals.round_into(stats, groups.count);
   }
 
   // Chunks of positions, wherever the operands' strides cut them.
   void sum_positions(Pass pass, Index first, Index end, const Stretch& lanes) {
-    channel_stats.clear_sums();
+    const Index second_chunk = first + tuning::sum_depth;
     while (first < end) {
       const Window all = window_of(first, end, lanes);
       const void* const in_place = this->placed(all, pass);
       for (Index line = 0, count = 0; line < all.lines; line += count, first += count) {
         count = lesser(all.lines - line, tuning::sum_depth - first % tuning::sum_depth);
-        Branch<Real> leaf{line, count, 1, lanes.count, 0, room.waiting};
+        const bool is_later = first >= second_chunk;
+        Branch<Real> leaf{line, count, 1, lanes.count, 0, room.sums + (is_later ? node : 0)};
         aim_requests(leaf, lanes);
         leaf.continues = first % tuning::sum_depth != 0;
-        leaf.is_root = (first + count) % tuning::sum_depth == 0 || first + count == end;
+        leaf.finished =
+            is_later && ((first + count) % tuning::sum_depth == 0 || first + count == end);
         this->sum_leaf(pass, all, in_place, leaf, channel_stats);
       }
     }
