@@ -160,6 +160,22 @@ inline void rounding() {
     Vector<float>::broadcast(halves[k]).store_int8(bytes);
     for (const std::int8_t byte : bytes) EXPECT_EQ(byte, wanted[k]);
   }
+  // Every half and whole number and their neighbours, with one NaN in each store.
+  for (int first = -254; first <= 254; first += 10) {
+    float values[most_lanes] = {};
+    for (int k = 0; k < 30; ++k) {
+      const float tie = static_cast<float>(std::min(first + k / 3, 254)) / 2;
+      values[k] = k % 3 == 0 ? tie : std::nextafter(tie, k % 3 == 1 ? 200.0F : -200.0F);
+    }
+    values[30] = std::numeric_limits<float>::quiet_NaN();
+    Vector<float> vectors[std::size_t{most_lanes / Vector<float>::lanes}];
+    for (int k = 0; k < most_lanes; k += Vector<float>::lanes)
+      vectors[k / Vector<float>::lanes] = Vector<float>::load(values + k);
+    std::int8_t bytes[most_lanes];
+    store_int8(bytes, vectors);
+    for (int k = 0; k < most_lanes; ++k)
+      EXPECT_EQ(bytes[k], k == 30 ? 0 : std::lround(values[k])) << values[k];
+  }
 }
 
 template <class Real> void reductions() {

@@ -50,18 +50,16 @@ NORMKIT_HOT void quantize(const Float* values, Float peak, BlockQ8_K& block, Req
   // Adding this rounds to even. No product lies beyond 127.5, so none needs a clamp.
   V rounder = V::broadcast(0x1.8p23F), factor = V::broadcast(inverse);
   Reducer<Reduction::sum, Float> lanes;
-  NORMKIT_UNROLL_4
-  for (int k = 0; k < reduced_together; ++k) {
-    if (k * run % most_lanes == 0) requests.at(values + k * run, block.values + k * run);
-    V sum = V::broadcast(0);
+  for (Index i = 0; i < values_covered<BlockQ8_K>; i += most_lanes) {
+    requests.at(values + i, block.values + i);
+    V wholes[std::size_t{most_lanes / V::lanes}], sum = V::broadcast(0);
     NORMKIT_UNROLL
-    for (int lane = 0; lane < run; lane += V::lanes) {
-      const Index i = k * run + lane;
-      V whole = (V::load(values + i) * factor + rounder) - rounder;
-      whole.template store_int8<true>(block.values + i);
-      sum = lane == 0 ? whole : sum + whole;
+    for (int k = 0; k < most_lanes; k += V::lanes) {
+      V whole = wholes[k / V::lanes] = (V::load(values + i + k) * factor + rounder) - rounder;
+      sum = k % run == 0 ? whole : sum + whole;
+      if ((k + V::lanes) % run == 0) lanes.set((i + k) / run, sum);
     }
-    lanes.set(k, sum);
+    store_int8<true>(block.values + i, wholes);
   }
   Float sums[reduced_together];
   for (int k = 0; k < reduced_together; k += V::lanes) lanes.results(k).store(sums + k);

@@ -81,6 +81,7 @@ template <class Float> NORMKIT_HOT Vector<Float> lane_peaks(const Float* values,
   B rest = B::load(values + last);
   if (count - last < B::lanes) rest = rest.first(static_cast<int>(count - last));
   Vector<Float> peaks = lane_peaks(rest);
+  NORMKIT_UNROLL_4
   for (Index i = 0; i < last; i += B::lanes)
     peaks = peaks.larger_magnitude(lane_peaks(B::load(values + i)));
   return peaks;
@@ -91,13 +92,13 @@ template <class Float> struct Scales {
   using V = Vector<Float>;
 
   Reducer<Reduction::peak, Float> lanes;
-  Float peak[reduced_together], scale[reduced_together], inverse[reduced_together];
+  Float peak[reduced_together], scale[reduced_together] = {}, inverse[reduced_together];
 
   // A scale that is zero, NaN or too small to invert gets the inverse 0, and so quantizes to zeros.
   NORMKIT_HOT void find(Index runs) {
-    for (Index k = runs; k < reduced_together; ++k) lanes.set(k, V::broadcast(1));
+    for (Index k = runs; k % V::lanes != 0; ++k) lanes.set(k, V::broadcast(1));
     unsigned unusable = 0;
-    for (int k = 0; k < reduced_together; k += V::lanes) {
+    for (int k = 0; k < runs; k += V::lanes) {
       lanes.results(k).store(peak + k);
       V scales = V::load(peak + k) / V::broadcast(127);
       V inverses = V::broadcast(1) / scales;
@@ -119,9 +120,11 @@ template <class Float> NORMKIT_HOT void round_to_int8(const Float* values, Index
   Index i = 0;
   for (; i + most_lanes <= count; i += most_lanes) {
     requests.at(values + i, to + i);
+    V products[std::size_t{most_lanes / V::lanes}];
     NORMKIT_UNROLL
     for (int k = 0; k < most_lanes; k += V::lanes)
-      (V::load(values + i + k) * factor).store_int8(to + i + k);
+      products[k / V::lanes] = V::load(values + i + k) * factor;
+    store_int8(to + i, products);
   }
   for (; i + V::lanes <= count; i += V::lanes) (V::load(values + i) * factor).store_int8(to + i);
   if (i == count) return;

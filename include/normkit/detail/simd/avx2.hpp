@@ -147,6 +147,22 @@ template <class Real> struct Native {
     mark_upper_halves();
   }
 
+  // Four registers share the permutation, which is slow. Twice a value is truncated, and a factor
+  // just above a half then rounds away from zero. Only what was a NaN saturates.
+  template <bool AreWhole> static NORMKIT_HOT __m256i to_int16(__m256 a, __m256 b) {
+    if constexpr (!AreWhole) a = Math<float>::add(a, a), b = Math<float>::add(b, b);
+    const __m256i both = _mm256_packs_epi32(_mm256_cvttps_epi32(a), _mm256_cvttps_epi32(b));
+    return AreWhole ? both : _mm256_mulhrs_epi16(both, constant(0x40014001));
+  }
+  template <bool AreWhole>
+  static NORMKIT_HOT void store_32_int8(std::int8_t* to, __m256 a, __m256 b, __m256 c, __m256 d) {
+    __m256i bytes = _mm256_packs_epi16(to_int16<AreWhole>(a, b), to_int16<AreWhole>(c, d));
+    if constexpr (!AreWhole)
+      bytes = _mm256_andnot_si256(_mm256_cmpeq_epi8(bytes, constant(0x80808080)), bytes);
+    bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    std::memcpy(to, &bytes, sizeof bytes);
+  }
+
   static NORMKIT_HOT Register first(Register value, int count) {
     return NORMKIT_RECAST(Register,
                           _mm256_and_ps(NORMKIT_RECAST(__m256, value),

@@ -80,6 +80,19 @@ template <class Real, class M = Math<Real>> struct Vector {
   NORMKIT_HOT unsigned beyond(Vector b) const { return M::beyond(raw, b.raw); }
 };
 
+// Vector::store_int8 for the vectors of `most_lanes` values. Those that AreWhole hold no NaN.
+template <bool AreWhole = false, class Float>
+NORMKIT_HOT void store_int8(std::int8_t* to, const Vector<Float>* values) {
+  if constexpr (NORMKIT_TARGET == 256) {
+    Memory<Float>::template store_32_int8<AreWhole>(to, values[0].raw, values[1].raw, values[2].raw,
+                                                    values[3].raw);
+  } else {
+    NORMKIT_UNROLL
+    for (int i = 0; i < most_lanes; i += Vector<Float>::lanes)
+      values++->template store_int8<AreWhole>(to + i);
+  }
+}
+
 template <class Pattern, class Real, int... Place>
 NORMKIT_HOT Vector<Real> permuted(Vector<Real> a, Vector<Real> b,
                                   std::integer_sequence<int, Place...>) {
