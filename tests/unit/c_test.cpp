@@ -329,6 +329,8 @@ template <class T> void check_fusions(Dtype dtype, const Shape& shape, const Sha
 TEST(C, FusionsHaveTheBitsOfCpp) {
   for (const auto& [shape, strides] : {std::pair<Shape, Shape>{{1, 2048}, {}},
                                        {{9, 256}, {}},
+                                       {{5, 1024}, {}},
+                                       {{5, 1280}, {}},
                                        {{9, 512}, {600, 1}},
                                        {{9, 256}, {1, 9}},
                                        {{3, 8448}, {}}}) {

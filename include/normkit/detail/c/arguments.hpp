@@ -59,7 +59,7 @@ class ArgumentReader {
   const Layout& x() const { return layouts_[0]; }
 
   NORMKIT_INLINE Operand required(const normkit_tensor& tensor, const char* name) {
-    return operand(tensor, name, 0);
+    return operand_on(tensor, layout_of(tensor, name, false));
   }
   NORMKIT_INLINE Operand optional(const normkit_tensor& tensor, const char* name) {
     return tensor.data == nullptr ? Operand{} : required(tensor, name);
@@ -68,10 +68,7 @@ class ArgumentReader {
   NORMKIT_INLINE Operand parameter(const normkit_tensor& tensor, const char* name,
                                    bool is_required = false) {
     if (tensor.data == nullptr && !is_required) return {};
-    const Index axis = settings.first_axis + (settings.first_axis < 0 ? x().rank : 0);
-    const bool is_vector = tensor.rank == 2 && tensor.extents[0] == 1 && axis > 0 &&
-                           axis < x().rank && tensor.extents[1] == x().extent[axis];
-    return operand(tensor, name, is_vector ? 1 : 0);
+    return operand_on(tensor, layout_of(tensor, name, true));
   }
   NORMKIT_INLINE Operand weight(const normkit_tensor& tensor, const char* name) {
     Operand values = parameter(tensor, name);
@@ -106,8 +103,17 @@ class ArgumentReader {
     return layouts_ + used_++;
   }
 
-  // Leaves out the first axis if it is `skipped`. Its stride still tells that strides were given.
-  Operand operand(const normkit_tensor& tensor, const char* name, int skipped) {
+  NORMKIT_INLINE bool is_vector(const normkit_tensor& tensor) const {
+    const Index axis = settings.first_axis + (settings.first_axis < 0 ? x().rank : 0);
+    return tensor.rank == 2 && tensor.extents[0] == 1 && axis > 0 && axis < x().rank &&
+           tensor.extents[1] == x().extent[axis];
+  }
+
+  // A vector loses its first axis, whose stride still tells that strides were given. Returning the
+  // whole operand would stall its copy.
+  NORMKIT_NOINLINE const Layout& layout_of(const normkit_tensor& tensor, const char* name,
+                                           bool may_be_vector) {
+    const int skipped = may_be_vector && is_vector(tensor) ? 1 : 0;
     const int rank = tensor.rank - skipped;
     const Index* const extents = tensor.extents + skipped;
     const Index* const strides = tensor.strides + skipped;
@@ -120,7 +126,7 @@ class ArgumentReader {
     for (int axis = 0; axis < rank; ++axis)
       any |= strides[axis], unusual |= strides[axis] ^ layout.stride[axis];
     if (NORMKIT_UNLIKELY(any != 0 && unusual != 0)) set_strides(layout, strides);
-    return operand_on(tensor, layout);
+    return layout;
   }
 
   static constexpr int most = most_in_pipeline + 2;

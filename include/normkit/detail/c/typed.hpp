@@ -95,6 +95,11 @@ template <class T, Fused F> NORMKIT_INLINE auto typed_sink(const ListedSink& any
   }
 }
 
+// Leaves out two thirds of a rotation's code.
+struct NormOfHeads : Norm<float, false, Over::last_axes> {
+  static constexpr bool only_pulls = true;
+};
+
 // T is the type of x, and W that of the parameters.
 template <bool Centred, class T, class W, Fused F>
 NORMKIT_INLINE auto typed(const AnyForward<>& any) {
@@ -104,8 +109,9 @@ NORMKIT_INLINE auto typed(const AnyForward<>& any) {
   using AffineOp = Affine<T, Tensor<const W, Shape::parameter, true>, decltype(bias)>;
   const AffineOp affine{
       {{any.affine.weight.values}, any.affine.weight.one_plus}, bias, any.affine.rounding};
-  return Forward<Norm<float, Centred, Over::last_axes>, decltype(source), AffineOp, decltype(sink)>{
-      blank, source, affine, sink};
+  using Kind = std::conditional_t<F == Fused::rope && is_half<T>, NormOfHeads,
+                                  Norm<float, Centred, Over::last_axes>>;
+  return Forward<Kind, decltype(source), AffineOp, decltype(sink)>{blank, source, affine, sink};
 }
 
 template <bool Centred, class T, class W, Fused>
@@ -187,6 +193,7 @@ inline constexpr TypedKernel typed_forwards[] = {
     typed_rms<bfloat16, bfloat16, Fused::plus>,
     typed_rms<float, float, Fused::times_silu>,
     typed_rms<float, float, Fused::rope>,
+    typed_rms<bfloat16, bfloat16, Fused::rope>,
     typed_rms<float, float, Fused::int8>,
     typed_rms<float, float, Fused::q8_0>,
     typed_rms<float, float, Fused::q8_k>,

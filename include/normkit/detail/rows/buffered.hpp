@@ -39,6 +39,14 @@ template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) 
   }
 }
 
+// Rows round nothing to Real, so one kernel fills the buffer for a step and for a quantizer.
+template <class P> NORMKIT_HOT const P& simplified(const P& p) { return p; }
+template <class Kind, class SourceOp, class AffineOp, class Real>
+NORMKIT_HOT Forward<Kind, SourceOp, AffineOp, ToBuffer<Real>> simplified(
+    const Forward<Kind, SourceOp, AffineOp, Step<Real, Unchanged, ToBuffer<Real>>>& p) {
+  return {blank, p.source, p.affine, p.sink.next};
+}
+
 // Batches that fill half of the stash and the buffer.
 template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job<Real>& job) {
   constexpr bool stashes = decltype(p.source)::stashes;
@@ -60,7 +68,7 @@ template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job
         tile.next_x = address_of(p.source.x.line(), most * job.width * tile.x_bytes);
         batch.traffic.prefetches = false;
       }
-      tile.lines = done = run_rows<true>(p.until_buffer(tile), batch);
+      tile.lines = done = run_rows<true>(simplified(p.until_buffer(tile)), batch);
       drain(p.sink, Backend<Real, Mode::rows>{}, tile, 0);
     } else {
       done = run_rows<true>(p, batch);
@@ -72,11 +80,14 @@ template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job
 
 template <class P, class Real>
 std::enable_if_t<P::uses_stash, Index> run_rows(const P& p, const Job<Real>& job) {
-  if constexpr (decltype(p.sink)::pulls && is_none<decltype(p.source.kept)>) {
-    if (job.width <= ChunkSum<MeasureOf<P>, Mode::plain>::chunk)
-      return run_as_narrow<MeasureOf<P>>(p, job, &write_pulled_rows<P, Real>);
+  if constexpr (!decltype(p.sink)::pulls || !is_none<decltype(p.source.kept)>) {
+    return run_batches(p, job);
+  } else {
+    if constexpr (!P::only_pulls) {
+      if (job.width > P::widest_pulled) return run_batches(p, job);
+    }
+    return run_as_narrow<MeasureOf<P>>(p, job, &write_pulled_rows<P, Real>);
   }
-  return run_batches(p, job);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

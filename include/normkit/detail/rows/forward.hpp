@@ -17,9 +17,12 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
   static constexpr Index waiting_bytes =  // of one element
       (phases > 0 ? buffered_bytes<typename Kind::Real> : 0) +
       (SourceOp::stashes ? Index{sizeof(typename Kind::Real)} : 0);
+  static constexpr Index widest_pulled =  // one chunk, which a step can pull without a buffer
+      tuning::sum_depth * sum_lanes<typename Kind::Real>(Kind::centred, Pass::measure);
   static constexpr Index widest_row =
-      uses_stash ? power_of_two_up_to(tuning::waiting_bytes / greater<Index>(waiting_bytes, 1))
-                 : max_offset;
+      Kind::only_pulls ? widest_pulled
+      : uses_stash ? power_of_two_up_to(tuning::waiting_bytes / greater<Index>(waiting_bytes, 1))
+                   : max_offset;
 
   SourceOp source;
   AffineOp affine;
