@@ -35,7 +35,8 @@ endfunction()
 set(plain_files contenders/normkit.cpp contenders/fusions.cpp contenders/steps.cpp contenders/from_c.cpp)
 file(GLOB tuned_files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS contenders/*.cpp)
 list(REMOVE_ITEM tuned_files ${plain_files} contenders/normkit_flags.cpp)
-set(tuned_flags -O3 -march=native -ffast-math)
+# Unless their loops are aligned, the linker's placement can cost them a third.
+set(tuned_flags -O3 -march=native -ffast-math -falign-loops=64)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   list(APPEND tuned_flags -Wno-maybe-uninitialized -Wno-uninitialized)  # from g++ 12's own intrinsics
 endif()

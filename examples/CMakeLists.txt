@@ -35,7 +35,7 @@ if(EXISTS "${NORMKIT_PEERS}/include/llama.h")
 endif()
 
 normkit_example(demo "" SOURCES demo/main.cpp demo/plain_loop.cpp ../tests/support/tensor.cpp)
-set_source_files_properties(demo/plain_loop.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffast-math")
+set_source_files_properties(demo/plain_loop.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffast-math;-falign-loops=64")
 target_include_directories(normkit_demo PRIVATE ../tests)
 target_compile_definitions(normkit_demo PRIVATE NORMKIT_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 
