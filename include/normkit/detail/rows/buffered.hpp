@@ -40,10 +40,10 @@ template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) 
 }
 
 // Rows round nothing to Real, so one kernel fills the buffer for a step and for a quantizer.
-template <class P> NORMKIT_HOT const P& simplified(const P& p) { return p; }
+template <class P> NORMKIT_HOT P&& simplified(P&& p) { return static_cast<P&&>(p); }
 template <class Kind, class SourceOp, class AffineOp, class Real>
 NORMKIT_HOT Forward<Kind, SourceOp, AffineOp, ToBuffer<Real>> simplified(
-    const Forward<Kind, SourceOp, AffineOp, Step<Real, Unchanged, ToBuffer<Real>>>& p) {
+    Forward<Kind, SourceOp, AffineOp, Step<Real, Unchanged, ToBuffer<Real>>>&& p) {
   return {blank, p.source, p.affine, p.sink.next};
 }
 
