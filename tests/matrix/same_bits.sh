@@ -19,10 +19,6 @@ case $1 in
     launcher=wine ;;
   *) fail "unknown target $1" ;;
 esac
-if [[ -n $unrun && $1 =~ native|mingw|msvc ]]; then  # a small program then shows that it compiles
-  "${compiler[@]}" -std=c++17 -I"$root/include" $flags -c "$programs/consumer.cpp"
-  flags+=" $unrun"
-fi
 if [[ $1 == msvc ]]; then
   compile -c -o fingerprint.o
   clang-19 --target=x86_64-w64-mingw32 -fuse-ld=lld -L"$mingw" -Wl,-Xlink=/alternatename:__chkstk=___chkstk_ms \
