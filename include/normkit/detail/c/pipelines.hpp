@@ -85,7 +85,7 @@ struct ListedSink {
     if (format == NORMKIT_Q8_0) q8_0.check(geometry);
     if (format == NORMKIT_Q8_K) q8_k.check(geometry);
   }
-  template <class Real> static NORMKIT_INLINE ToBuffer<float> until_buffer(const Tile& tile) {
+  template <class Real, Mode> static NORMKIT_INLINE ToBuffer<float> until_buffer(const Tile& tile) {
     return to_buffer<float, float>(tile);
   }
 };

@@ -15,7 +15,7 @@ struct Quantizer {
   static NORMKIT_INLINE void check(const Geometry& geometry) {
     check_last_axis(geometry, "a quantized output");
   }
-  template <class Real> static NORMKIT_INLINE ToBuffer<float> until_buffer(const Tile& tile) {
+  template <class Real, Mode> static NORMKIT_INLINE ToBuffer<float> until_buffer(const Tile& tile) {
     return to_buffer<float, Real>(tile);
   }
 };
@@ -92,7 +92,8 @@ template <class Float> struct Scales {
   using V = Vector<Float>;
 
   Reducer<Reduction::peak, Float> lanes;
-  Float peak[reduced_together], scale[reduced_together] = {}, inverse[reduced_together];
+  Float peak[reduced_together], inverse[reduced_together];
+  Float scale[reduced_together] = {};  // Q8_0 converts those beyond its runs too
 
   // A scale that is zero, NaN or too small to invert gets the inverse 0, and so quantizes to zeros.
   NORMKIT_HOT void find(Index runs) {

@@ -18,7 +18,7 @@ template <class Y> struct Store {
   NORMKIT_INLINE void check(const Geometry&) const {}
   NORMKIT_INLINE Store& last() { return *this; }
   NORMKIT_INLINE const Store& last() const { return *this; }
-  template <class Real> NORMKIT_INLINE Store until_buffer(const Tile&) const { return *this; }
+  template <class Real, Mode> NORMKIT_INLINE Store until_buffer(const Tile&) const { return *this; }
 };
 
 template <class Real, class Held> NORMKIT_INLINE auto sink_of(const Held& y) {

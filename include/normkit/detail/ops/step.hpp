@@ -57,11 +57,14 @@ template <class T, class Op, class Next> struct Step {
   }
   NORMKIT_INLINE auto& last() { return next.last(); }
   NORMKIT_INLINE const auto& last() const { return next.last(); }
-  template <class Real> NORMKIT_INLINE auto until_buffer(const Tile& tile) const {
-    if constexpr (Op::needs_line) {
+  // Rows round nothing to Real, so one kernel fills their buffer for a step and for a quantizer.
+  template <class Real, Mode M> NORMKIT_INLINE auto until_buffer(const Tile& tile) const {
+    if constexpr (Op::needs_line && M == Mode::rows && std::is_same_v<T, Real>) {
+      return to_buffer<Real, Real>(tile);
+    } else if constexpr (Op::needs_line) {
       return Step<T, Unchanged, ToBuffer<Real>>{{}, to_buffer<Real, Real>(tile), rounding};
     } else {
-      auto rest = next.template until_buffer<Real>(tile);
+      auto rest = next.template until_buffer<Real, M>(tile);
       return Step<T, Op, decltype(rest)>{op, rest, rounding};
     }
   }
@@ -140,11 +143,11 @@ template <class T, class Op, class Next, class Real, Mode M>
 NORMKIT_HOT void drain(const Step<T, Op, Next>& step, Backend<Real, M> backend, const Tile& tile,
                        int phase) {
   if constexpr (Op::needs_line && M == Mode::rows) {
-    run_lines<Real, M>(step.op, step.next.template until_buffer<Real>(tile), tile);
+    run_lines<Real, M>(step.op, step.next.template until_buffer<Real, M>(tile), tile);
   } else if constexpr (Op::needs_line) {
     if (phase == 1) return run_lines<Real, M>(step.op, to_buffer<Real, Real>(tile), tile);
     if (phase == 2)
-      return run_lines<Real, M>(Unchanged{}, step.next.template until_buffer<Real>(tile), tile);
+      return run_lines<Real, M>(Unchanged{}, step.next.template until_buffer<Real, M>(tile), tile);
   }
   if constexpr (Next::phases > 0) drain(step.next, backend, tile, phase - step.own_phases);
 }

@@ -65,7 +65,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
       : shares ? rows_in_batch(width, tuning::sharing_bytes / Index{sizeof(Real)}, reduced_together)
                : 1;
   static_assert(tuning::sharing_bytes / Index{sizeof(Real)} / tuning::fewest_narrow_rows <=
-                    tuning::sum_depth * sum_lanes<Real>(true, Pass::sum_gradients),
+                    chunk_of<Real>(true, Pass::sum_gradients),
                 "A narrow row is one chunk.");
   const bool only_pairs = passes.write_pairs && shares && !overlaps;
   RowBatch<Real> rows;

@@ -39,14 +39,6 @@ template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) 
   }
 }
 
-// Rows round nothing to Real, so one kernel fills the buffer for a step and for a quantizer.
-template <class P> NORMKIT_HOT P&& simplified(P&& p) { return static_cast<P&&>(p); }
-template <class Kind, class SourceOp, class AffineOp, class Real>
-NORMKIT_HOT Forward<Kind, SourceOp, AffineOp, ToBuffer<Real>> simplified(
-    Forward<Kind, SourceOp, AffineOp, Step<Real, Unchanged, ToBuffer<Real>>>&& p) {
-  return {blank, p.source, p.affine, p.sink.next};
-}
-
 // Batches that fill half of the stash and the buffer.
 template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job<Real>& job) {
   constexpr bool stashes = decltype(p.source)::stashes;
@@ -68,7 +60,7 @@ template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job
         tile.next_x = address_of(p.source.x.line(), most * job.width * tile.x_bytes);
         batch.traffic.prefetches = false;
       }
-      tile.lines = done = run_rows<true>(simplified(p.until_buffer(tile)), batch);
+      tile.lines = done = run_rows<true>(p.template until_buffer<Mode::rows>(tile), batch);
       drain(p.sink, Backend<Real, Mode::rows>{}, tile, 0);
     } else {
       done = run_rows<true>(p, batch);

@@ -17,8 +17,8 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
   static constexpr Index waiting_bytes =  // of one element
       (phases > 0 ? buffered_bytes<typename Kind::Real> : 0) +
       (SourceOp::stashes ? Index{sizeof(typename Kind::Real)} : 0);
-  static constexpr Index widest_pulled =  // one chunk, which a step can pull without a buffer
-      tuning::sum_depth * sum_lanes<typename Kind::Real>(Kind::centred, Pass::measure);
+  static constexpr Index widest_pulled =  // by a step, without a buffer
+      chunk_of<typename Kind::Real>(Kind::centred, Pass::measure);
   static constexpr Index widest_row =
       Kind::only_pulls ? widest_pulled
       : uses_stash ? power_of_two_up_to(tuning::waiting_bytes / greater<Index>(waiting_bytes, 1))
@@ -43,8 +43,8 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
     if constexpr (SourceOp::reads_sum) return source.kept;
     return source.x;
   }
-  NORMKIT_INLINE auto until_buffer(const Tile& tile) const {
-    auto first = sink.template until_buffer<typename Kind::Real>(tile);
+  template <Mode M> NORMKIT_INLINE auto until_buffer(const Tile& tile) const {
+    auto first = sink.template until_buffer<typename Kind::Real, M>(tile);
     return Forward<Kind, SourceOp, AffineOp, decltype(first)>{blank, source, affine, first};
   }
 };

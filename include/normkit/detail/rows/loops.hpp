@@ -28,6 +28,9 @@ template <class P> struct WrittenAs { using Type = P; };
 template <class Real> constexpr int sum_lanes(bool centred, Pass pass) {
   return (!centred && pass == Pass::measure ? 2 : 1) * tuning::sum_bytes / int{sizeof(Real)};
 }
+template <class Real> constexpr Index chunk_of(bool centred, Pass pass) {
+  return Index{tuning::sum_depth} * sum_lanes<Real>(centred, pass);
+}
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/loops.hpp"
 #endif
@@ -82,7 +85,7 @@ template <class Terms, Mode M> struct ChunkSum {
   using B = Block<Real>;
   static constexpr bool split = may_split<Input>;
   static constexpr Index step = sum_lanes<Real>(Terms::centred, Terms::pass);
-  static constexpr Index chunk = tuning::sum_depth * step;
+  static constexpr Index chunk = chunk_of<Real>(Terms::centred, Terms::pass);
   static constexpr int blocks = step / B::lanes;
 
   B products[std::size_t{blocks}], values[std::size_t{blocks}];

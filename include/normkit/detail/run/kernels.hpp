@@ -20,7 +20,7 @@ template <class P> Index run_erased_rows(const void* p, const Job<typename P::Re
 template <class Along, class Across, bool Strided, class Real>
 constexpr void add_sums(Kernels<Real>& kernels) {
   constexpr auto pass = static_cast<int>(Along::pass);
-  kernels.sum_lanes[pass] = sum_lanes<Real>(Along::centred, Along::pass);
+  kernels.chunk[pass] = chunk_of<Real>(Along::centred, Along::pass);
   kernels.sum_along[pass] = &sum_along<Along, Strided, Real>;
   if constexpr (is_tuned) kernels.sum_across[pass] = &sum_across<Across, Strided, Real>;
 }

@@ -109,8 +109,7 @@ struct Marks {
   std::uint32_t words[4];
   static_assert(Stats<float>::capacity <= 8 * sizeof words);
 
-  NORMKIT_HOT unsigned from(Index k) const { return words[k >> 5] >> (k & 31); }
-  NORMKIT_HOT bool operator[](Index k) const { return (from(k) & 1U) != 0; }
+  NORMKIT_HOT bool operator[](Index k) const { return (words[k >> 5] >> (k & 31) & 1U) != 0; }
   NORMKIT_HOT void add(Index k, unsigned bits) { words[k / 32] |= bits << (k % 32); }
   NORMKIT_HOT bool any() const { return (words[0] | words[1] | words[2] | words[3]) != 0; }
 };

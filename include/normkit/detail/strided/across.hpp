@@ -76,12 +76,12 @@ template <class Real> struct Across : Strips<Real> {
   NORMKIT_NOINLINE void sum(Pass pass) {
     const Window all = window();
     stats.clear_sums();
-    const Index most = call.kernels.sum_lanes[static_cast<int>(pass)];
+    const Index chunk = call.kernels.chunk[static_cast<int>(pass)];
     const Index pitch = lines().stride[0];
     const void* const in_place = this->placed(all, pass);
-    for (Index start = 0; start < all.lines; start += most * tuning::sum_depth) {
-      const Index count = lesser(all.lines - start, most * tuning::sum_depth);
-      const Index lanes = lesser(most, power_of_two_up_to(2 * count - 1));
+    for (Index start = 0; start < all.lines; start += chunk) {
+      const Index count = lesser(all.lines - start, chunk);
+      const Index lanes = lesser(chunk / tuning::sum_depth, power_of_two_up_to(2 * count - 1));
       for (Index done = 0, lane = 0, depth = 0; done < lanes; ++done) {
         const Index in_leaf = divide_up(count - lane, lanes);
         Branch<Real> leaf{start + lane, in_leaf, lanes, all.lanes, 0, tree + depth * node};

@@ -29,7 +29,7 @@ template <class Real> struct Along : Tiles<Real> {
   // Whole chunks are read where they lie. One that crosses the end of a run is pieced together.
   NORMKIT_NOINLINE void sum(Pass pass) {
     const Index width = call.job.width;
-    const Index chunk = call.kernels.sum_lanes[static_cast<int>(pass)] * tuning::sum_depth;
+    const Index chunk = call.kernels.chunk[static_cast<int>(pass)];
     stats.clear_sums();
     Tile tile = whole_rows(groups, width, 0);
     for (Index first = 0; first < width; first += tile.lanes) {
@@ -65,7 +65,7 @@ template <class Real> struct Along : Tiles<Real> {
     bool joins = elements.depth == 2;
     for (int k = 0; k < runs.operands; ++k)
       joins &= runs.stride[k] == 0 || runs.stride[k] == run.stride[k] * run.extent;
-    constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(true, Pass::write);
+    constexpr Index chunk = chunk_of<Real>(true, Pass::write);
     const Index most = lesser(chunk / run.extent, runs.extent / tuning::fewest_joined_lines);
     const Index count = joins ? power_of_two_up_to(most) : 1;
     return run.extent >= tuning::short_run || 2 * count * run.extent > chunk ? count : 0;

@@ -46,7 +46,7 @@ template <class P, class Real>
 void write_phase(const void* pipeline, const Tile& tile, Stats<Real>& stats) {
   const P& p = *static_cast<const P*>(pipeline);
   if (tile.phase > 0) return drain(p.sink, Backend<Real, Mode::any>{}, tile, tile.phase);
-  const auto first = p.until_buffer(tile);
+  const auto first = p.template until_buffer<Mode::any>(tile);
   write_along<Bare<decltype(first)>>(&first, tile, stats);
 }
 #include "normkit/detail/simd/end_kernels.inc"

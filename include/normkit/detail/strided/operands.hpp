@@ -145,8 +145,8 @@ template <class Real> struct Kernels : Estimators<Real> {
   void (*widen[3])(const void* from, Index count, void* to);
   void (*narrow[3])(const void* from, Index count, void* to);
   bool widened;
-  bool drops_values;   // the sums are those of a centred norm, though the groups are not
-  Index sum_lanes[2];  // by Pass
+  bool drops_values;  // the sums are those of a centred norm, though the groups are not
+  Index chunk[2];     // of the sums, by Pass
   // Only the pipelines that need these three compile them.
   void (*walk_channels)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
   void (*walk_runs)(const PlannedCall<Real>&, double* slab, Index share, Index shares);

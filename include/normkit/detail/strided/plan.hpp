@@ -41,23 +41,23 @@ struct Nest {
     for (int level = 0; level < levels; ++level) count *= loop[level].extent;
     return count;
   }
-  // Operand k's offset in the given iteration of the outer `levels` loops.
-  Index offset(int k, Index index, int levels) const {
-    Index sum = 0;
+  // Visits the outer `levels` loops with the steps that each has taken in the given iteration.
+  template <class Visit>
+  NORMKIT_INLINE void in_iteration(Index index, int levels, Visit visit) const {
     for (int level = levels - 1; index != 0; --level) {
       const Index outer = level == 0 ? 0 : index / loop[level].extent;
-      sum += (index - outer * loop[level].extent) * loop[level].stride[k];
+      visit(loop[level], index - outer * loop[level].extent);
       index = outer;
     }
+  }
+  Index offset(int operand, Index index) const {
+    Index sum = 0;
+    in_iteration(index, depth,
+                 [&](const Loop& one, Index steps) { sum += steps * one.stride[operand]; });
     return sum;
   }
-  // The same for all operands.
   NORMKIT_NOINLINE void advance(Offsets& origin, Index index, int levels) const {
-    for (int level = levels - 1; index != 0; --level) {
-      const Index outer = level == 0 ? 0 : index / loop[level].extent;
-      origin.advance(loop[level], index - outer * loop[level].extent);
-      index = outer;
-    }
+    in_iteration(index, levels, [&](const Loop& one, Index steps) { origin.advance(one, steps); });
   }
 };
 

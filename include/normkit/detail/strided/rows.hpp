@@ -90,7 +90,7 @@ template <class Real> struct Rows : Flush {
       if (!is_gain) {
         call.kernels.move_partial(partial, width, totals);
       } else {
-        constexpr Index chunk = tuning::sum_depth * sum_lanes<Real>(false, Pass::sum_gradients);
+        constexpr Index chunk = chunk_of<Real>(false, Pass::sum_gradients);
         call.kernels.add_runs(partial, chunk, width / chunk, chunk, totals, 0);
         call.kernels.add_runs(partial + width / chunk * chunk, 0, 1, width % chunk, totals, 0);
         std::memset(partial, 0, static_cast<std::size_t>(width) * sizeof(Real));

@@ -81,9 +81,9 @@ template <class Real> class Stage {
                                ? lesser(call_.plan.neighbours.extent, tuning::transposed_lines)
                                : 1;
     const Index piece = pass >= Pass::write
-                            ? lesser(Index{tuning::sum_depth} * sum_lanes<Real>(true, pass),
+                            ? lesser(chunk_of<Real>(true, pass),
                                      power_of_two_up_to(room_ / (bytes[0] + together * bytes[1])))
-                            : tuning::sum_depth * call_.kernels.sum_lanes[static_cast<int>(pass)];
+                            : call_.kernels.chunk[static_cast<int>(pass)];
     window.lanes = lesser(window.lanes, piece);
     // Addresses and threads cut strips of channels, but must not change the lines of a partial sum.
     const Index least = call_.plan.traversal == Traversal::channels ? Stats<Real>::capacity : 0;
@@ -160,7 +160,7 @@ template <class Real> class Stage {
     return call_.kernels.widened && info.storage != Storage::wide && info.shape != Shape::table;
   }
   Index offset_of(int k, const Window& window, Index lane) const {
-    return window.origin.of[k] + lanes_->offset(k, window.first_lane + lane, lanes_->depth);
+    return window.origin.of[k] + lanes_->offset(k, window.first_lane + lane);
   }
   Index left_in_run(int k, Index lane) const {
     return run_[k] - (lane < run_[k] ? lane : lane % run_[k]);
@@ -272,7 +272,7 @@ template <class Real> class Stage {
   unsigned outputs_ = 0;            // a bit for each copy that is to be emptied
 };
 
-// What the two traversals on tiles share. Each has a `sum` and a `write` for a batch of groups.
+// What the traversals on tiles share. Each has a `sum` and a `write` for a batch of groups.
 template <class Real> struct Tiles {
   Tiles(const PlannedCall<Real>& whole, double* slab) : stage(whole, slab), call(whole) {}
 
