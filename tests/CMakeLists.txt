@@ -6,10 +6,10 @@ target_include_directories(normkit_test_calls PUBLIC .)
 target_compile_definitions(normkit_test_calls PUBLIC NORMKIT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(normkit_test_calls PUBLIC normkit::normkit Threads::Threads)
 
-# These hold no kernel, and would be most of the time of an unoptimized run.
+# These hold no kernel, and would be most of the time of an unoptimized or sanitized run.
 if(NOT MSVC)
   set_source_files_properties(support/generate.cpp support/oracle.cpp support/problem.cpp support/tensor.cpp
-                              PROPERTIES COMPILE_OPTIONS -O2)
+                              PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 endif()
 
 set(NORMKIT_TEST_FILES "*" CACHE STRING "Which of tests/unit/<name>_test.cpp to build")

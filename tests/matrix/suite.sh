@@ -8,9 +8,13 @@ cross_options() {
   options=(-DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON -DFETCHCONTENT_SOURCE_DIR_NORMKIT_GOOGLETEST=/usr/src/googletest
            -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -DFETCHCONTENT_SOURCE_DIR_NORMKIT_XSIMD="$work/cross" "$@")
 }
+# normkit then forces no inlining, which saves a third of a build. The same-bits jobs do force it.
+unforced="-O1 -D__NO_INLINE__"
 case $1 in
-  address)  # __NO_INLINE__ keeps normkit from forcing inlining, which takes a sanitizer minutes
-    flags="-O1 -D__NO_INLINE__ $unrun -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+  address)
+    flags="$unforced $unrun -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+    # LLVM's quick code generator saves as much again, and leaves out no check.
+    flags+=" -mllvm -fast-isel -mllvm -optimize-regalloc=0 -Qunused-arguments"
     files="accuracy;block;cases;errors;fusions;memory;properties;shards;steps" backends=(portable avx2)
     filter='-Accuracy.EveryWidthAndType:Accuracy.HostileRowsSideBySide'
     [[ -n $unrun ]] || backends+=(avx512) ;;
@@ -19,10 +23,10 @@ case $1 in
   scalar)
     flags="-O1 -DNORMKIT_NO_SIMD" files="accuracy;block;cases;conversions;properties" ;;
   newest)  # also the only build of the row loops on SSE2
-    compiler=clang++-19 flags="-O1 -DNORMKIT_NO_RUNTIME_DISPATCH" options=(-DCMAKE_PREFIX_PATH="$newest")
+    compiler=clang++-19 flags="$unforced -DNORMKIT_NO_RUNTIME_DISPATCH" options=(-DCMAKE_PREFIX_PATH="$newest")
     files="accuracy;block;cases;conversions;eigen;executors;fusions;memory;properties" ;;
   neon)
-    compiler=aarch64-linux-gnu-g++ flags="-O1 $(cross_flags /usr)" files="block;cases;conversions;properties"
+    compiler=aarch64-linux-gnu-g++ flags="$unforced $(cross_flags /usr)" files="block;cases;conversions;properties"
     launcher="qemu-aarch64 -L /usr/aarch64-linux-gnu" NORMKIT_TEST_CASES=100
     cross_options -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 ;;
   wasm)
