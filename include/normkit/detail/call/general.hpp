@@ -25,14 +25,14 @@ NORMKIT_NOINLINE const Kernels<typename P::Real>& describe(void* pipeline, const
 template <class Real> using Describe = const Kernels<Real>& (*)(void*, const Geometry&, Operands&);
 
 // The list of operands leaves the stack before a dense call's kernel runs.
-template <int Most, class Real> NORMKIT_NOINLINE Traffic dense_traffic(Describe<Real> list, void* p,
-                                                                       const char* who,
-                                                                       const Layout& x, int first) {
+template <int Most, class Real>
+NORMKIT_NOINLINE Traffic dense_traffic(Describe<Real> list, void* p, const char* who,
+                                       const Layout& x, int first, bool has_threads) {
   const Geometry geometry = geometry_of(who, x, first, x.rank - 1);
   OperandInfo room[std::size_t{Most}];
   Operands operands(room);
   list(p, geometry, operands);
-  return choose_traffic(operands, geometry, false);
+  return choose_traffic(operands, geometry, false, has_threads);
 }
 
 // Dense tensors of the usual shapes need no plan, unless a gradient needs totals. If they are such,
@@ -70,7 +70,9 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
   if (needs_no_plan && sums) {
     sum_in_place(operands);
   } else if (extras.only.count == 0) {
-    job.traffic = choose_traffic(operands, geometry, Backward);
+    job.traffic =
+        choose_traffic(operands, geometry, Backward,
+                       extras.executor.shares > 1 || extras.executor.takes(x.size, Backward));
   }
   if (needs_no_plan) {
     const KernelScope scope(job.traffic.streams);

@@ -9,7 +9,7 @@ NORMKIT_BEGIN_DETAIL
 // not just read, and whose rows suit it. Tiles ask again for their own lines. Two that stream in
 // one loop take up to 7 times as long where they start alike in their pages (Zen 3).
 NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometry& geometry,
-                                               bool backward) {
+                                               bool backward, bool has_threads) {
   if (geometry.x->size < tuning::cached_elements) return {};
   const Caches caches = cache_sizes();
   const Index usable = lesser(Index{caches.third} / tuning::sharers_of_third_level,
@@ -21,7 +21,8 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
   const Index for_strips =
       is_amd ? usable * tuning::factor_for_strips : usable / tuning::factor_for_strips;
   const bool is_roomy = caches.first >= tuning::roomy_first_level;
-  Traffic traffic{bytes > for_strips * 1024, bytes > usable * 1024, is_roomy, is_roomy && is_amd,
+  const Index for_rows = has_threads ? usable * tuning::factor_for_threads : usable;
+  Traffic traffic{bytes > for_strips * 1024, bytes > for_rows * 1024, is_roomy, is_roomy && is_amd,
                   false};
   for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
