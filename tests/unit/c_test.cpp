@@ -255,6 +255,33 @@ TEST(C, EachPartOfAnAddCountsOnMatricesToo) {
   }
 }
 
+TEST(C, AStepOnMatricesIsThatOfTheGeneralWay) {
+  Random random(7);
+  for (const Dtype dtype : {Dtype::f32, Dtype::bf16}) {
+    for (const Norm norm : {Norm::rms, Norm::layer}) {
+      const Problem p = rows(norm, dtype, {6, 64}, random);
+      const Tensor other = random.tensor(dtype, p.x.shape), cos = random.tensor(dtype, {1, 24}),
+                   sin = random.tensor(dtype, {1, 24}), all = random.tensor(dtype, {6, 24}),
+                   halves = random.tensor(Dtype::f16, {1, 24});
+      for (const normkit_step& step : {normkit_step{NORMKIT_PLUS, in_c(other), {}, {}, 0},
+                                       {NORMKIT_TIMES, in_c(other), {}, {}, 0},
+                                       {NORMKIT_TIMES_SILU, in_c(other), {}, {}, 0},
+                                       {0, in_c(other), {}, {}, 0},
+                                       {NORMKIT_ROPE, {}, in_c(cos), in_c(sin), 0},
+                                       {NORMKIT_ROPE, {}, in_c(cos), in_c(sin), 1},
+                                       {NORMKIT_ROPE, {}, in_c(cos), in_c(all), 0},
+                                       {NORMKIT_ROPE, {}, in_c(all), in_c(sin), 0},
+                                       {NORMKIT_ROPE, {}, in_c(cos), in_c(halves), 0}}) {
+        normkit_forward_args matrices = as_matrices(p);
+        matrices.steps = &step, matrices.step_count = 1;
+        normkit_forward_args general = matrices;
+        general.first_axis = -1;
+        expect_same(matrices, {p.y}, [&] { EXPECT_EQ(normkit_forward(&general), NORMKIT_OK); });
+      }
+    }
+  }
+}
+
 template <class T> void check_fusions(Dtype dtype, const Shape& shape, const Shape& strides) {
   SCOPED_TRACE(name_of(dtype) + text_of(shape) + text_of(strides));
   Random random(2);
@@ -384,6 +411,17 @@ TEST(C, BadInputIsRefusedBeforeAnythingIsWritten) {
       into_y{in_c(p.dy), in_c(p.y), {}, {}, 0, 0};
   EXPECT_REFUSAL(args.add = &null_residual, "residual is a null pointer");
   EXPECT_REFUSAL(args.add = &into_y, "sum overlaps y");
+  const normkit_tensor table = normkit_rows(NORMKIT_F32, p.dy.data, 1, 24),
+                       wide = normkit_rows(NORMKIT_F32, p.dy.data, 1, 25),
+                       in_y = normkit_rows(NORMKIT_F32, p.y.data, 1, 24);
+  for (const auto& [step, text] :
+       {std::pair{normkit_step{NORMKIT_PLUS, nowhere, {}, {}, 0}, "plus is a null pointer"},
+        {{NORMKIT_TIMES_SILU, nowhere, {}, {}, 0}, "times_silu is a null pointer"},
+        {{NORMKIT_ROPE, {}, wide, wide, 0}, "cos has shape [1, 25]"},
+        {{NORMKIT_ROPE, {}, table, in_y, 0}, "y overlaps sin"}}) {
+    const normkit_step* const given = &step;
+    EXPECT_REFUSAL((args.steps = given, args.step_count = 1), text);
+  }
 #undef EXPECT_REFUSAL
 
   Problem short_weight = p;

@@ -119,7 +119,7 @@ template <class Float> NORMKIT_HOT void round_to_int8(const Float* values, Index
   using V = Vector<Float>;
   V factor = V::broadcast(inverse);
   Index i = 0;
-  for (; i + most_lanes <= count; i += most_lanes) {
+  for (; is_tuned && i + most_lanes <= count; i += most_lanes) {
     requests.at(values + i, to + i);
     V products[std::size_t{most_lanes / V::lanes}];
     NORMKIT_UNROLL

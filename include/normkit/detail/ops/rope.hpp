@@ -150,13 +150,14 @@ NORMKIT_HOT void run_line(const Rope<Real, Cos, Sin>& rope, const Line<Real, M, 
   const Index pairs = line.first == 0 ? rope.pairs : 0;
   Index i = 0;
   if (rope.interleaved) {
-    for (; i + lanes <= 2 * pairs; i += lanes) turn_neighbours(rope, line, next, i, Whole{});
-    if (i < 2 * pairs)
-      turn_neighbours(rope, line, next, opaque(i), static_cast<int>(2 * pairs - i));
+    for (; is_tuned && i + lanes <= 2 * pairs; i += lanes)
+      turn_neighbours(rope, line, next, i, Whole{});
+    for (; i < 2 * pairs; i = is_tuned ? 2 * pairs : i + lanes)
+      turn_neighbours(rope, line, next, opaque(i), lanes_in<Real>(2 * pairs - i));
   } else {
-    for (; i + lanes <= pairs; i += lanes) turn_halves(rope, line, next, i, Whole{});
-    if (NORMKIT_UNLIKELY(i < pairs))
-      turn_halves(rope, line, next, opaque(i), static_cast<int>(pairs - i));
+    for (; is_tuned && i + lanes <= pairs; i += lanes) turn_halves(rope, line, next, i, Whole{});
+    for (; NORMKIT_UNLIKELY(i < pairs); i = is_tuned ? pairs : i + lanes)
+      turn_halves(rope, line, next, opaque(i), lanes_in<Real>(pairs - i));
   }
   if (NORMKIT_UNLIKELY(2 * pairs < line.count)) pass_on(line, opaque(2 * pairs), next);
 }

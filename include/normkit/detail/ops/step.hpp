@@ -115,12 +115,14 @@ template <class Real, class A> NORMKIT_HOT Block<Real> pull(const Real* values, 
 // Puts the values from i on as they are.
 template <class Real, Mode M, class Values, class Next>
 NORMKIT_HOT void pass_on(const Line<Real, M, Values>& line, Index i, const Next& next) {
-  for (; i + Block<Real>::lanes <= line.count; i += Block<Real>::lanes) {
+  for (; is_tuned && i + Block<Real>::lanes <= line.count; i += Block<Real>::lanes) {
     const At<Real, M, may_split<Values>> at{i, {}, true};
     put(next, pull(line.values, at), at);
   }
-  const At<Real, M, may_split<Values>, int> rest{i, static_cast<int>(line.count - i)};
-  if (rest.count > 0) put(next, pull(line.values, rest), rest);
+  for (; i < line.count; i = is_tuned ? line.count : i + Block<Real>::lanes) {
+    const At<Real, M, may_split<Values>, int> rest{i, lanes_in<Real>(line.count - i)};
+    put(next, pull(line.values, rest), rest);
+  }
 }
 
 template <class Real, class Next, Mode M>

@@ -53,11 +53,6 @@ template <class Real, int Count = coefficient::ordinary> struct OneGroup {
 template <class P, class Count = Whole> using InRow =
     At<typename P::Real, Mode::rows, may_split<P>, Count>;
 
-// The elements of a block that starts `left` before the end.
-template <class Real> NORMKIT_HOT int lanes_in(Index left) {
-  return static_cast<int>(lesser<Index>(left, Block<Real>::lanes));
-}
-
 template <class B, std::size_t Count> NORMKIT_HOT void rotate(B (&blocks)[Count]) {
   B first = blocks[0];
   NORMKIT_UNROLL

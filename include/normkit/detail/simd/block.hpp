@@ -268,6 +268,11 @@ template <class Real> struct Block {
   NORMKIT_HOT Block operator*(const Block& b) const { return {low * b.low, high * b.high}; }
 };
 
+// The elements of a block that starts `left` before the end.
+template <class Real> NORMKIT_HOT int lanes_in(Index left) {
+  return static_cast<int>(lesser<Index>(left, Block<Real>::lanes));
+}
+
 template <class Real>
 NORMKIT_HOT Block<Real> fma(const Block<Real>& a, const Block<Real>& b, const Block<Real>& c) {
   return {a.low.fma(b.low, c.low), a.high.fma(b.high, c.high)};

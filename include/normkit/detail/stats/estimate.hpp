@@ -54,7 +54,7 @@ NORMKIT_HOT const Real* restore(const Real* from, Real* lanes, const GroupRange&
   const bool is_dense = from != nullptr && groups.stride == 1;
   if (is_dense && groups.count % Vector<Real>::lanes == 0) return from + groups.first;
   for (Index k = 0; k < groups.count; k += B::lanes) {
-    const auto count = static_cast<int>(lesser<Index>(groups.count - k, B::lanes));
+    const int count = lanes_in<Real>(groups.count - k);
     (is_dense ? B::load(from + groups[k], count) : B::broadcast(0)).store(lanes + k);
   }
   for (Index k = 0; from != nullptr && !is_dense && k < groups.count; ++k)
