@@ -262,7 +262,8 @@ TEST(C, AStepOnMatricesIsThatOfTheGeneralWay) {
       const Problem p = rows(norm, dtype, {6, 64}, random);
       const Tensor other = random.tensor(dtype, p.x.shape), cos = random.tensor(dtype, {1, 24}),
                    sin = random.tensor(dtype, {1, 24}), all = random.tensor(dtype, {6, 24}),
-                   halves = random.tensor(Dtype::f16, {1, 24});
+                   halves = random.tensor(Dtype::f16, {1, 24}),
+                   ones = p.weight.like(dtype).fill([](Index) -> Exact { return 1; });
       for (const normkit_step& step : {normkit_step{NORMKIT_PLUS, in_c(other), {}, {}, 0},
                                        {NORMKIT_TIMES, in_c(other), {}, {}, 0},
                                        {NORMKIT_TIMES_SILU, in_c(other), {}, {}, 0},
@@ -276,7 +277,11 @@ TEST(C, AStepOnMatricesIsThatOfTheGeneralWay) {
         matrices.steps = &step, matrices.step_count = 1;
         normkit_forward_args general = matrices;
         general.first_axis = -1;
-        expect_same(matrices, {p.y}, [&] { EXPECT_EQ(normkit_forward(&general), NORMKIT_OK); });
+        const auto run_general = [&] { EXPECT_EQ(normkit_forward(&general), NORMKIT_OK); };
+        expect_same(matrices, {p.y}, run_general);
+        // Without a weight there is no typed kernel.
+        matrices.weight.data = ones.data, general.weight = {};
+        expect_same(matrices, {p.y}, run_general);
       }
     }
   }

@@ -133,8 +133,8 @@ NORMKIT_HOT void run_in_buffer(const Op& op, Storage rounding, const Tile& tile)
       tile);
 }
 
-template <class Real>
-void drain(const ListedSink& sink, Backend<Real, Mode::any> backend, const Tile& tile, int phase) {
+template <class Real> void drain(const ListedSink& sink, BackendIn<Real, Mode::any> backend,
+                                 const Tile& tile, int phase) {
   if (phase > sink.count) {
     switch (sink.format) {
       case NORMKIT_I8: return drain(sink.int8, backend, tile, 1);

@@ -12,6 +12,10 @@ constexpr int typed_key(bool centred, Storage x, Storage parameters, Fused fused
   return ((int(fused) * 3 + int(parameters)) * 3 + int(x)) * 2 + int{centred};
 }
 
+// The test for a weight would cost SiLU a sixth of its speed, and no model fuses more than add
+// without one.
+constexpr bool may_lack_weight(Fused fused) { return fused <= Fused::add; }
+
 NORMKIT_INLINE bool is_stored_as(const Operand& operand, Storage storage) {
   return operand.layout == nullptr || operand.storage == storage;
 }
@@ -39,13 +43,15 @@ NORMKIT_INLINE Fused fusion_in(const AnyForward<>& p) {
   return rotates ? Fused::rope : Fused::other;
 }
 
-// Each is -1 where the parameters differ in type, or one is a gain.
+// Each is -1 where the parameters differ in type, one is a gain, or one that is needed is absent.
 NORMKIT_INLINE int typed_key(bool centred, const AnyForward<>& p) {
   const Operand& weight = p.affine.weight.values;
   const Storage parameters = weight.layout != nullptr ? weight.storage : p.source.x.storage;
   if (!is_stored_as(p.affine.bias, parameters) || (weight.repeats && weight.layout != nullptr))
     return -1;
-  return typed_key(centred, p.source.x.storage, parameters, fusion_in(p));
+  const Fused fused = fusion_in(p);
+  if (weight.layout == nullptr && !may_lack_weight(fused)) return -1;
+  return typed_key(centred, p.source.x.storage, parameters, fused);
 }
 
 inline int typed_key(bool centred, const AnyBackward<>& p) {
@@ -95,9 +101,9 @@ template <class T, Fused F> NORMKIT_INLINE auto typed_sink(const ListedSink& any
   }
 }
 
-// Leaves out two thirds of a rotation's code.
+// Models rotate and gate their heads, which takes a third of the code for any rows.
 struct NormOfHeads : Norm<float, false, Over::last_axes> {
-  static constexpr bool only_pulls = true;
+  static constexpr bool only_heads = true;
 };
 
 // T is the type of x, and W that of the parameters.
@@ -106,11 +112,11 @@ NORMKIT_INLINE auto typed(const AnyForward<>& any) {
   auto source = typed_source<T, F>(any.source);
   auto sink = typed_sink<T, F>(any.sink);
   auto bias = parameter_if<const W, Shape::parameter, Centred>(any.affine.bias);
-  using AffineOp = Affine<T, Tensor<const W, Shape::parameter, true>, decltype(bias)>;
+  using AffineOp = Affine<T, Tensor<const W, Shape::parameter, may_lack_weight(F)>, decltype(bias)>;
   const AffineOp affine{
       {{any.affine.weight.values}, any.affine.weight.one_plus}, bias, any.affine.rounding};
-  using Kind = std::conditional_t<F == Fused::rope && is_half<T>, NormOfHeads,
-                                  Norm<float, Centred, Over::last_axes>>;
+  using Kind = std::conditional_t<(F == Fused::rope || F == Fused::times_silu) && is_half<T>,
+                                  NormOfHeads, Norm<float, Centred, Over::last_axes>>;
   return Forward<Kind, decltype(source), AffineOp, decltype(sink)>{blank, source, affine, sink};
 }
 
@@ -192,6 +198,7 @@ inline constexpr TypedKernel typed_forwards[] = {
     typed_rms<float, float, Fused::plus>,
     typed_rms<bfloat16, bfloat16, Fused::plus>,
     typed_rms<float, float, Fused::times_silu>,
+    typed_rms<bfloat16, bfloat16, Fused::times_silu>,
     typed_rms<float, float, Fused::rope>,
     typed_rms<bfloat16, bfloat16, Fused::rope>,
     typed_rms<float, float, Fused::int8>,

@@ -174,7 +174,8 @@ NORMKIT_END_DETAIL
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 // As an argument, this or an At lets a call find its own backend's overload for any op.
-template <class Real, Mode M> struct Backend {};
+template <class Real> struct Backend {};
+template <class Real, Mode M> struct BackendIn : Backend<Real> {};
 
 template <class Op> inline constexpr bool may_split =
     has_split_blocks&& std::is_same_v<Retyped<Op, bfloat16>, Op> &&

@@ -29,8 +29,8 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class Real, Mode M, class Float = float>
-void drain(const QuantizeInt8<Real>& sink, Backend<Real, M>, const Tile& tile, int) {
+template <class Real, class Float = float>
+NORMKIT_NOINLINE void drain(const QuantizeInt8<Real>& sink, Backend<Real>, const Tile& tile, int) {
   const Float* const y = in_buffer<Float, Real>(tile);
   const Index pitch = tile.pitch;
   const bool whole = tile.lanes == tile.width;

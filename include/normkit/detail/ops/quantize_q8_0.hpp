@@ -12,8 +12,9 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class Real, Mode M, class Float = float>
-void drain(const QuantizeBlocks<BlockQ8_0>& sink, Backend<Real, M>, const Tile& tile, int) {
+template <class Real, class Float = float>
+NORMKIT_NOINLINE void drain(const QuantizeBlocks<BlockQ8_0>& sink, Backend<Real>, const Tile& tile,
+                            int) {
   constexpr Index run = values_covered<BlockQ8_0>;
   const Requests requests(tile, in_buffer<Float, Real>(tile));
   // Whole rows that follow one another count as one, so that narrow ones fill the 16 scales.

@@ -67,8 +67,9 @@ NORMKIT_HOT void quantize(const Float* values, Float peak, BlockQ8_K& block, Req
 }
 
 // A block is quantized while the peak of the next is found.
-template <class Real, Mode M, class Float = float>
-void drain(const QuantizeBlocks<BlockQ8_K>& sink, Backend<Real, M>, const Tile& tile, int) {
+template <class Real, class Float = float>
+NORMKIT_NOINLINE void drain(const QuantizeBlocks<BlockQ8_K>& sink, Backend<Real>, const Tile& tile,
+                            int) {
   constexpr Index run = values_covered<BlockQ8_K>;
   for (Index line = 0; line < tile.lines; ++line) {
     const Float* values = in_buffer<Float, Real>(tile) + line * tile.pitch;

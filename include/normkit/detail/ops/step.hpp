@@ -142,7 +142,7 @@ NORMKIT_NOINLINE void run_lines(const Op& given_op, const Next& given_next, cons
 
 // Rows go through all phases at once.
 template <class T, class Op, class Next, class Real, Mode M>
-NORMKIT_HOT void drain(const Step<T, Op, Next>& step, Backend<Real, M> backend, const Tile& tile,
+NORMKIT_HOT void drain(const Step<T, Op, Next>& step, BackendIn<Real, M> backend, const Tile& tile,
                        int phase) {
   if constexpr (Op::needs_line && M == Mode::rows) {
     run_lines<Real, M>(step.op, step.next.template until_buffer<Real, M>(tile), tile);

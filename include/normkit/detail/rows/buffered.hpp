@@ -61,7 +61,7 @@ template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job
         batch.traffic.prefetches = false;
       }
       tile.lines = done = run_rows<true>(p.template until_buffer<Mode::rows>(tile), batch);
-      drain(p.sink, Backend<Real, Mode::rows>{}, tile, 0);
+      drain(p.sink, BackendIn<Real, Mode::rows>{}, tile, 0);
     } else {
       done = run_rows<true>(p, batch);
     }
@@ -75,8 +75,8 @@ std::enable_if_t<P::uses_stash, Index> run_rows(const P& p, const Job<Real>& job
   if constexpr (!decltype(p.sink)::pulls || !is_none<decltype(p.source.kept)>) {
     return run_batches(p, job);
   } else {
-    if constexpr (!P::only_pulls) {
-      if (job.width > P::widest_pulled) return run_batches(p, job);
+    if constexpr (!P::only_heads) {
+      if (job.width > P::widest_in_batch) return run_batches(p, job);
     }
     return run_as_narrow<MeasureOf<P>>(p, job, &write_pulled_rows<P, Real>);
   }

@@ -17,10 +17,10 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
   static constexpr Index waiting_bytes =  // of one element
       (phases > 0 ? buffered_bytes<typename Kind::Real> : 0) +
       (SourceOp::stashes ? Index{sizeof(typename Kind::Real)} : 0);
-  static constexpr Index widest_pulled =  // by a step, without a buffer
+  static constexpr Index widest_in_batch =  // of narrow rows
       chunk_of<typename Kind::Real>(Kind::centred, Pass::measure);
   static constexpr Index widest_row =
-      Kind::only_pulls ? widest_pulled
+      Kind::only_heads ? widest_in_batch
       : uses_stash ? power_of_two_up_to(tuning::waiting_bytes / greater<Index>(waiting_bytes, 1))
                    : max_offset;
 
@@ -136,7 +136,7 @@ NORMKIT_HOT void write(const Forward<Kind, Ops...>& p, const Group& group, A at)
 // attempt, whose source has by then been kept.
 template <bool IsBatch = false, class P, class Real>
 auto run_rows(const P& given, const Job<Real>& job)
-    -> std::enable_if_t<!P::backward && (IsBatch || !P::uses_stash), Index> {
+    -> std::enable_if_t<!P::backward && !P::only_heads && (IsBatch || !P::uses_stash), Index> {
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
   const Index width = job.width;
@@ -160,6 +160,12 @@ auto run_rows(const P& given, const Job<Real>& job)
     for (Index k = 0; k < turn; k += lanes) write(p, group, InRow<P>{i + k, {}});
   } while ((i += turn) < width);
   return 1;
+}
+
+template <class P, class Real>
+std::enable_if_t<P::only_heads && !P::uses_stash, Index> run_rows(const P& p,
+                                                                  const Job<Real>& job) {
+  return run_as_narrow<MeasureOf<P>>(p, job, &write_narrow_rows<P, Real>);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

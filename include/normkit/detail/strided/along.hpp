@@ -12,6 +12,7 @@ template <class Real> struct Along : Tiles<Real> {
   static constexpr Index most_groups = tuning::rows_per_flush;
 
   const Index joined = runs_in_line();
+  TileKernel<Real> writer = call.kernels.write_along;
 
   Along(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     stage.follow(whole.plan.elements);
@@ -47,14 +48,14 @@ template <class Real> struct Along : Tiles<Real> {
     }
   }
 
-  void write() { write(call.kernels.write_along); }
-  void write(TileKernel<Real> kernel) {
+  void write() {
     const Loop& neighbours = call.plan.neighbours;
     const Index width = call.job.width;
     const Index ahead = call.job.traffic.prefetches ? groups.count * neighbours.stride[0] : 0;
-    in_runs(whole_rows(groups, width, ahead), [&](const Window& window, const Tile& tile) {
-      stage.write(kernel, window, tile, stats);
-    });
+    in_runs(whole_rows(groups, width, ahead),
+            [](Along& self, const Window& window, const Tile& tile) {
+              self.stage.write(self.writer, window, tile, self.stats);
+            });
   }
 
   // How many of a group's runs make a line. With 0 they are too short, and all stay together.
@@ -72,10 +73,11 @@ template <class Real> struct Along : Tiles<Real> {
   }
 
   // The runs of a group make the lines of a tile, and so do the next group's where they follow on.
-  template <class Visit> void in_runs(Tile tile, const Visit& visit) {
+  NORMKIT_NOINLINE void in_runs(Tile tile, void (*visit)(Along&, const Window&, const Tile&)) {
     const Nest& elements = call.plan.elements;
     const Loop& neighbours = call.plan.neighbours;
-    if (joined == 0) return visit({origin, &neighbours, groups.count, 0, call.job.width}, tile);
+    if (joined == 0)
+      return visit(*this, {origin, &neighbours, groups.count, 0, call.job.width}, tile);
     const int levels = elements.depth - 2;
     const Index run = elements.innermost().extent;
     Loop lines = elements.loop[levels];
@@ -90,11 +92,11 @@ template <class Real> struct Along : Tiles<Real> {
       tile.first_line = group * lines.extent;
       for (Index index = 0; index < elements.iterations(levels); ++index) {
         elements.advance(window.origin = start, index, levels);
-        visit(window, tile);
+        visit(*this, window, tile);
       }
       if (rest > 0) {
         window.origin.advance(lines, lines.extent), window.lines = 1, window.lanes = rest * run;
-        visit(window, tile);
+        visit(*this, window, tile);
       }
       start.advance(neighbours, 1);
     }

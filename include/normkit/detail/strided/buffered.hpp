@@ -45,7 +45,7 @@ NORMKIT_BEGIN_KERNELS
 template <class P, class Real>
 void write_phase(const void* pipeline, const Tile& tile, Stats<Real>& stats) {
   const P& p = *static_cast<const P*>(pipeline);
-  if (tile.phase > 0) return drain(p.sink, Backend<Real, Mode::any>{}, tile, tile.phase);
+  if (tile.phase > 0) return drain(p.sink, BackendIn<Real, Mode::any>{}, tile, tile.phase);
   const auto first = p.template until_buffer<Mode::any>(tile);
   write_along<Bare<decltype(first)>>(&first, tile, stats);
 }

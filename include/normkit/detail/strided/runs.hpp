@@ -25,6 +25,7 @@ template <class Real> struct ByRuns : Along<Real> {
 
   ByRuns(const PlannedCall<Real>& whole, double* totals) : Base(whole, totals), slab(totals) {
     stage.leave_out_summed();
+    this->writer = whole.kernels.write_runs;
   }
 
   void run(const Offsets& first, Index count) {
@@ -47,31 +48,35 @@ template <class Real> struct ByRuns : Along<Real> {
     if (is_due) sum_gradients();
   }
 
-  void write() { has_added = false, Base::write(call.kernels.write_runs); }
+  void write() { has_added = false, Base::write(); }
 
   NORMKIT_NOINLINE void sum_gradients() {
-    constexpr Pass pass = Pass::sum_gradients;
     room.totals.clear(groups.count);
-    this->in_runs(whole_rows(groups, 0, 0), [&](const Window& all, Tile tile) {
-      Window window = all;
-      window.lines = lesser(all.lines, most_lines);
-      stage.fit(window, pass);
-      const Index most = window.lanes;
-      // Pieces must be added in one order, wherever their group lies in its batch.
-      if (most < all.lanes) window.lines = 1;
-      for (Index left = all.lines; left > 0; left -= tile.lines, tile.first_line += tile.lines) {
-        tile.lines = window.lines = lesser(window.lines, left);
-        for (window.first_lane = 0; window.first_lane < all.lanes; window.first_lane += most) {
-          tile.lanes = window.lanes = lesser(most, all.lanes - window.first_lane);
-          room.runs.clear_sums();
-          call.kernels.sum_runs(stage.place(window, pass), tile, stats, room.runs, 0);
-          add_to_groups(tile);
-          if (!has_added) add_to_parameters(window);
-        }
-        window.origin.advance(*all.line_loop, tile.lines);
-      }
+    this->in_runs(whole_rows(groups, 0, 0), [](Base& self, const Window& all, const Tile& tile) {
+      static_cast<ByRuns&>(self).sum_runs(all, tile);
     });
     room.totals.round_into(stats, groups.count);
+  }
+
+  void sum_runs(const Window& all, Tile tile) {
+    constexpr Pass pass = Pass::sum_gradients;
+    Window window = all;
+    window.lines = lesser(all.lines, most_lines);
+    stage.fit(window, pass);
+    const Index most = window.lanes;
+    // Pieces must be added in one order, wherever their group lies in its batch.
+    if (most < all.lanes) window.lines = 1;
+    for (Index left = all.lines; left > 0; left -= tile.lines, tile.first_line += tile.lines) {
+      tile.lines = window.lines = lesser(window.lines, left);
+      for (window.first_lane = 0; window.first_lane < all.lanes; window.first_lane += most) {
+        tile.lanes = window.lanes = lesser(most, all.lanes - window.first_lane);
+        room.runs.clear_sums();
+        call.kernels.sum_runs(stage.place(window, pass), tile, stats, room.runs, 0);
+        add_to_groups(tile);
+        if (!has_added) add_to_parameters(window);
+      }
+      window.origin.advance(*all.line_loop, tile.lines);
+    }
   }
 
   void add_to_groups(const Tile& tile) {

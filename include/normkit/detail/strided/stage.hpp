@@ -274,7 +274,8 @@ template <class Real> class Stage {
 
 // What the traversals on tiles share. Each has a `sum` and a `write` for a batch of groups.
 template <class Real> struct Tiles {
-  Tiles(const PlannedCall<Real>& whole, double* slab) : stage(whole, slab), call(whole) {}
+  NORMKIT_NOINLINE Tiles(const PlannedCall<Real>& whole, double* slab)
+      : stage(whole, slab), call(whole) {}
 
   // `count` consecutive neighbours, from `first` on.
   template <class Walker>
