@@ -90,13 +90,14 @@ inline constexpr Index sharers_of_third_level = 4;
 inline constexpr Index most_second_levels = 16;
 inline constexpr Index cached_elements = Index{1} << 17;
 
-// Threads can count on this much more, which saves them a tenth to a quarter there (Zen 3).
-inline constexpr Index factor_for_threads = 2;
-
 // The CPU cannot foresee the short lines of a strip, so they are always requested. Large calls do
 // so a strip or band ahead: on Intel from this factor below that size (Ice Lake), and on AMD from
 // this factor above it, as such requests cost up to a quarter while the L3 has the lines (Zen 3).
 inline constexpr Index factor_for_strips = 2;
+
+// Threads that share a call count on this factor more of the L3, which saves a tenth to a quarter
+// (Zen 3).
+inline constexpr Index factor_for_threads = 2;
 
 // Otherwise a column requests one this far to its side, and a line one this far below (Zen 3).
 inline constexpr Index near_request_elements = 32;

@@ -6,7 +6,7 @@
 #include "normkit/detail/c/typed.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// What runs a call here returns what run_dense does.
+// This and run_if_matrices return what run_dense does.
 template <bool Centred, Fused F = Fused::nothing>
 NORMKIT_INLINE Index run_matrices(const normkit_forward_args& args, const Layout& matrix,
                                   const Layout& row, const TypedKernel& kernel) {
@@ -95,8 +95,9 @@ NORMKIT_INLINE Index run_if_matrices(const normkit_forward_args& args) {
                           is_matrix(args.weight, 1, width) && rows > 0 && width > 0 &&
                           !multiply_overflows(rows, width, size) && size < tuning::cached_elements;
   const bool centred = args.norm == NORMKIT_LAYER;
-  const bool has_norm = centred ? is_like(args.bias, args.weight)
-                                : args.norm == NORMKIT_RMS && args.bias.data == nullptr;
+  const bool has_norm = centred
+                            ? args.bias.dtype == args.weight.dtype && is_matrix(args.bias, 1, width)
+                            : args.norm == NORMKIT_RMS && args.bias.data == nullptr;
   const bool has_more = args.scales != nullptr || args.mean != nullptr || args.rstd != nullptr ||
                         args.pool.run != nullptr ||
                         (args.first_axis | args.last_axis | args.groups | args.clamp_norm) != 0;

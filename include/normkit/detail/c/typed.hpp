@@ -12,8 +12,8 @@ constexpr int typed_key(bool centred, Storage x, Storage parameters, Fused fused
   return ((int(fused) * 3 + int(parameters)) * 3 + int(x)) * 2 + int{centred};
 }
 
-// The test for a weight would cost SiLU a sixth of its speed, and no model fuses more than add
-// without one.
+// The test for a weight would cost SiLU a sixth of its speed, so kernels with a step or a quantizer
+// need one.
 constexpr bool may_lack_weight(Fused fused) { return fused <= Fused::add; }
 
 NORMKIT_INLINE bool is_stored_as(const Operand& operand, Storage storage) {
@@ -101,7 +101,7 @@ template <class T, Fused F> NORMKIT_INLINE auto typed_sink(const ListedSink& any
   }
 }
 
-// Models rotate and gate their heads, which takes a third of the code for any rows.
+// Models rotate and gate narrow heads. A kernel for only those is a third of the size.
 struct NormOfHeads : Norm<float, false, Over::last_axes> {
   static constexpr bool only_heads = true;
 };

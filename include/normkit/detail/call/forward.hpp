@@ -52,7 +52,7 @@ NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... option
       if (NORMKIT_UNLIKELY(size >= tuning::cached_elements))
         job.traffic = detail::dense_traffic<(operands_in<P> <= 6 ? 8 : most_operands)>(
             &describe<P>, &p, geometry.who, *geometry.x, geometry.first,
-            extras.executor.shares > 1);
+            extras.executor.has_threads(size, false));
       stopped = detail::run_dense<has_option<OptionKind::part, Options...>>(p, extras.executor, job,
                                                                             RowsOnThisCpu{});
       if (NORMKIT_LIKELY(stopped == finished)) return;

@@ -71,8 +71,7 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
     sum_in_place(operands);
   } else if (extras.only.count == 0) {
     job.traffic =
-        choose_traffic(operands, geometry, Backward,
-                       extras.executor.shares > 1 || extras.executor.takes(x.size, Backward));
+        choose_traffic(operands, geometry, Backward, extras.executor.has_threads(x.size, Backward));
   }
   if (needs_no_plan) {
     const KernelScope scope(job.traffic.streams);

@@ -33,6 +33,10 @@ struct Executor {
   NORMKIT_INLINE bool takes(Index elements, bool backward) const {
     return run != nullptr && elements * (backward ? 2 : 1) >= fewest_elements;
   }
+  // Whether its own threads or the caller's share a job.
+  NORMKIT_INLINE bool has_threads(Index elements, bool backward) const {
+    return shares > 1 || takes(elements, backward);
+  }
 };
 
 NORMKIT_INLINE Executor executor_on(decltype(Executor::run) run, const void* executor, bool spins) {

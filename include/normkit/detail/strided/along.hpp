@@ -12,7 +12,6 @@ template <class Real> struct Along : Tiles<Real> {
   static constexpr Index most_groups = tuning::rows_per_flush;
 
   const Index joined = runs_in_line();
-  TileKernel<Real> writer = call.kernels.write_along;
 
   Along(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     stage.follow(whole.plan.elements);
@@ -54,7 +53,10 @@ template <class Real> struct Along : Tiles<Real> {
     const Index ahead = call.job.traffic.prefetches ? groups.count * neighbours.stride[0] : 0;
     in_runs(whole_rows(groups, width, ahead),
             [](Along& self, const Window& window, const Tile& tile) {
-              self.stage.write(self.writer, window, tile, self.stats);
+              const Kernels<Real>& kernels = self.call.kernels;
+              const bool by_runs = self.call.plan.traversal == Traversal::runs;
+              self.stage.write(by_runs ? kernels.write_runs : kernels.write_along, window, tile,
+                               self.stats);
             });
   }
 

@@ -25,7 +25,6 @@ template <class Real> struct ByRuns : Along<Real> {
 
   ByRuns(const PlannedCall<Real>& whole, double* totals) : Base(whole, totals), slab(totals) {
     stage.leave_out_summed();
-    this->writer = whole.kernels.write_runs;
   }
 
   void run(const Offsets& first, Index count) {
