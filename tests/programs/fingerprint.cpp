@@ -14,7 +14,7 @@ namespace nk = normkit;
 namespace {
 
 // It changes with any change to the arithmetic or to its order.
-constexpr std::uint64_t this_release = 0xed6f5e3d610ebb9f;
+constexpr std::uint64_t this_release = 0x557f4535c90b98b4;
 
 std::uint64_t hash = 0;
 std::uint64_t state = 0;

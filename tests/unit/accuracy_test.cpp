@@ -114,11 +114,27 @@ TEST(Accuracy, ChannelsOfEveryMagnitudeInOneGroup) {
   Random random(23);
   for (const Exact spread : {1.0L, 1e-4L}) {
     for (const Exact large : {1.0L, 1e32L}) {
-      Problem p = grouped(random.tensor(Dtype::f32, {2, 8, 40}), 1, 2, random);
-      p.epsilon = 1e-12;
-      random.fill(p.x.slice(1, 0, 4), 0, spread);
-      random.fill(p.dy.slice(1, 0, 1), large, large);
-      random.fill(p.dy.slice(1, 1, 1), 0, 1e-33L);
+      for (const auto& [axis, shape] : {std::pair(1, Shape{2, 8, 40}), {2, {2, 150, 8}}}) {
+        Problem p = grouped(random.tensor(Dtype::f32, shape), axis == 1 ? 1 : -1, 2, random);
+        p.epsilon = 1e-12;
+        random.fill(p.x.slice(axis, 0, 4), 0, spread);
+        random.fill(p.dy.slice(axis, 0, 1), large, large);
+        random.fill(p.dy.slice(axis, 1, 1), 0, 1e-33L);
+        ASSERT_TRUE(is_accurate_saved_or_not(p));
+      }
+    }
+  }
+}
+
+// One for all channels, for each sample, for each position, and for each element.
+TEST(Accuracy, ChannelsLastWithParametersOfEveryShape) {
+  Random random(26);
+  for (const Dtype dtype : {Dtype::f32, Dtype::bf16}) {
+    for (const Shape& shape :
+         {Shape{1, 1, 1}, {2, 1, 1}, {2, 1, 160}, {1, 21, 160}, {2, 21, 160}}) {
+      Problem p = grouped(random.tensor(dtype, {2, 21, 160}), -1, 8, random);
+      for (Tensor* tensor : {&p.weight, &p.bias, &p.dweight, &p.dbias})
+        *tensor = random.tensor(dtype, shape);
       ASSERT_TRUE(is_accurate_saved_or_not(p));
     }
   }

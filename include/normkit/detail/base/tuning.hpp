@@ -123,11 +123,13 @@ inline constexpr Index fewest_band_lines = 128;
 // as many roundings as the tree and the compensation of a row.
 inline constexpr Index positions_per_total = 128;
 
-// In cache, a forward writes this many bands at once, which saves up to a tenth (Zen 3).
+// In cache, this many bands are written at once, which saves up to a tenth (Zen 3).
 inline constexpr Index bands_in_cache = 2;
 
 // There a block of this many lines is written with one load of its coefficients and parameters.
+// More than the second number take up to three times as long to stream (Zen 3).
 inline constexpr Index column_lines = 16;
+inline constexpr Index streaming_column_lines = 4;
 
 // And groups of this many elements stay in L2 between their passes. That pays where they span
 // enough channels to be read in long pieces (Ice Lake).

@@ -218,7 +218,8 @@ template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
   Index i;
   Count count;
   bool may_stream = false;
-  bool is_shared = false;  // rows share the parameters, so their gradients have partial sums
+  bool is_shared = false;   // rows share the parameters, so their gradients have partial sums
+  bool is_aligned = false;  // in an output that streams
 
   template <Shape Kind, bool Optional>
   NORMKIT_HOT B load(const Tensor<const AnyFloat, Kind, Optional>& tensor) const {
@@ -250,7 +251,7 @@ template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
     return B::template load<Split>(tensor.line() + i, count);
   }
   template <class T> NORMKIT_HOT void store(const T& tensor, const B& value) const {
-    value.template store<Split>(tensor.line(), count, i, may_stream && tensor.streams);
+    value.template store<Split>(tensor.line(), count, i, may_stream && tensor.streams, is_aligned);
   }
   // A tile kernel in float may stand in for one of the caller's `storage`.
   template <class T> NORMKIT_HOT B rounded(const B& value, Storage storage) const {

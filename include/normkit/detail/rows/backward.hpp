@@ -85,6 +85,7 @@ template <class P> using SumGradientsOf =
 template <class P, class Group, class A, class B>
 NORMKIT_HOT void write_block(const P& p, const Group& group, A at, const B& weight, B& dweight,
                              B& dbias) {
+  constexpr bool is_any_group = A::mode == Mode::any && !is_plain<Group>;
   B dy = at.load(p.dy).in_registers();
   B n = normalized<P::centred>(at.load(p.source.x), group, at);
   B g = gradient_at_n<P::weighs>(dy, weight, group, at);
@@ -92,7 +93,7 @@ NORMKIT_HOT void write_block(const P& p, const Group& group, A at, const B& weig
   dweight = fma(dy, n, dweight);
   dbias = dy + dbias;
   store_dx(p.input, fma(n, group(coefficient::minus_projection, at.i), g),
-           group(A::mode == Mode::any ? coefficient::factor : coefficient::slope, at.i), at);
+           group(is_any_group ? coefficient::factor : coefficient::slope, at.i), at);
 }
 
 // One block of a line, or of several rows, which then load and store the parameters once.

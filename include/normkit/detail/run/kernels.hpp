@@ -6,6 +6,7 @@
 #include "normkit/detail/run/tasks.hpp"
 #include "normkit/detail/strided/buffered.hpp"
 #include "normkit/detail/strided/channels.hpp"
+#include "normkit/detail/strided/columns.hpp"
 #include "normkit/detail/strided/folding.hpp"
 #include "normkit/detail/strided/runs.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
@@ -60,10 +61,11 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     kernels.write_along = &write_phase<Shared, Real>;
   } else if constexpr (P::writes) {
     kernels.write_along = &write_along<Shared, Real>;
-    if constexpr (is_tuned && Shared::has_channels)
-      kernels.write_across = &write_columns<Shared, Real>;
-    if constexpr (is_tuned && !Shared::has_channels)
+    if constexpr (is_tuned && Shared::has_channels && (!P::sums_parameters || P::has_any_floats)) {
+      kernels.write_channels = kernels.write_across = &write_columns<Shared, Real>;
+    } else if constexpr (is_tuned) {
       kernels.write_across = &write_across<Shared, Real>;
+    }
     if constexpr (strided && !P::has_channels && P::sums_parameters) {
       kernels.write_uniform_across = &write_folding<P, Real>;
     } else if constexpr (strided && !P::has_channels) {
@@ -81,6 +83,8 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
       // Gradients of run-time types are optional, which spares their pipeline a kernel.
       using OnlyDx = std::conditional_t<P::has_any_floats, P, typename P::OnlyDx>;
       kernels.write_runs = &write_along<OnlyDx, Real>;
+      kernels.sum_channels = &sum_channels<typename P::Summed, strided, Real>;
+      kernels.write_channels = &write_columns<OnlyDx, Real>;
       kernels.walk_runs = &walk<ByRuns<Real>, Real>;
     }
   }

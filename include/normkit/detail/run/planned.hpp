@@ -27,9 +27,9 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
   if (!empty) {
     const bool may_use_rows = kernels.rows != nullptr && shard.exchange == nullptr &&
                               geometry.width <= kernels.widest_row;
-    const bool may_use_runs = kernels.walk_runs != nullptr && geometry.channel_groups > 0;
+    const bool sums_by_channels = kernels.walk_runs != nullptr && geometry.channel_groups > 0;
     const bool has_across = kernels.sum_across[0] != nullptr;
-    plan_loops(operands, geometry, may_use_rows, may_use_runs, kernels.phases > 0,
+    plan_loops(operands, geometry, may_use_rows, sums_by_channels, kernels.phases > 0,
                has_across ? Stats<Real>::capacity : 0, plan);
     if (job.groups.count < geometry.groups) plan.keep_only(job.groups.first, job.groups.count);
   }

@@ -187,11 +187,13 @@ template <class Real> struct Memory : Native<Real> {
     NORMKIT_MM_BITS(stream_si)(static_cast<Integers*>(to), value);
   }
   template <class T, class... Registers>
-  static NORMKIT_HOT void store_whole(T* line, Index i, bool streams, Registers... values) {
+  static NORMKIT_HOT void store_whole(T* line, Index i, bool streams, bool is_aligned,
+                                      Registers... values) {
     constexpr Index step = register_bytes / sizeof(T);
-    T* to = nullptr;
+    T* to = line + i;
     // NOLINTNEXTLINE(bugprone-assignment-in-if-condition): only a store that streams may form it
-    if (NORMKIT_UNLIKELY(streams) && address_of(to = line + opaque(i)) % register_bytes == 0) {
+    if (NORMKIT_UNLIKELY(streams) &&
+        (is_aligned || address_of(to = line + opaque(i)) % register_bytes == 0)) {
       ((stream(to, NORMKIT_RECAST(Integers, values)), to += step), ...);
     } else {
       ((std::memcpy(static_cast<void*>(line + i), &values, register_bytes), i += step), ...);

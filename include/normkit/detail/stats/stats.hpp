@@ -99,6 +99,7 @@ template <class Real> struct alignas(tuning::cache_line) Stats {
   Real of[coefficient::all][std::size_t{capacity}];
   Real error[term::all][std::size_t{capacity}];  // what Kahan's method has yet to add to the sums
   bool are_plain;                                // every scale and gain is 1, and every pivot 0
+  bool are_split;                                // the lanes are in the order of a split block
 
   NORMKIT_HOT Real* sum(int which) { return of[coefficient::minus_projection + which]; }
   void clear_sums() { clear(of[coefficient::minus_projection], sizeof error), clear(error); }

@@ -19,14 +19,14 @@ template <class Real> struct Strips : Tiles<Real> {
   const void* placed(Window all, Pass pass) {
     return stage.fit(all, pass) ? nullptr : stage.place(all, pass);
   }
-  NORMKIT_INLINE void sum_leaf(Pass pass, const Window& all, const void* in_place,
-                               const Branch<Real>& leaf, Stats<Real>& sums) {
-    if (in_place == nullptr) return sum_copies(pass, all, leaf, sums);
-    call.kernels.sum_across[static_cast<int>(pass)](in_place, leaf, sums);
+  NORMKIT_INLINE void sum_leaf(SumAcross<Real> kernel, Pass pass, const Window& all,
+                               const void* in_place, const Branch<Real>& leaf, Stats<Real>& sums) {
+    if (in_place == nullptr) return sum_copies(kernel, pass, all, leaf, sums);
+    kernel(in_place, leaf, sums);
   }
   // As many of a leaf's lines at a time as there is room for.
-  NORMKIT_NOINLINE void sum_copies(Pass pass, Window window, const Branch<Real>& leaf,
-                                   Stats<Real>& sums) {
+  NORMKIT_NOINLINE void sum_copies(SumAcross<Real> kernel, Pass pass, Window window,
+                                   const Branch<Real>& leaf, Stats<Real>& sums) {
     Loop spaced = *window.line_loop;
     Index left = leaf.lines;
     if (left > 0) window.origin.advance(spaced, leaf.first);
@@ -38,7 +38,7 @@ template <class Real> struct Strips : Tiles<Real> {
       Branch<Real> part{0, window.lines, 1, leaf.lanes, 0, leaf.top};
       if (left == 0) part.finished = leaf.finished, part.is_root = leaf.is_root;
       part.continues = continues;
-      call.kernels.sum_across[static_cast<int>(pass)](stage.place(window, pass), part, sums);
+      kernel(stage.place(window, pass), part, sums);
       if (left == 0) return;
       window.origin.advance(spaced, window.lines);
     }
@@ -89,7 +89,8 @@ template <class Real> struct Across : Strips<Real> {
         while ((done >> leaf.finished & 1) != 0) ++leaf.finished;
         const Index next = lane ^ (lanes - (lanes >> (leaf.finished + 1)));
         leaf.ahead = (next - lane) * pitch, leaf.request_pitch = lanes * pitch;
-        this->sum_leaf(pass, all, in_place, leaf, stats);
+        this->sum_leaf(call.kernels.sum_across[static_cast<int>(pass)], pass, all, in_place, leaf,
+                       stats);
         depth += 1 - leaf.finished;
         lane = next;
       }

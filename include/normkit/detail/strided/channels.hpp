@@ -4,7 +4,7 @@
 #ifndef NORMKIT_STRIDED_CHANNELS
 #define NORMKIT_STRIDED_CHANNELS
 #include "normkit/detail/strided/across.hpp"
-#include "normkit/detail/strided/group_totals.hpp"
+#include "normkit/detail/strided/channel_sums.hpp"
 
 NORMKIT_BEGIN_DETAIL
 template <class Real> struct ChannelsLast : Strips<Real> {
@@ -19,7 +19,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   struct Room {
     Stats<Real> stats;
     Real sums[2 * std::size_t{node}];  // of the chunks so far, and of one that is cut
-    GroupTotals<Stats<Real>::capacity> totals;
+    ChannelSums<Real> totals;
   };
 
   Room& room = *static_cast<Room*>(stage.set_aside(sizeof(Room)));
@@ -28,13 +28,14 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   const Index band_lines =
       greater(tuning::fewest_band_lines,
               power_of_two_up_to(tuning::band_elements / (call.plan.neighbours.extent * channels)));
-  // From an element to the one that it requests.
-  const Index ahead = call.job.traffic.prefetches_strips ? band_lines * lines().stride[0]
-                                                         : tuning::near_request_elements;
+  const Index pitch = lines().stride[0];
+  double* const slab;
 
-  ChannelsLast(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
+  ChannelsLast(const PlannedCall<Real>& whole, double* totals) : Base(whole, totals), slab(totals) {
     strip.depth = 2, strip.loop[0] = whole.plan.neighbours, strip.loop[1] = whole.plan.channels;
     stage.follow(strip);
+    stage.leave_out_summed();
+    room.totals.has_added = false;
     channel_stats.are_plain = false;
   }
 
@@ -45,20 +46,28 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     this->in_batches(*this, first, count, pays ? reread : most);
   }
 
-  // Visits each strip of each band, with its groups' `wanted` coefficients in `channel_stats`.
-  template <class Visit>
-  void in_strips(unsigned wanted, Index band, Index head, const Visit& visit) {
+  // Takes each strip of each band through a pass, with its groups' coefficients in `channel_stats`.
+  NORMKIT_NOINLINE void in_strips(Pass pass) {
+    const bool writes = pass == Pass::write;
+    unsigned wanted = pass == Pass::measure ? of_d
+                      : !call.job.backward  ? of_n
+                      : !writes             ? of_n | 1U << coefficient::gain
+                                            : ~0U;
     // What plain groups share stays from a reset, unless the room has since held a buffer.
     if (call.kernels.phases > 0 || !channel_stats.are_plain)
       call.kernels.reset(channel_stats, stats.capacity);
     channel_stats.are_plain = stats.are_plain;
     if (stats.are_plain) wanted &= ~of_doubts;
     const Index positions = call.job.width / channels, all = groups.count * channels;
+    const Index head = writes ? channels_before_line() : 0;
+    const bool is_free = writes && !call.job.traffic.prefetches_strips;
+    const Index band = (is_free ? tuning::bands_in_cache : 1) * band_lines;
     for (Index first = 0; first < positions; first += band) {
       for (Stretch lanes{0, 0}; lanes.first < all; lanes.first += lanes.count) {
         lanes.count = lesser<Index>(lanes.first < head ? head : stats.capacity, all - lanes.first);
         if (wanted != 0) call.kernels.spread(stats, channels, lanes, wanted, channel_stats);
-        visit(first, lesser(first + band, positions), lanes);
+        const Index end = lesser(first + band, positions);
+        writes ? write_strip(first, end, lanes) : sum_strip(pass, first, end, lanes);
       }
     }
   }
@@ -72,22 +81,30 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     return window;
   }
 
-  NORMKIT_NOINLINE void sum(Pass pass) {
+  void sum(Pass pass) { room.totals.sum(*this, pass); }
+
+  NORMKIT_NOINLINE void sum_by_channels(Pass pass) {
     room.totals.clear(groups.count);
-    const unsigned wanted = pass == Pass::measure ? of_d : of_n | 1U << coefficient::gain;
-    in_strips(wanted, band_lines, 0, [&](Index first, Index end, const Stretch& lanes) {
-      for (; first < end; first += tuning::positions_per_total) {
-        sum_positions(pass, first, lesser(first + tuning::positions_per_total, end), lanes);
-        room.totals.add(lanes.first, lanes.count, channels, [&](Index lane, int which) {
-          return as_double(room.sums[which * stats.capacity + lane]);
-        });
-      }
-    });
+    in_strips(pass);
     room.totals.round_into(stats, groups.count);
+  }
+
+  void sum_strip(Pass pass, Index first, Index end, const Stretch& lanes) {
+    for (; first < end; first += tuning::positions_per_total) {
+      sum_positions(pass, first, lesser(first + tuning::positions_per_total, end), lanes);
+      if (pass == Pass::measure) {
+        room.totals.add(lanes, channels, room.sums, none);
+      } else {
+        room.totals.add(lanes, channels, room.sums, channel_stats.of[coefficient::factor]);
+        room.totals.add_to_parameters(call, slab, origin, call.plan.channels, lanes, room.sums);
+      }
+    }
   }
 
   // Chunks of positions, wherever the operands' strides cut them.
   void sum_positions(Pass pass, Index first, Index end, const Stretch& lanes) {
+    const auto kernel =
+        pass == Pass::measure ? call.kernels.sum_across[0] : call.kernels.sum_channels;
     const Index second_chunk = first + tuning::sum_depth;
     while (first < end) {
       const Window all = window_of(first, end, lanes);
@@ -96,27 +113,28 @@ template <class Real> struct ChannelsLast : Strips<Real> {
         count = lesser(all.lines - line, tuning::sum_depth - first % tuning::sum_depth);
         const bool is_later = first >= second_chunk;
         Branch<Real> leaf{line, count, 1, lanes.count, 0, room.sums + (is_later ? node : 0)};
-        aim_requests(leaf, lanes);
+        leaf.ahead = ahead(lanes, line), leaf.request_pitch = requests_in_order() ? 0 : pitch;
         leaf.continues = first % tuning::sum_depth != 0;
         leaf.finished =
             is_later && ((first + count) % tuning::sum_depth == 0 || first + count == end);
-        this->sum_leaf(pass, all, in_place, leaf, channel_stats);
+        this->sum_leaf(kernel, pass, all, in_place, leaf, channel_stats);
       }
     }
   }
 
   // A band without gaps comes up to a fifth sooner in the order of memory (Zen 3).
-  void aim_requests(Branch<Real>& leaf, const Stretch& lanes) const {
-    const Index pitch = lines().stride[0];
-    if (call.job.traffic.prefetches_strips && pitch == groups.count * channels) {
-      leaf.ahead = ahead + lanes.first * (band_lines - 1) + leaf.first * (lanes.count - pitch);
-    } else {
-      leaf.ahead = ahead, leaf.request_pitch = pitch;
-    }
+  bool requests_in_order() const {
+    return call.job.traffic.prefetches_strips && pitch == groups.count * channels;
+  }
+  // From the start of a strip to what its `line` requests first.
+  Index ahead(const Stretch& lanes, Index line) const {
+    if (!call.job.traffic.prefetches_strips) return tuning::near_request_elements;
+    const Index sooner = lanes.first * (band_lines - 1) + line * (lanes.count - pitch);
+    return band_lines * pitch + (requests_in_order() ? sooner : 0);
   }
 
-  // The channels before the first output reaches a cache line.
-  Index head() const {
+  // Before the first output reaches a cache line.
+  Index channels_before_line() const {
     if (groups.count * channels < tuning::aligned_store_width) return 0;
     for (int k = 0; k < call.operands.count; ++k) {
       const OperandInfo& info = call.operands.of[k];
@@ -127,19 +145,16 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     return 0;
   }
 
-  void write() {
-    const unsigned wanted = call.job.backward ? ~0U : of_n;
-    // Bands order the sums of a backward's gradients too.
-    const bool is_free = !call.job.backward && !call.job.traffic.prefetches_strips;
-    const Tile tile = whole_rows(groups, 0, ahead);
-    in_strips(wanted, is_free ? tuning::bands_in_cache * band_lines : band_lines, head(),
-              [&](Index first, Index end, const Stretch& lanes) {
-                while (first < end) {
-                  const Window window = window_of(first, end, lanes);
-                  stage.write(call.kernels.write_across, window, tile, channel_stats);
-                  first += window.lines;
-                }
-              });
+  void write() { room.totals.has_added = false, in_strips(Pass::write); }
+
+  void write_strip(Index first, Index end, const Stretch& lanes) {
+    Tile tile = whole_rows(groups, 0, ahead(lanes, 0));
+    tile.requests_in_order = requests_in_order();
+    while (first < end) {
+      const Window window = window_of(first, end, lanes);
+      stage.write(call.kernels.write_channels, window, tile, channel_stats);
+      first += window.lines;
+    }
   }
 };
 NORMKIT_END_DETAIL
@@ -153,6 +168,7 @@ NORMKIT_BEGIN_KERNELS
 template <class Real> void spread(const Stats<Real>& stats, Index channels, const Stretch& lanes,
                                   unsigned wanted, Stats<Real>& to) {
   const Index first = lanes.first / channels, count = lanes.count;
+  to.are_split = false;
   for (int which = 0; which < coefficient::all; ++which) {
     const Real* value = stats.of[which] + first;
     if ((wanted >> which & 1U) == 0) {
@@ -168,75 +184,15 @@ template <class Real> void spread(const Stats<Real>& stats, Index channels, cons
   }
 }
 
-// One block of several lines, which have the same parameters.
-template <class Groups> struct Column {
-  const Groups& groups;
-  Index lines, ahead;
-};
-
-template <class P, class Groups, class A, class... Blocks>
-NORMKIT_HOT void write_column(const P& p, const Column<Groups>& column, A at,
-                              Blocks&... parameters) {
-  P line = p;
-  Index left = column.lines;
-  const Index requested = opaque(at.i + column.ahead);
-  do {
-    request<A::B::lanes>(line, requested);
-    write_block(line, column.groups, at, parameters...);
-    move_on<false>(line, 1);
-  } while (--left > 0);
-}
-template <class P, class Groups, class A, class B>
-NORMKIT_HOT void write_block(const P& p, const Column<Groups>& column, A at, const B& weight,
-                             const B& bias) {
-  write_column(p, column, at, weight, bias);
-}
-template <class P, class Groups, class A, class B>
-NORMKIT_HOT void write_block(const P& p, const Column<Groups>& column, A at, const B& weight,
-                             B& dweight, B& dbias) {
-  write_column(p, column, at, weight, dweight, dbias);
-}
-
-// Lines whose parameters differ go singly.
-template <bool Plain, class P, class Real, bool Split, class Count>
-NORMKIT_HOT void write_lines(P p, Index lines, Index ahead, const Stats<Real>& stats,
-                             At<Real, Mode::any, Split, Count> at) {
-  BlockOfGroups<Real, Split> block(stats, at.i);
-  PlainIf<Plain, decltype(block)> groups{block};
-  const Column<decltype(groups)> column{groups, Plain || has_fixed_parameters(p) ? lines : 1,
-                                        ahead};
-  for (;; move_on(p, 1)) {
-    write(p, column, at);
-    lines -= column.lines;
-    if (lines == 0) return;
-  }
-}
-
-// Goes down a few lines before it goes on to their next block.
-template <class P, class Real>
-void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) {
-  constexpr Index lanes = Block<Real>::lanes;
-  constexpr bool split = may_split<P> && !P::backward;
-  using InWhole = At<Real, Mode::any, split>;
-  const Tile tile = given;
-  P top = *static_cast<const P*>(pipeline);
-  const bool is_usual = stats.are_plain && has_fixed_parameters(top);
-  for (Index first = 0; first < tile.lines;
-       first += tuning::column_lines, move_on(top, tuning::column_lines)) {
-    const Index lines = lesser(tile.lines - first, tuning::column_lines);
-    Index i = 0;
-    if constexpr (P::strided) {
-      for (; is_usual && i + lanes <= tile.lanes; i += lanes)
-        write_lines<true>(top, lines, tile.ahead, stats, InWhole{i, {}, true});
-    }
-    for (; i < tile.lanes; i += lanes) {
-      if (NORMKIT_LIKELY(i + lanes <= tile.lanes)) {
-        write_lines<false>(top, lines, tile.ahead, stats, InWhole{i, {}, true});
-      } else {
-        write_lines<false>(top, lines, tile.ahead, stats,
-                           At<Real, Mode::any, split, int>{i, static_cast<int>(tile.lanes - i)});
-      }
-    }
+// Sums each channel without its weight. A first chunk leaves that in the place of its factor.
+template <class Inputs, bool Strided, class Real>
+void sum_channels(const void* pipeline, const Branch<Real>& branch, Stats<Real>& stats) {
+  const Inputs& in = *static_cast<const Inputs*>(pipeline);
+  const Unweighted<Inputs> tensors{in.source, in.dy, {}};
+  sum_across<SumGradients<Real, true, Unweighted<Inputs>>, Strided>(&tensors, branch, stats);
+  for (Index i = 0; branch.finished == 0 && i < branch.lanes; i += Block<Real>::lanes) {
+    weight_at(in.weight, At<Real, Mode::any, false, int>{i, lanes_in<Real>(branch.lanes - i)})
+        .store(stats.of[coefficient::factor] + i);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -28,18 +28,31 @@ NORMKIT_HOT void sum_group(const typename Terms::Input& input, const Group& grou
   sum_line<Terms, Mode::any>(input, group, width, sums, true);
 }
 
-// A block of a line whose weight and bias repeat, so that they are loaded once for all its blocks.
-template <class Real, bool Split, class Count = Whole> struct InUniformLine
+// A weight and bias that are loaded once for many blocks.
+template <class Real> struct Parameters {
+  Block<Real> weight, bias;
+
+  template <class P, class A> NORMKIT_HOT void load(const P& p, A at) {
+    if constexpr (P::backward) {
+      weight = weight_at(p.weight, at);
+    } else {
+      weight = weight_at(p.affine.weight, at), bias = bias_at(p.affine.bias, at);
+    }
+  }
+};
+
+// The place of one such block.
+template <class Real, bool Split, class Count> struct WithParameters
     : At<Real, Mode::any, Split, Count> {
-  const Block<Real>&weight, &bias;
+  const Parameters<Real>& loaded;
 };
 template <class Values, class Real, bool Split, class Count>
-NORMKIT_HOT Block<Real> weight_at(const Weight<Values>&, InUniformLine<Real, Split, Count> at) {
-  return at.weight;
+NORMKIT_HOT Block<Real> weight_at(const Weight<Values>&, WithParameters<Real, Split, Count> at) {
+  return at.loaded.weight;
 }
 template <class Bias, class Real, bool Split, class Count>
-NORMKIT_HOT Block<Real> bias_at(const Bias&, InUniformLine<Real, Split, Count> at) {
-  return at.bias;
+NORMKIT_HOT Block<Real> bias_at(const Bias&, WithParameters<Real, Split, Count> at) {
+  return at.loaded.bias;
 }
 
 template <class T> NORMKIT_HOT bool is_uniform(const T& parameter) {
@@ -56,18 +69,13 @@ template <class P> NORMKIT_HOT bool has_uniform_lines(const P& p) {
 
 // The places of a line's blocks.
 template <class Real, bool Split, bool Uniform> struct LineBlocks {
-  Block<Real> weight, bias;
+  Parameters<Real> of_all;
 
-  template <class P> NORMKIT_HOT explicit LineBlocks(const P& p) {
-    [[maybe_unused]] const At<Real, Mode::any, Split> first{0, {}};
-    if constexpr (Uniform && P::backward) {
-      weight = weight_at(p.weight, first);
-    } else if constexpr (Uniform) {
-      weight = weight_at(p.affine.weight, first), bias = bias_at(p.affine.bias, first);
-    }
+  template <class P> NORMKIT_HOT explicit LineBlocks([[maybe_unused]] const P& p) {
+    if constexpr (Uniform) of_all.load(p, At<Real, Mode::any, Split>{0, {}});
   }
   template <class Count> NORMKIT_HOT auto at(Index i, Count count) const {
-    if constexpr (Uniform) return InUniformLine<Real, Split, Count>{{i, count, true}, weight, bias};
+    if constexpr (Uniform) return WithParameters<Real, Split, Count>{{i, count, true}, of_all};
     if constexpr (!Uniform) return At<Real, Mode::any, Split, Count>{i, count, true};
   }
 };

@@ -124,14 +124,16 @@ struct Stretch {
 template <class Real> using TileKernel = void (*)(const void* pipeline, const Tile&, Stats<Real>&);
 template <class Real> using SumAlong = void (*)(const void* pipeline, const Tile&,
                                                 const Stats<Real>&, Stats<Real>& sums, Index first);
+template <class Real>
+using SumAcross = void (*)(const void* pipeline, const Branch<Real>&, Stats<Real>&);
 
 // One backend's kernels for one pipeline. Those that it has no use for are null.
 template <class Real> struct Kernels : Estimators<Real> {
   Index (*rows)(const void* pipeline, const Job<Real>&);
   SumAlong<Real> sum_along[2];  // by Pass
-  void (*sum_across[2])(const void* pipeline, const Branch<Real>&, Stats<Real>&);
+  SumAcross<Real> sum_across[2], sum_channels;
   SumAlong<Real> sum_runs;
-  TileKernel<Real> write_runs, write_along, write_across, write_uniform_across;
+  TileKernel<Real> write_runs, write_channels, write_along, write_across, write_uniform_across;
   Index block_lanes;    // of the tile kernels
   bool writes_columns;  // write_across goes down a block of many lines
   void (*spread)(const Stats<Real>&, Index channels, const Stretch&, unsigned wanted,
@@ -155,4 +157,11 @@ template <class Real> struct Kernels : Estimators<Real> {
   bool surveys;
   Index widest_row;
 };
+
+// Each to its own, which lie `step` apart. It may clear the terms.
+template <class Real> void add_terms_to_totals(const Kernels<Real>& kernels, Real* terms,
+                                               Index count, double* totals, Index step) {
+  if (step == 1) return kernels.move_partial(terms, count, totals);
+  for (Index i = 0; i < count; ++i, totals += step) *totals = pinned(*totals + as_double(terms[i]));
+}
 NORMKIT_END_DETAIL

@@ -246,12 +246,20 @@ inline bool strips_pay(const Operands& operands, const Geometry& geometry, const
          x.element_bytes == sizeof(double);
 }
 
-// As in NCHW: no parameter changes along the contiguous runs of a group.
+// Whether no parameter changes along some loops, as those over an image's positions.
+inline bool keep_parameters(const Operands& operands, const Loop* loops, int count) {
+  for (const Loop* loop = loops; loop != loops + count; ++loop) {
+    for (int k = 0; k < operands.count; ++k) {
+      if (operands.of[k].is_parameter() && loop->stride[k] != 0) return false;
+    }
+  }
+  return true;
+}
+
+// As in NCHW.
 inline bool has_runs_of_channels(const Operands& operands, const Loop& run) {
-  bool holds = run.stride[operands.key] == 1 && run.extent > tuning::short_run;
-  for (int k = 0; k < operands.count; ++k)
-    holds = holds && (!operands.of[k].is_parameter() || run.stride[k] == 0);
-  return holds;
+  return run.stride[operands.key] == 1 && run.extent > tuning::short_run &&
+         keep_parameters(operands, &run, 1);
 }
 
 // The loop over the groups of a tile. On small images, a GroupNorm's parameters are copied for each
@@ -268,12 +276,14 @@ inline int loop_of_tiles(const Geometry& geometry, const Plan& plan) {
 // All traversals sum in one order, which follows the key's normalized strides alone, so the choice
 // is free to look at the batch. GroupNorm's two are the exceptions, and never do.
 NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry& geometry,
-                                        bool may_use_rows, bool may_use_runs, bool in_order,
+                                        bool may_use_rows, bool sums_by_channels, bool in_order,
                                         int strip_capacity, Plan& plan) {
   gather_loops(operands, geometry, in_order, plan);
   if (in_order) merge_loops(plan.in_order);
   if (geometry.channel_groups > 0) {
-    if (has_short_channels(plan, operands.key, strip_capacity)) {
+    if (has_short_channels(plan, operands.key, strip_capacity) &&
+        (!sums_by_channels ||
+         keep_parameters(operands, plan.elements.loop, plan.elements.depth - 1))) {
       plan.traversal = Traversal::channels;
       --plan.elements.depth;
       return merge_loops(plan.elements);
@@ -289,7 +299,7 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
                                                                                 : Traversal::along;
   plan.is_interleaved =
       plan.traversal == Traversal::along && is_contiguous_in_any(operands, plan.outer.innermost());
-  if (may_use_runs && plan.traversal == Traversal::along &&
+  if (sums_by_channels && plan.traversal == Traversal::along &&
       has_runs_of_channels(operands, plan.elements.innermost()))
     plan.traversal = Traversal::runs;
   for (int k = 0; k < operands.count && geometry.channel_groups == 0; ++k) {

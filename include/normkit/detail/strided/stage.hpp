@@ -85,10 +85,7 @@ template <class Real> class Stage {
                                      power_of_two_up_to(room_ / (bytes[0] + together * bytes[1])))
                             : call_.kernels.chunk[static_cast<int>(pass)];
     window.lanes = lesser(window.lanes, piece);
-    // Addresses and threads cut strips of channels, but must not change the lines of a partial sum.
-    const Index least = call_.plan.traversal == Traversal::channels ? Stats<Real>::capacity : 0;
-    const Index lanes = greater(least, round_up(window.lanes, most_lanes));
-    const Index room = room_ / lanes - bytes[0];
+    const Index room = room_ / round_up(window.lanes, most_lanes) - bytes[0];
     if (bytes[1] > 0) window.lines = lesser(window.lines, room / bytes[1]);
     return true;
   }
@@ -174,7 +171,7 @@ template <class Real> class Stage {
   bool can_stream(const Operand& output, Index bytes, Index lanes) const {
     const Kernels<Real>& kernels = call_.kernels;
     if (kernels.writes_columns && call_.plan.traversal >= Traversal::across)
-      lanes = kernels.block_lanes;
+      lanes &= -kernels.block_lanes;
     return suits_streaming(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
   }
   bool takes_part(int k, Pass pass) const {
@@ -254,10 +251,8 @@ template <class Real> class Stage {
                      Index pitch, Index step) const {
     const Kernels<Real>& kernels = call_.kernels;
     if (step == 0) return kernels.add_runs(terms, terms_pitch, lines, count, totals, pitch);
-    for (Index line = 0; line < lines; ++line, terms += terms_pitch, totals += pitch) {
-      if (step == 1) kernels.move_partial(terms, count, totals);
-      for (Index i = 0; step != 1 && i < count; ++i) totals[i * step] += as_double(terms[i]);
-    }
+    for (Index line = 0; line < lines; ++line, terms += terms_pitch, totals += pitch)
+      add_terms_to_totals(kernels, terms, count, totals, step);
   }
 
   alignas(tuning::cache_line) char copies_[tuning::staging_bytes];

@@ -1,0 +1,80 @@
+// GroupNorm's sums, which are taken channel by channel and added in double. In a backward, those of
+// dy * n and dy are a channel's terms of dweight and dbias. Times its weight, they are also its
+// share of the group's sums, so the last pass writes only dx.
+#pragma once
+
+#include "normkit/detail/rows/backward.hpp"
+#include "normkit/detail/strided/plan.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// A weight of a run-time type is optional, which spares its pipeline a kernel.
+template <class Inputs> using Unweighted =
+    std::conditional_t<is_any<typename decltype(Inputs::dy)::Element>, Inputs,
+                       BackwardInputs<decltype(Inputs::source.x), decltype(Inputs::dy), Absent>>;
+
+// For a batch of groups. The `sums` of some of its channels have a strip's room for each term.
+template <class Real> struct ChannelSums {
+  static constexpr Index to_values = Stats<Real>::capacity;
+
+  double of[std::size_t{Stats<Real>::capacity}][term::all];
+  Real gains[std::size_t{Stats<Real>::capacity}];
+  bool has_added;  // this batch's terms of the parameters' gradients
+
+  // A gain could lose the terms of a channel that is far smaller than the others, so those come
+  // from a pass without any.
+  template <class Walker> NORMKIT_NOINLINE void sum(Walker& walker, Pass pass) {
+    Real* const own = walker.stats.of[coefficient::gain];
+    const Index groups = walker.groups.count;
+    if (pass != Pass::measure && !has_added) {
+      bool has_gains = false;
+      for (Index k = 0; k < groups; ++k) has_gains |= (gains[k] = own[k]) != 1, own[k] = 1;
+      walker.sum_by_channels(pass);
+      has_added = true;
+      if (!has_gains) return;
+      std::memcpy(own, gains, static_cast<std::size_t>(groups) * sizeof(Real));
+    }
+    walker.sum_by_channels(pass);
+  }
+
+  void clear(Index groups) { std::memset(of, 0, static_cast<std::size_t>(groups) * sizeof *of); }
+
+  template <class Weights> NORMKIT_NOINLINE void add(const Stretch& channels, Index in_group,
+                                                     const Real* sums,
+                                                     [[maybe_unused]] Weights weights) {
+    for (Index group = channels.first / in_group, k = 0; k < channels.count; ++group) {
+      double products = of[group][term::products], values = of[group][term::values];
+      const Index end = lesser((group + 1) * in_group - channels.first, channels.count);
+      for (; k < end; ++k) {
+        double product = as_double(sums[k]), value = as_double(sums[to_values + k]);
+        if constexpr (!is_none<Weights>) {
+          const double weight = as_double(weights[k]);
+          product = pinned(product * weight), value = pinned(value * weight);
+        }
+        products = pinned(products + product), values = pinned(values + value);
+      }
+      of[group][term::products] = products, of[group][term::values] = values;
+    }
+  }
+
+  // For iterations of a `loop` from `origin`. It may clear the sums.
+  NORMKIT_NOINLINE void add_to_parameters(const PlannedCall<Real>& call, double* slab,
+                                          const Offsets& origin, const Loop& loop,
+                                          const Stretch& channels, Real* sums) const {
+    for (int k = 0; !has_added && k < call.operands.count; ++k) {
+      const OperandInfo& gradient = call.operands.of[k];
+      if (!gradient.summed) continue;
+      const Index step = loop.stride[k];
+      add_terms_to_totals(call.kernels, sums + (gradient.is_named("dbias") ? to_values : 0),
+                          channels.count,
+                          slab + gradient.totals + origin.of[k] + channels.first * step, step);
+    }
+  }
+
+  NORMKIT_NOINLINE void round_into(Stats<Real>& stats, Index groups) const {
+    for (Index k = 0; k < groups; ++k) {
+      for (int which = 0; which < term::all; ++which)
+        stats.sum(which)[k] = static_cast<Real>(of[k][which]);
+    }
+  }
+};
+NORMKIT_END_DETAIL
