@@ -113,23 +113,19 @@ inline constexpr int roomy_first_level = 48;
 // Otherwise fp32 rows go on from L2 to L1 this far ahead, which saves another tenth (Zen 4).
 inline constexpr Index second_step_bytes = 2048;
 
-// Bits. With channels last, all strips take a band of positions before any takes the next, so that
-// memory is read in order. A band fits L2 twice, and has enough lines to repay the set-up of a
-// strip.
-inline constexpr Index band_elements = Index{1} << 15;
-inline constexpr Index fewest_band_lines = 128;
+// With channels last, a strip spans this many bytes of sums. Memory is then read in long pieces,
+// and their coefficients just fit the stack of a traversal.
+inline constexpr Index channel_strip_bytes = 2048;
 
-// Bits. The chunks of this many positions are added in fp32, and then in double. That takes about
-// as many roundings as the tree and the compensation of a row.
+// Bits. There the chunks of this many positions are added in fp32, and then in double. That takes
+// about as many roundings as the tree and the compensation of a row. All strips take such a band
+// before any takes the next.
 inline constexpr Index positions_per_total = 128;
 
-// In cache, this many bands are written at once, which saves up to a tenth (Zen 3).
-inline constexpr Index bands_in_cache = 2;
-
-// There a block of this many lines is written with one load of its coefficients and parameters.
-// More than the second number take up to three times as long to stream (Zen 3).
+// A block of this many lines is written with one load of its coefficients and parameters. Lines
+// that stream go singly: a load would wait for the store that lies a multiple of 4 KiB above it,
+// which takes up to four times as long (Zen 3).
 inline constexpr Index column_lines = 16;
-inline constexpr Index streaming_column_lines = 4;
 
 // And groups of this many elements stay in L2 between their passes. That pays where they span
 // enough channels to be read in long pieces (Ice Lake).

@@ -65,7 +65,7 @@ NORMKIT_HOT const Real* restore(const Real* from, Real* lanes, const GroupRange&
 // Gives groups the coefficients that change nothing, not even the sign of a zero.
 template <class Real> void reset(Stats<Real>& stats, Index count) {
   using B = Block<Real>;
-  stats.are_plain = true, stats.are_split = false;
+  stats.are_plain = true;
   for (Index k = 0; k < count; k += B::lanes) {
     for (auto& lanes : stats.of) B::broadcast(0).store(lanes + k);
     B::broadcast(1).store(stats.of[coefficient::scale] + k);

@@ -92,6 +92,17 @@ template <class Real> struct Job {
 // The coefficients of one ordinary row.
 template <class Real> struct alignas(8 * sizeof(Real)) RowStats { Real of[coefficient::ordinary]; };
 
+// Rows of numbers with one for each lane of a strip: first its coefficients, and then two more.
+template <class Real> struct StripRows {
+  static constexpr int spare = coefficient::all, count = spare + term::all;
+
+  Real* first;
+  Index pitch;
+  bool are_split;  // the coefficients are in the order of split blocks
+
+  NORMKIT_HOT Real* operator[](Index which) const { return first + which * pitch; }
+};
+
 // Those of any groups, one in each lane.
 template <class Real> struct alignas(tuning::cache_line) Stats {
   static constexpr int capacity = tuning::strip_bytes / sizeof(Real);
@@ -99,7 +110,7 @@ template <class Real> struct alignas(tuning::cache_line) Stats {
   Real of[coefficient::all][std::size_t{capacity}];
   Real error[term::all][std::size_t{capacity}];  // what Kahan's method has yet to add to the sums
   bool are_plain;                                // every scale and gain is 1, and every pivot 0
-  bool are_split;                                // the lanes are in the order of a split block
+  StripRows<Real> strip;  // across groups these arrays, and across channels their spread copy
 
   NORMKIT_HOT Real* sum(int which) { return of[coefficient::minus_projection + which]; }
   void clear_sums() { clear(of[coefficient::minus_projection], sizeof error), clear(error); }

@@ -48,7 +48,7 @@ template <class Real> struct Strips : Tiles<Real> {
 template <class Real> struct Across : Strips<Real> {
   using Base = Strips<Real>;
   using Base::call, Base::groups, Base::lines, Base::origin, Base::stage, Base::stats, Base::strip;
-  static constexpr Index levels = 7, node = Branch<Real>::node;
+  static constexpr Index levels = 7, node = term::all * Index{Stats<Real>::capacity};
   static_assert(sum_lanes<Real>(false, Pass::measure) < 1 << levels);
 
   Real* const tree = static_cast<Real*>(stage.set_aside(levels * node * Index{sizeof(Real)}));
@@ -58,6 +58,7 @@ template <class Real> struct Across : Strips<Real> {
   Across(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     strip.depth = 1, strip.loop[0] = whole.plan.neighbours;
     stage.follow(strip);
+    stats.strip = {stats.of[0], stats.capacity, false};
     for (int k = 0; k < call.operands.count; ++k) {
       const OperandInfo& info = call.operands.of[k];
       if (info.is_parameter())
@@ -102,6 +103,7 @@ template <class Real> struct Across : Strips<Real> {
                             ? groups.count
                             : tuning::near_request_lines * lines().stride[0];
     const bool is_short = is_uniform && stats.are_plain;
+    stats.strip.are_split = false;
     stage.expect_terms(is_short ? call.kernels.block_lanes / 2 : 0);
     stage.write(is_short ? call.kernels.write_uniform_across : call.kernels.write_across, window(),
                 whole_rows(groups, 0, ahead), stats);
@@ -126,10 +128,10 @@ template <class Real> struct GroupsInLanes {
 template <class Real, bool Split> struct BlockOfGroups {
   Block<Real> of[coefficient::all];
 
-  NORMKIT_HOT BlockOfGroups(const Stats<Real>& stats, Index i) {
+  NORMKIT_HOT BlockOfGroups(const StripRows<Real>& rows, Index i) {
     NORMKIT_UNROLL
     for (int k = 0; k < coefficient::all; ++k)
-      of[k] = Block<Real>::load(stats.of[k] + i).template split<Split>();
+      of[k] = Block<Real>::load(rows[k] + i).template split<Split>();
   }
   NORMKIT_HOT Block<Real> operator()(int which, Index) const { return of[which]; }
 };
@@ -155,14 +157,13 @@ NORMKIT_HOT void carry_into(Stats<Real>& stats, int which, Index i, const Block<
 // as the root are carried to their totals.
 template <bool Centred, bool Split, class Real>
 NORMKIT_HOT void climb(Block<Real> products, Block<Real> values, const Branch<Real>& branch,
-                       Index i, Stats<Real>& stats) {
+                       Index i, Index to_values, Stats<Real>& stats) {
   using B = Block<Real>;
-  constexpr Index to_values = Stats<Real>::capacity;
   products = products.template in_order<Split>();
   if constexpr (Centred) values = values.template in_order<Split>();
   Real* waiting = branch.top + i;
   for (int level = 0; level < branch.finished; ++level) {
-    products = B::load(waiting -= branch.node) + products;
+    products = B::load(waiting -= term::all * to_values) + products;
     if constexpr (Centred) values = B::load(waiting + to_values) + values;
   }
   if (NORMKIT_UNLIKELY(branch.is_root)) {
@@ -177,11 +178,11 @@ NORMKIT_HOT void climb(Block<Real> products, Block<Real> values, const Branch<Re
 // Adds some blocks of a leaf's lines. A request in each costs less than a test of whether it pays.
 template <class Terms, bool Plain, int Blocks, class Real, bool Split, class Count>
 NORMKIT_HOT void sum_columns(typename Terms::Input& first, const Branch<Real>& branch,
-                             const Stats<Real>& stats, At<Real, Mode::any, Split, Count> at,
+                             const StripRows<Real>& rows, At<Real, Mode::any, Split, Count> at,
                              Block<Real>* products, Block<Real>* values) {
   constexpr Index lanes = Block<Real>::lanes;
   static_assert(Blocks == 1 || (Plain && Terms::pass == Pass::measure), "They need no group.");
-  BlockOfGroups<Real, Split> block(stats, at.i);
+  BlockOfGroups<Real, Split> block(rows, at.i);
   const PlainIf<Plain, decltype(block)> groups{block};
   const bool goes_down = branch.request_pitch != 0;
   Index requested = branch.ahead + at.i * (goes_down ? 1 : branch.lines);
@@ -206,6 +207,7 @@ void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& st
       (has_wide_registers || (Strided && measures)) && may_split<typename Terms::Input>;
   using InWhole = At<Real, Mode::any, split>;
   const Branch<Real> branch = given;
+  const StripRows<Real> rows = stats.strip;
   auto input = *static_cast<const typename Terms::Input*>(pipeline);
   move_on(input, branch.first);
   Index i = 0;
@@ -216,26 +218,25 @@ void sum_across(const void* pipeline, const Branch<Real>& given, Stats<Real>& st
       B products[std::size_t{blocks}], values[std::size_t{blocks}];
       NORMKIT_UNROLL
       for (int k = 0; k < blocks; ++k) products[k] = values[k] = B::broadcast(0);
-      sum_columns<Terms, true, blocks>(input, branch, stats, InWhole{i, {}}, products, values);
+      sum_columns<Terms, true, blocks>(input, branch, rows, InWhole{i, {}}, products, values);
       NORMKIT_UNROLL
       for (int k = 0; k < blocks; ++k, i += B::lanes)
-        climb<Terms::centred, split>(products[k], values[k], branch, i, stats);
+        climb<Terms::centred, split>(products[k], values[k], branch, i, rows.pitch, stats);
     }
   }
   for (; i < branch.lanes; i += B::lanes) {
     B products = B::broadcast(0), values = products;
     if (NORMKIT_UNLIKELY(branch.continues)) {
-      products = B::load(branch.top + term::products * stats.capacity + i).template split<split>();
-      if (Terms::centred)
-        values = B::load(branch.top + term::values * stats.capacity + i).template split<split>();
+      products = B::load(branch.top + i).template split<split>();
+      if (Terms::centred) values = B::load(branch.top + rows.pitch + i).template split<split>();
     }
     if (NORMKIT_LIKELY(i + B::lanes <= branch.lanes)) {
-      sum_columns<Terms, false, 1>(input, branch, stats, InWhole{i, {}}, &products, &values);
+      sum_columns<Terms, false, 1>(input, branch, rows, InWhole{i, {}}, &products, &values);
     } else {
       const At<Real, Mode::any, split, int> part{i, static_cast<int>(branch.lanes - i)};
-      sum_columns<Terms, false, 1>(input, branch, stats, part, &products, &values);
+      sum_columns<Terms, false, 1>(input, branch, rows, part, &products, &values);
     }
-    climb<Terms::centred, split>(products, values, branch, i, stats);
+    climb<Terms::centred, split>(products, values, branch, i, rows.pitch, stats);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -12,10 +12,8 @@ template <class Inputs> using Unweighted =
     std::conditional_t<is_any<typename decltype(Inputs::dy)::Element>, Inputs,
                        BackwardInputs<decltype(Inputs::source.x), decltype(Inputs::dy), Absent>>;
 
-// For a batch of groups. The `sums` of some of its channels have a strip's room for each term.
+// For a batch of groups. The `sums` of some of its channels are a row for each term.
 template <class Real> struct ChannelSums {
-  static constexpr Index to_values = Stats<Real>::capacity;
-
   double of[std::size_t{Stats<Real>::capacity}][term::all];
   Real gains[std::size_t{Stats<Real>::capacity}];
   bool has_added;  // this batch's terms of the parameters' gradients
@@ -39,13 +37,14 @@ template <class Real> struct ChannelSums {
   void clear(Index groups) { std::memset(of, 0, static_cast<std::size_t>(groups) * sizeof *of); }
 
   template <class Weights> NORMKIT_NOINLINE void add(const Stretch& channels, Index in_group,
-                                                     const Real* sums,
+                                                     const StripRows<Real>& sums,
                                                      [[maybe_unused]] Weights weights) {
     for (Index group = channels.first / in_group, k = 0; k < channels.count; ++group) {
       double products = of[group][term::products], values = of[group][term::values];
       const Index end = lesser((group + 1) * in_group - channels.first, channels.count);
       for (; k < end; ++k) {
-        double product = as_double(sums[k]), value = as_double(sums[to_values + k]);
+        double product = as_double(sums[term::products][k]),
+               value = as_double(sums[term::values][k]);
         if constexpr (!is_none<Weights>) {
           const double weight = as_double(weights[k]);
           product = pinned(product * weight), value = pinned(value * weight);
@@ -59,14 +58,15 @@ template <class Real> struct ChannelSums {
   // For iterations of a `loop` from `origin`. It may clear the sums.
   NORMKIT_NOINLINE void add_to_parameters(const PlannedCall<Real>& call, double* slab,
                                           const Offsets& origin, const Loop& loop,
-                                          const Stretch& channels, Real* sums) const {
+                                          const Stretch& channels,
+                                          const StripRows<Real>& sums) const {
     for (int k = 0; !has_added && k < call.operands.count; ++k) {
       const OperandInfo& gradient = call.operands.of[k];
       if (!gradient.summed) continue;
       const Index step = loop.stride[k];
-      add_terms_to_totals(call.kernels, sums + (gradient.is_named("dbias") ? to_values : 0),
-                          channels.count,
-                          slab + gradient.totals + origin.of[k] + channels.first * step, step);
+      add_terms_to_totals(
+          call.kernels, sums[gradient.is_named("dbias") ? term::values : term::products],
+          channels.count, slab + gradient.totals + origin.of[k] + channels.first * step, step);
     }
   }
 

@@ -14,29 +14,33 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   static constexpr unsigned of_d = 1U << coefficient::minus_pivot | 1U << coefficient::scale;
   static constexpr unsigned of_n = of_d | 1U << coefficient::slope | 1U << coefficient::shift;
   static constexpr unsigned of_doubts = of_d | 1U << coefficient::gain;  // alike in plain groups
-  static constexpr Index node = Branch<Real>::node;
 
-  struct Room {
-    Stats<Real> stats;
-    Real sums[2 * std::size_t{node}];  // of the chunks so far, and of one that is cut
-    ChannelSums<Real> totals;
-  };
-
-  Room& room = *static_cast<Room*>(stage.set_aside(sizeof(Room)));
-  Stats<Real>& channel_stats = room.stats;
-  const Index channels = call.plan.channels.extent;
-  const Index band_lines =
-      greater(tuning::fewest_band_lines,
-              power_of_two_up_to(tuning::band_elements / (call.plan.neighbours.extent * channels)));
-  const Index pitch = lines().stride[0];
+  const Index channels = call.plan.channels.extent, pitch = lines().stride[0];
+  const Index positions = call.job.width / channels;
   double* const slab;
+  Index most_lanes_in_strip = stats.capacity;
+  ChannelSums<Real>* totals;
+  StripRows<Real> sums;
+  bool has_plain_rows = false;  // of_doubts
+  Index band = 0;               // positions that each strip takes before the next
 
-  ChannelsLast(const PlannedCall<Real>& whole, double* totals) : Base(whole, totals), slab(totals) {
+  // Strips are wide unless they need the room for copies, or two more rows for a chunk that is cut.
+  ChannelsLast(const PlannedCall<Real>& whole, double* gradients)
+      : Base(whole, gradients), slab(gradients) {
     strip.depth = 2, strip.loop[0] = whole.plan.neighbours, strip.loop[1] = whole.plan.channels;
     stage.follow(strip);
     stage.leave_out_summed();
-    room.totals.has_added = false;
-    channel_stats.are_plain = false;
+    Window all{{}, &lines(), 1, 0, strip.iterations(2)};
+    const bool is_wide = whole.plan.elements.depth == 1 && !stage.fit(all, Pass::write);
+    if (is_wide) most_lanes_in_strip = tuning::channel_strip_bytes / sizeof(Real);
+    const Index row = most_lanes_in_strip + tuning::cache_line / Index{sizeof(Real)};
+    const Index rows = StripRows<Real>::count + (is_wide ? 0 : term::all);
+    constexpr Index own = round_up(sizeof *totals, tuning::cache_line);
+    auto* const first = static_cast<Real*>(stage.set_aside(rows * row * Index{sizeof(Real)} + own));
+    stats.strip = {first, row, false};
+    sums = {stats.strip[sums.spare], row, false};
+    totals = static_cast<ChannelSums<Real>*>(static_cast<void*>(stats.strip[rows]));
+    totals->has_added = false;
   }
 
   void run(const Offsets& first, Index count) {
@@ -46,26 +50,28 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     this->in_batches(*this, first, count, pays ? reread : most);
   }
 
-  // Takes each strip of each band through a pass, with its groups' coefficients in `channel_stats`.
+  // Takes each strip of each band through a pass, with its groups' coefficients spread over it.
   NORMKIT_NOINLINE void in_strips(Pass pass) {
     const bool writes = pass == Pass::write;
+    const Index all = groups.count * channels, head = writes ? channels_before_line() : 0;
     unsigned wanted = pass == Pass::measure ? of_d
                       : !call.job.backward  ? of_n
                       : !writes             ? of_n | 1U << coefficient::gain
                                             : ~0U;
-    // What plain groups share stays from a reset, unless the room has since held a buffer.
-    if (call.kernels.phases > 0 || !channel_stats.are_plain)
-      call.kernels.reset(channel_stats, stats.capacity);
-    channel_stats.are_plain = stats.are_plain;
-    if (stats.are_plain) wanted &= ~of_doubts;
-    const Index positions = call.job.width / channels, all = groups.count * channels;
-    const Index head = writes ? channels_before_line() : 0;
-    const bool is_free = writes && !call.job.traffic.prefetches_strips;
-    const Index band = (is_free ? tuning::bands_in_cache : 1) * band_lines;
+    if (stats.are_plain) {
+      // These stay from pass to pass, unless the room has since held a buffer.
+      const Index most = lesser(strip.iterations(2), most_lanes_in_strip);
+      if (!has_plain_rows || call.kernels.phases > 0)
+        call.kernels.spread(stats, most, {0, most}, of_doubts);
+      wanted &= ~of_doubts;
+    }
+    has_plain_rows = stats.are_plain;
+    const bool is_one_strip = head == 0 && all <= most_lanes_in_strip;
+    band = is_one_strip ? positions : lesser(positions, tuning::positions_per_total);
     for (Index first = 0; first < positions; first += band) {
       for (Stretch lanes{0, 0}; lanes.first < all; lanes.first += lanes.count) {
-        lanes.count = lesser<Index>(lanes.first < head ? head : stats.capacity, all - lanes.first);
-        if (wanted != 0) call.kernels.spread(stats, channels, lanes, wanted, channel_stats);
+        lanes.count = lesser(lanes.first < head ? head : most_lanes_in_strip, all - lanes.first);
+        if (wanted != 0) call.kernels.spread(stats, channels, lanes, wanted);
         const Index end = lesser(first + band, positions);
         writes ? write_strip(first, end, lanes) : sum_strip(pass, first, end, lanes);
       }
@@ -81,22 +87,22 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     return window;
   }
 
-  void sum(Pass pass) { room.totals.sum(*this, pass); }
+  void sum(Pass pass) { totals->sum(*this, pass); }
 
   NORMKIT_NOINLINE void sum_by_channels(Pass pass) {
-    room.totals.clear(groups.count);
+    totals->clear(groups.count);
     in_strips(pass);
-    room.totals.round_into(stats, groups.count);
+    totals->round_into(stats, groups.count);
   }
 
   void sum_strip(Pass pass, Index first, Index end, const Stretch& lanes) {
     for (; first < end; first += tuning::positions_per_total) {
       sum_positions(pass, first, lesser(first + tuning::positions_per_total, end), lanes);
       if (pass == Pass::measure) {
-        room.totals.add(lanes, channels, room.sums, none);
+        totals->add(lanes, channels, sums, none);
       } else {
-        room.totals.add(lanes, channels, room.sums, channel_stats.of[coefficient::factor]);
-        room.totals.add_to_parameters(call, slab, origin, call.plan.channels, lanes, room.sums);
+        totals->add(lanes, channels, sums, stats.strip[coefficient::factor]);
+        totals->add_to_parameters(call, slab, origin, call.plan.channels, lanes, sums);
       }
     }
   }
@@ -112,12 +118,12 @@ template <class Real> struct ChannelsLast : Strips<Real> {
       for (Index line = 0, count = 0; line < all.lines; line += count, first += count) {
         count = lesser(all.lines - line, tuning::sum_depth - first % tuning::sum_depth);
         const bool is_later = first >= second_chunk;
-        Branch<Real> leaf{line, count, 1, lanes.count, 0, room.sums + (is_later ? node : 0)};
+        Branch<Real> leaf{line, count, 1, lanes.count, 0, sums[is_later ? term::all : 0]};
         leaf.ahead = ahead(lanes, line), leaf.request_pitch = requests_in_order() ? 0 : pitch;
         leaf.continues = first % tuning::sum_depth != 0;
         leaf.finished =
             is_later && ((first + count) % tuning::sum_depth == 0 || first + count == end);
-        this->sum_leaf(kernel, pass, all, in_place, leaf, channel_stats);
+        this->sum_leaf(kernel, pass, all, in_place, leaf, stats);
       }
     }
   }
@@ -129,8 +135,11 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   // From the start of a strip to what its `line` requests first.
   Index ahead(const Stretch& lanes, Index line) const {
     if (!call.job.traffic.prefetches_strips) return tuning::near_request_elements;
-    const Index sooner = lanes.first * (band_lines - 1) + line * (lanes.count - pitch);
-    return band_lines * pitch + (requests_in_order() ? sooner : 0);
+    const Index soonest = tuning::prefetch_bytes / Index{sizeof(Real)} / lanes.count;
+    const Index later =
+        lanes.count < groups.count * channels ? band : greater<Index>(tuning::sum_depth, soonest);
+    const Index sooner = lanes.first * (later - 1) + line * (lanes.count - pitch);
+    return later * pitch + (requests_in_order() ? sooner : 0);
   }
 
   // Before the first output reaches a cache line.
@@ -145,14 +154,14 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     return 0;
   }
 
-  void write() { room.totals.has_added = false, in_strips(Pass::write); }
+  void write() { totals->has_added = false, in_strips(Pass::write); }
 
   void write_strip(Index first, Index end, const Stretch& lanes) {
     Tile tile = whole_rows(groups, 0, ahead(lanes, 0));
     tile.requests_in_order = requests_in_order();
     while (first < end) {
       const Window window = window_of(first, end, lanes);
-      stage.write(call.kernels.write_channels, window, tile, channel_stats);
+      stage.write(call.kernels.write_channels, window, tile, stats);
       first += window.lines;
     }
   }
@@ -163,23 +172,20 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Repeats each group's `wanted` coefficients. A vector may run on into the next kind, so the start
-// of any other is written too: those that plain groups share must stay as they are.
-template <class Real> void spread(const Stats<Real>& stats, Index channels, const Stretch& lanes,
-                                  unsigned wanted, Stats<Real>& to) {
+// Repeats each group's `wanted` coefficients over its channels, and the last to the end of a block.
+template <class Real>
+void spread(Stats<Real>& stats, Index channels, const Stretch& lanes, unsigned wanted) {
   const Index first = lanes.first / channels, count = lanes.count;
-  to.are_split = false;
+  const StripRows<Real> rows = stats.strip;
+  stats.strip.are_split = false;
   for (int which = 0; which < coefficient::all; ++which) {
     const Real* value = stats.of[which] + first;
-    if ((wanted >> which & 1U) == 0) {
-      Vector<Real>::broadcast(*value).store(to.of[which]);
-      continue;
-    }
-    for (Index lane = 0, end = (first + 1) * channels - lanes.first; lane < count;
-         lane = end, end += channels) {
+    for (Index lane = 0, end = (first + 1) * channels - lanes.first;
+         (wanted >> which & 1U) != 0 && lane < count; lane = end, end += channels) {
       auto all = Vector<Real>::broadcast(*value++);
-      do all.store(to.of[which] + lane);
-      while ((lane += all.lanes) < lesser(end, count));
+      const Index last = end < count ? end : round_up(count, Block<Real>::lanes);
+      do all.store(rows[which] + lane);
+      while ((lane += all.lanes) < last);
     }
   }
 }
@@ -192,7 +198,7 @@ void sum_channels(const void* pipeline, const Branch<Real>& branch, Stats<Real>&
   sum_across<SumGradients<Real, true, Unweighted<Inputs>>, Strided>(&tensors, branch, stats);
   for (Index i = 0; branch.finished == 0 && i < branch.lanes; i += Block<Real>::lanes) {
     weight_at(in.weight, At<Real, Mode::any, false, int>{i, lanes_in<Real>(branch.lanes - i)})
-        .store(stats.of[coefficient::factor] + i);
+        .store(stats.strip[coefficient::factor] + i);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -38,36 +38,37 @@ NORMKIT_HOT void write_block(const P& p, const ColumnOf<Groups>& column, A at, c
   write_column(p, column, at, weight, dweight, dbias);
 }
 
-// A strip's weights and biases wait in the place of its sums' errors.
+// A strip's weights and biases wait in its spare rows.
 template <bool Split, class P, class Real>
-NORMKIT_HOT void load_parameters(const P& p, Index width, Stats<Real>& stats) {
+NORMKIT_HOT void load_parameters(const P& p, Index width, const StripRows<Real>& rows) {
   for (Index i = 0; i < width; i += Block<Real>::lanes) {
     Parameters<Real> block;
     block.load(p, At<Real, Mode::any, Split, int>{i, lanes_in<Real>(width - i)});
-    block.weight.store(stats.error[0] + i);
-    if constexpr (!P::backward) block.bias.store(stats.error[1] + i);
+    block.weight.store(rows[rows.spare] + i);
+    if constexpr (!P::backward) block.bias.store(rows[rows.spare + 1] + i);
   }
 }
 
 // Those of the first coefficients, once for all the tiles that have them.
-template <class Real> void split_blocks(Stats<Real>& stats, int count, Index width) {
-  for (int which = 0; !stats.are_split && which < count; ++which) {
-    for (Real *at = stats.of[which], *const end = at + width; at < end; at += Block<Real>::lanes)
+template <class Real> void split_blocks(StripRows<Real>& rows, int count, Index width) {
+  for (int which = 0; !rows.are_split && which < count; ++which) {
+    for (Real *at = rows[which], *const end = at + width; at < end; at += Block<Real>::lanes)
       Block<Real>::load(at).split().store(at);
   }
-  stats.are_split = true;
+  rows.are_split = true;
 }
 
 // The columns from `at` to `end`. Stage::can_stream has seen to their alignment.
 template <bool Plain, class P, class Real, bool Split, class Count>
-NORMKIT_HOT void write_side_by_side(const P& p, Column& column, const Stats<Real>& stats,
+NORMKIT_HOT void write_side_by_side(const P& p, Column& column, const StripRows<Real>& rows,
                                     At<Real, Mode::any, Split, Count> at, Index end) {
   using B = Block<Real>;
   at.may_stream = at.is_aligned = true;
   for (; at.i < end; at.i += B::lanes, column.ahead += column.sideways) {
-    BlockOfGroups<Real, false> block(stats, at.i);
+    BlockOfGroups<Real, false> block(rows, at.i);
     PlainIf<Plain, decltype(block)> groups{block};
-    Parameters<Real> parameters{B::load(stats.error[0] + at.i), B::load(stats.error[1] + at.i)};
+    Parameters<Real> parameters{B::load(rows[rows.spare] + at.i),
+                                B::load(rows[rows.spare + 1] + at.i)};
     write(p, ColumnOf<Bare<decltype(groups)>>{column, groups},
           WithParameters<Real, Split, Count>{at, parameters});
   }
@@ -89,29 +90,29 @@ void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) 
   const bool are_plain = P::strided && stats.are_plain, are_fixed = has_fixed_parameters(top);
   constexpr int of_plain = P::backward ? coefficient::ordinary : coefficient::minus_pivot;
   if constexpr (split)
-    split_blocks(stats, are_plain && end == tile.lanes ? of_plain : coefficient::all, tile.lanes);
-  const Index depth = !are_fixed     ? 1
-                      : streams(top) ? tuning::streaming_column_lines
-                                     : tuning::column_lines;
+    split_blocks(stats.strip, are_plain && end == tile.lanes ? of_plain : coefficient::all,
+                 tile.lanes);
+  const StripRows<Real> rows = stats.strip;
+  const Index depth = are_fixed && !streams(top) ? tuning::column_lines : 1;
   for (Index first = 0; first < tile.lines; first += depth, move_on(top, depth)) {
-    if (NORMKIT_UNLIKELY(first == 0 || !are_fixed)) load_parameters<split>(top, tile.lanes, stats);
+    if (NORMKIT_UNLIKELY(first == 0 || !are_fixed)) load_parameters<split>(top, tile.lanes, rows);
     Column column{lesser(tile.lines - first, depth), tile.ahead, 0, 0};
     if (tile.requests_in_order) {
       column.ahead += first * (tile.lanes - pitch);
       column.down = lanes - pitch, column.sideways = (column.lines - 1) * lanes;
     }
     if (!are_plain) {
-      write_side_by_side<false>(top, column, stats, InWhole{0, {}}, end);
+      write_side_by_side<false>(top, column, rows, InWhole{0, {}}, end);
     } else if constexpr (P::strided) {
-      // NOLINTNEXTLINE(bugprone-branch-clone): neither loop then asks, which saves a tenth
       if (streams(top)) {
-        write_side_by_side<true>(top, column, stats, InWhole{0, {}}, end);
+        column.lines = 1, column.sideways = 0;  // as they are, but this loop is then much shorter
+        write_side_by_side<true>(top, column, rows, InWhole{0, {}}, end);
       } else {
-        write_side_by_side<true>(top, column, stats, InWhole{0, {}}, end);
+        write_side_by_side<true>(top, column, rows, InWhole{0, {}}, end);
       }
     }
     const At<Real, Mode::any, split, int> rest{end, static_cast<int>(tile.lanes - end)};
-    write_side_by_side<false>(top, column, stats, rest, tile.lanes);
+    write_side_by_side<false>(top, column, rows, rest, tile.lanes);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

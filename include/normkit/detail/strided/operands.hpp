@@ -101,12 +101,10 @@ class PipelineCopy {
 
 // Across groups: the lines that make one leaf of a sum's tree, and its way up from there.
 template <class Real> struct Branch {
-  static constexpr Index node = term::all * Index{Stats<Real>::capacity};
-
   Index first, lines, step;
   Index lanes;
   Index ahead;       // from the first line's start to the first request
-  Real* top;         // the place above the nodes that wait for their other half
+  Real* top;         // above the nodes that wait for their other half, each two rows of the strip
   int finished = 0;  // of those, by this leaf
   bool is_root = false;
   bool continues = false;   // from sums that wait at the top
@@ -136,8 +134,7 @@ template <class Real> struct Kernels : Estimators<Real> {
   TileKernel<Real> write_runs, write_channels, write_along, write_across, write_uniform_across;
   Index block_lanes;    // of the tile kernels
   bool writes_columns;  // write_across goes down a block of many lines
-  void (*spread)(const Stats<Real>&, Index channels, const Stretch&, unsigned wanted,
-                 Stats<Real>& to);
+  void (*spread)(Stats<Real>&, Index channels, const Stretch&, unsigned wanted);
   void (*move_partial)(Real* partial, Index count, double* totals);
   void (*move_totals)(double* partial, Index count, double* totals);
   void (*add_terms)(const Real* terms, Index count, Real* sums);
