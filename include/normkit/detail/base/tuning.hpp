@@ -67,6 +67,9 @@ inline constexpr Index sharing_bytes = 6144;
 inline constexpr Index narrowest_overlap = 64;
 inline constexpr Index widest_overlap = 2048;
 
+// From memory, rows of this size overlap in any type, which saves a tenth to a half (Zen 5).
+inline constexpr Index narrowest_overlap_bytes = 256;
+
 // A batch of such rows stays in L2 from its measuring to its sums, where nothing was saved.
 inline constexpr Index overlap_batch_elements = 32768;
 

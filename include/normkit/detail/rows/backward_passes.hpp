@@ -16,13 +16,17 @@ template <class Real> struct RowBatch {
   Index first, count, width;
   Index written;   // the rows whose whole blocks write_and_sum has written
   Index ahead;     // the elements to what is requested, or 0
-  bool are_plain;  // every pivot is 0, and pairs can do what `ahead` and streaming ask
+  bool are_plain;  // every pivot is 0
+  bool aligns;     // all but write_and_sum in cache
 };
 
-// Whether write_and_sum gains. Conversions fill the ALUs, and with AVX2 a second sum spills.
-template <class P> inline constexpr bool may_overlap =
-    (has_wide_registers || (NORMKIT_TARGET == 256 && !P::centred)) && !P::has_any_floats &&
-    !is_half<std::remove_const_t<typename decltype(P::dy)::Element>>;
+// Whether write_and_sum gains. With AVX2 a second sum spills, and in cache conversions fill the
+// ALUs.
+template <class P> inline constexpr bool may_overlap = (has_wide_registers ||
+                                                        (NORMKIT_TARGET == 256 && !P::centred)) &&
+                                                       !P::has_any_floats;
+template <class P> inline constexpr bool may_overlap_in_cache =
+    may_overlap<P> && !is_half<std::remove_const_t<typename decltype(P::dy)::Element>>;
 
 // Completes a row's coefficients. Returns false if its sums are too large.
 template <bool Centred, class Real>
@@ -92,21 +96,26 @@ NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& 
   write_block(rows.below, rows.second, at, weight, dweight, dbias);
 }
 
+// Whether very wide rows that stream go in pairs. They are read again from L2, where sharing their
+// parameters saves a tenth more than overlapping (Zen 5).
+template <class P> inline constexpr bool streams_pairs =
+    has_wide_registers&& may_overlap_in_cache<P>;
+
 // The whole blocks from `head` to `end` of an even number of plain rows, after those written.
 template <class P, class Real>
 NORMKIT_NOINLINE void write_pairs(const RowBatch<Real>& rows, Index count, Index head, Index end) {
   constexpr Index lanes = Block<Real>::lanes;
   P p = *static_cast<const P*>(rows.pipeline);
   move_on<false>(p, rows.first + rows.written);
-  const Index ahead = rows.ahead;
+  const Index ahead = streams_pairs<P> ? rows.ahead : 0;
   const Real *of = rows.of + rows.written, *const last = of + count;
   do {
     TwoRows<P> two(p, of);
     Index i = head;
     do {
-      if (has_wide_registers && NORMKIT_UNLIKELY(ahead != 0))  // AVX2 has no time for it
+      if (NORMKIT_UNLIKELY(ahead != 0))
         request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
-      write(p, two, At<Real, Mode::plain, false>{i, {}, has_wide_registers, true});
+      write(p, two, At<Real, Mode::plain, false>{i, {}, streams_pairs<P>, true});
     } while ((i += lanes) < end);
     move_on<false>(p, 2);
   } while ((of += 2) != last);
@@ -118,8 +127,7 @@ template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
   P p = *static_cast<const P*>(rows.pipeline);
   move_on(p, rows.first);
   const Index width = rows.width, ahead = rows.ahead;
-  // Rows that write_and_sum takes are not aligned, so that both passes load the weight once.
-  const Index head = may_overlap<P> && rows.written > 0 ? 0 : aligning_head(p, width);
+  const Index head = rows.aligns ? aligning_head(p, width) : 0;
   const Index end = head + ((width - head) & -lanes);
   for (Index i = head > 0 ? 0 : end; NORMKIT_UNLIKELY(i < width);
        i = opaque(i < head ? end : width))
@@ -146,16 +154,20 @@ template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
 }
 
 // Writes the whole blocks of each row in the loop that sums the next, so that stores overlap loads.
-// That loop tests nothing: a branch in it would cost a twentieth of the time. Returns the first row
-// whose sums are too large, or else `count`.
-template <class P, class Real>
+// In cache that loop tests nothing, as a branch would cost a twentieth of the time, and aligns
+// nothing, so that both passes load the weight once. Returns the first row whose sums are too
+// large, or else `count`.
+template <bool FromMemory, class P, class Real>
 Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index count) {
   using Sum = ChunkSum<SumGradientsOf<P>, Mode::rows>;
   static_assert(Sum::blocks <= 2);
   P p = *static_cast<const P*>(rows.pipeline);
   move_on(p, rows.first);
   typename P::Summed below = p;
-  const Index width = rows.width, steps_end = width & -Sum::step;
+  const Index width = rows.width, head = FromMemory ? aligning_head(p, width) : 0;
+  const Index steps_end = (width - head) & -Sum::step, ahead = rows.ahead;
+  const bool is_near = job.traffic.is_near;
+  move_on(p, 0, head);
   Real *of = rows.of + 1, *const end = rows.of + count;
   do {
     move_on<false>(below, 1);
@@ -166,17 +178,19 @@ Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index coun
       const Index start = i, chunk_end = lesser(i + Sum::chunk, width);
       Sum sum;
       for (const Index last = lesser(chunk_end, steps_end); i < last; i += Sum::step) {
+        if constexpr (FromMemory)
+          request_in_steps<Sum::step>(p, ahead, below.source, opaque(i), is_near);
         sum.add_step(below, summed, i);
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += Block<Real>::lanes)
-          write(p, written, At<Real, Mode::rows, false>{i + k, {}, false, true});
+          write(p, written, At<Real, Mode::rows, false>{i + k, {}, FromMemory, true});
       }
       sum.add_rest(below, summed, opaque(i), chunk_end);
       line.add(sum.total(), start == 0);
       i = chunk_end;
     } while (NORMKIT_UNLIKELY(i < width));
-    if (Sum::blocks > 1 && width - steps_end >= Block<Real>::lanes)
-      write(p, written, At<Real, Mode::rows, false>{steps_end, {}, false, true});
+    if (Sum::blocks > 1 && width - head - steps_end >= Block<Real>::lanes)
+      write(p, written, At<Real, Mode::rows, false>{steps_end, {}, FromMemory, true});
     if (!set_means<P::centred>(job, line.total, of)) break;
     move_on<false>(p, 1);
   } while (++of != end);

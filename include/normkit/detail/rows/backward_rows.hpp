@@ -12,13 +12,15 @@ template <class Real> struct RowPasses {
   AroundPivot<Real> measure;
   Index (*sum)(RowBatch<Real>&, const Job<Real>&);
   void (*write)(const RowBatch<Real>&);
-  Index pitch;  // of x
-  int terms;    // RMSNorm has no sum of g
+  Index pitch;     // of x
+  Index distance;  // of requests, in elements
+  int terms;       // RMSNorm has no sum of g
   bool has_fixed_parameters;
   // Shorter ways, where the pipeline has them and the rows allow.
   void (*sum_narrow)(RowBatch<Real>&) = nullptr;
   void (*write_pairs)(const RowBatch<Real>&, Index count, Index head, Index end) = nullptr;
   Index (*write_and_sum)(const RowBatch<Real>&, const Job<Real>&, Index count) = nullptr;
+  bool streams_pairs = false;
 };
 
 // Does for narrow rows what sum_rows does for any.
@@ -55,13 +57,17 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
                                                         const Job<Real>& job) {
   constexpr Index capacity = Stats<Real>::capacity;
   const Index width = job.width, count = job.groups.count;
-  const bool prefetches = job.traffic.prefetches && width >= tuning::aligned_store_width;
-  // Rows from memory gain more by going singly than by sharing, while their parameters fit L1.
-  const bool is_wide = has_wide_registers && width > tuning::widest_overlap;
-  const bool shares = passes.has_fixed_parameters && (is_wide || !prefetches);
-  const bool overlaps = shares && passes.write_and_sum && !job.traffic.streams;
+  const bool overlaps = passes.has_fixed_parameters && passes.write_and_sum;
+  const bool prefetches =
+      job.traffic.prefetches && (overlaps || width >= tuning::aligned_store_width);
+  // Rows from memory gain more by going singly than by sharing.
+  const bool shares =
+      passes.has_fixed_parameters && (overlaps || passes.streams_pairs || !prefetches);
+  // Rows from memory that must be measured first come in small batches, requested one ahead.
+  const bool has_long_batches = overlaps && (!prefetches || job.rstd != nullptr);
   const Index most =
-      overlaps ? rows_in_batch(width, tuning::overlap_batch_elements, tuning::rows_per_flush)
+      has_long_batches
+          ? rows_in_batch(width, tuning::overlap_batch_elements, tuning::rows_per_flush)
       : shares ? rows_in_batch(width, tuning::sharing_bytes / Index{sizeof(Real)}, reduced_together)
                : 1;
   static_assert(tuning::sharing_bytes / Index{sizeof(Real)} / tuning::fewest_narrow_rows <=
@@ -71,9 +77,10 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   RowBatch<Real> rows;
   const bool are_narrow = passes.sum_narrow && !overlaps && most >= tuning::fewest_narrow_rows;
   for (int which = 0; are_narrow && which < passes.terms; ++which) rows.lanes[which].clear();
-  rows.pipeline = pipeline, rows.width = width, rows.written = 0;
-  rows.ahead = prefetches ? offset_ahead(most, tuning::prefetch_bytes / Index{sizeof(Real)}, width,
-                                         passes.pitch)
+  rows.pipeline = pipeline, rows.width = width, rows.written = 0,
+  rows.aligns = !overlaps || prefetches;
+  rows.ahead = prefetches ? offset_ahead(has_long_batches ? 1 : most + overlaps, passes.distance,
+                                         width, passes.pitch)
                           : 0;
   Stats<Real> stats;
   Marks unknown{};
@@ -84,7 +91,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
       unknown = adopt_saved_stats(job.part(first, capacity), stats,
                                   lesser(job.largest_rstd, Range<Real>::steep));
     rows.of = stats.of[0] + slot, rows.first = first;
-    rows.are_plain = is_wide || !job.traffic.streams;
+    rows.are_plain = true;
     Index known = lesser(most + overlaps, lesser(capacity - slot, count - first));
     for (Index k = summed; NORMKIT_UNLIKELY(unknown.any()) && k < known; ++k) {
       if (unknown[slot + k] && !passes.measure(pipeline, job, first + k, rows.of + k, capacity))
@@ -121,6 +128,7 @@ std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) 
                          &sum_rows<SumGradientsOf<P>, Real>,
                          &write_rows<typename WrittenAs<P>::Type, Real>,
                          p.source.x.pitch,
+                         tuning::prefetch_bytes / 2 / p.source.x.element_bytes(),
                          P::centred ? 2 : 1,
                          has_fixed_parameters(p)};
   // With types that are known only at run time, these would gain little for their code.
@@ -129,10 +137,18 @@ std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) 
     if (job.width % Block<Real>::lanes == 0 && aligning_head(p, job.width) == 0)
       passes.write_pairs = &write_pairs<P, Real>;
   }
-  if constexpr (may_overlap<P>) {
+  if (NORMKIT_UNLIKELY(job.traffic.prefetches)) {
+    if constexpr (may_overlap<P>) {
+      passes.streams_pairs = streams_pairs<P> && job.traffic.streams && job.rstd != nullptr &&
+                             job.width > tuning::widest_overlap;
+      if (!passes.streams_pairs &&
+          job.width * p.source.x.element_bytes() >= tuning::narrowest_overlap_bytes)
+        passes.write_and_sum = &write_and_sum<true, P, Real>;
+    }
+  } else if constexpr (may_overlap_in_cache<P>) {
     if (job.width >= tuning::narrowest_overlap * (has_wide_registers && !P::centred ? 1 : 2) &&
         job.width <= tuning::widest_overlap / (has_wide_registers && job.traffic.is_roomy ? 1 : 2))
-      passes.write_and_sum = &write_and_sum<P, Real>;
+      passes.write_and_sum = &write_and_sum<false, P, Real>;
   }
   return run_passes(&p, passes, job);
 }
