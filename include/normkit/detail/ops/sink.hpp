@@ -21,6 +21,9 @@ template <class Y> struct Store {
   template <class Real, Mode> NORMKIT_INLINE Store until_buffer(const Tile&) const { return *this; }
 };
 
+template <class Sink> inline constexpr bool is_store = false;
+template <class Y> inline constexpr bool is_store<Store<Y>> = true;
+
 template <class Real, class Held> NORMKIT_INLINE auto sink_of(const Held& y) {
   static_assert(is_always_present<Held>, "normkit: y cannot be absent.");
   return Store<decltype(detail::output<Real>(y))>{detail::output<Real>(y)};

@@ -10,6 +10,7 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
   static constexpr int phases = SinkOp::phases;
   static constexpr bool surveys = SinkOp::surveys;
   static constexpr bool writes = !std::is_same_v<SinkOp, Store<Absent>>;
+  static constexpr bool is_stored = writes && is_store<SinkOp>;  // without a step
   static constexpr bool is_plain_in_float =
       std::is_same_v<SourceOp, Source<Tensor<const float, Shape::like_x>>> &&
       std::is_same_v<SinkOp, Store<Tensor<float, Shape::like_x>>>;

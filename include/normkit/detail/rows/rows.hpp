@@ -36,6 +36,13 @@ NORMKIT_HOT void request_in_steps(P& all, Index distance, S& summed, Index i, bo
     request<Lanes, true>(summed, i + tuning::second_step_bytes / bytes);
 }
 
+// A streaming store takes two jumps out of a loop and back. Where those bound it, rows that stream
+// have a loop of their own, which saves a tenth to a fifth (Zen 5).
+template <class P>
+inline constexpr bool has_streaming_loop = P::is_stored &&
+                                           (has_wide_registers ||
+                                            (NORMKIT_TARGET == 256 && P::is_plain_in_float));
+
 // One loop sums a row and writes an earlier one, so that loads overlap stores. The sums run from a
 // row's first element, so that its address cannot change them; only the writing skips a head, to be
 // aligned.
@@ -44,6 +51,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   using Sum = ChunkSum<Terms, Mode::plain>;
   constexpr Index lanes = Block<Real>::lanes, panel = InPanels ? tuning::rows_in_panel : 1;
   constexpr Index slots = 2 * greater(panel, tuning::rows_ahead);
+  constexpr bool streams_apart = !InPanels && has_streaming_loop<P>;
   P behind = given;
   auto ahead = behind.source;
   const Index width = job.width;
@@ -84,6 +92,18 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       }
       Sum sum;
       Index i = start;
+      if constexpr (streams_apart) {
+        if (NORMKIT_UNLIKELY(behind.main_output().streams) && is_due && row < count &&
+            address_of(behind.main_output().data) % sizeof(Vector<Real>) == 0) {
+          for (; i < end; i += Sum::step) {
+            request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
+            sum.add_step(ahead, none, i);
+            NORMKIT_UNROLL
+            for (Index k = 0; k < Sum::step; k += lanes)
+              write(behind, written, InRow<P>{i + k, {}, true, false, true});
+          }
+        }
+      }
       for (; i < (InPanels ? start + Sum::chunk : end); i += Sum::step) {
         if (NORMKIT_LIKELY(row < count && (!InPanels || i < end))) {
           if constexpr (InPanels) {
@@ -96,7 +116,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
         if (NORMKIT_UNLIKELY(InPanels ? i >= piece_end : row < lag)) continue;
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += lanes)
-          write(behind, written, InRow<P>{i + k, {}, true});
+          write(behind, written, InRow<P>{i + k, {}, !streams_apart});
       }
       sum.add_rest(ahead, none, InPanels ? greater(start, end) : i,
                    row < count ? lesser(start + Sum::chunk, width) : 0);
