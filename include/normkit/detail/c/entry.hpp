@@ -35,7 +35,7 @@ inline const Kernels<float>& describe_forward(void* given, const Geometry& geome
                            : kernels_for_this_cpu<AnyForward<false, DirectSink>>();
   } else {
     if (!centred) call.kernels = kernels_for_this_cpu<AnyForward<false>>();
-    call.kernels.phases = sink.count + 1;
+    call.kernels.phases = sink.last_phase();
     call.kernels.surveys = sink.format == NORMKIT_I8;
   }
   if (call.p.source.rounding != call.p.source.kept.storage)

@@ -1,5 +1,6 @@
 // The pipelines that serve every call from C. Their element types, sources and steps are chosen at
-// run time, among the same ops as those of C++.
+// run time, among the same ops as those of C++. The forward's kernels are those of its twin in
+// float. A backward's read each type themselves, as copies would change the order of its sums.
 #ifndef NORMKIT_C_PIPELINES
 #define NORMKIT_C_PIPELINES
 #include "normkit/c.h"
@@ -10,28 +11,30 @@ template <Shape Kind, bool Optional = true> using AnyInput = Tensor<const AnyFlo
 template <Shape Kind> using AnyOutput = Tensor<AnyFloat, Kind, true>;
 
 // LayerNorm shares the kernels of GroupNorm, and AVX-512 those of AVX2.
-template <bool Centred> struct AnyNorm : Norm<float, Centred, Over::last_axes> {
-  static constexpr bool has_channels = Centred, has_any_floats = true;
+template <class Float, class Centred> struct AnyNorm
+    : Norm<float, Centred::value, Over::last_axes> {
+  static constexpr bool has_channels = Centred::value, has_any_floats = is_any<Float>;
 };
 
 // A group that is not centred has coefficients with which the centred formulas change no bit.
-template <template <class...> class Pipeline, class... Ops>
-struct WrittenAs<Pipeline<AnyNorm<false>, Ops...>> {
-  using Type = Pipeline<AnyNorm<true>, Ops...>;
+template <template <class...> class Pipeline, class Float, class... Ops>
+struct WrittenAs<Pipeline<AnyNorm<Float, std::false_type>, Ops...>> {
+  using Type = Pipeline<AnyNorm<Float, std::true_type>, Ops...>;
 };
 
-using AnyAddend = AnyInput<Shape::broadcast>;
-struct AnySource : Add<AnyInput<Shape::like_x, false>, AnyOutput<Shape::sum>, std::true_type,
-                       AnyAddend, AnyAddend, AnyAddend> {
+template <class Float, class Addend = Tensor<const Float, Shape::broadcast, true>> struct MaybeAdd
+    : Add<Tensor<const Float, Shape::like_x>, Tensor<Float, Shape::sum, true>, std::true_type,
+          Addend, Addend, Addend> {
   Storage rounding;  // of the value that is normalized
 };
+using AnySource = MaybeAdd<AnyFloat>;
 
 // Most calls store their results at once. All others go through the buffer, a phase for each step.
 // A SiLU alone, as in diffusion models, counts among the first.
 struct MaybeSilu : StepOp {
   bool applies;
 };
-using DirectSink = Step<float, MaybeSilu, Store<AnyOutput<Shape::like_x>>>;
+using DirectSink = Step<float, MaybeSilu, Store<Tensor<AnyFloat, Shape::like_x>>>;
 
 struct ListedStep {
   normkit_step_kind kind;
@@ -39,6 +42,11 @@ struct ListedStep {
     AnyInput<Shape::broadcast, false> operand;
     Rope<float, AnyInput<Shape::table, false>, AnyInput<Shape::table, false>> rope;
   };
+};
+
+// One that works block by block. Of a rope, that is only the rounding of its input.
+struct AnyStep : WithOperand<Plus, Tensor<const float, Shape::broadcast, true>> {
+  normkit_step_kind kind;
 };
 
 struct ListedSink {
@@ -59,6 +67,10 @@ struct ListedSink {
   NORMKIT_INLINE bool is_direct() const {
     return format < NORMKIT_I8 && count == int{direct.op.applies};
   }
+  // The last step stores y itself, unless it needs its line.
+  NORMKIT_INLINE int last_phase() const {
+    return count + int{format >= NORMKIT_I8 || steps[count - 1].kind == NORMKIT_ROPE};
+  }
 
   template <class Visitor> void visit(Visitor& visitor, Pass pass) {
     if (is_direct()) return direct.visit(visitor, pass);
@@ -74,7 +86,7 @@ struct ListedSink {
       case NORMKIT_I8: return int8.visit(visitor, pass);
       case NORMKIT_Q8_0: return q8_0.visit(visitor, pass);
       case NORMKIT_Q8_K: return q8_k.visit(visitor, pass);
-      default: return direct.visit(visitor, later(pass, 1));
+      default: return direct.visit(visitor, later(pass, last_phase() - count));
     }
   }
   void check(const Geometry& geometry) const {
@@ -85,18 +97,19 @@ struct ListedSink {
     if (format == NORMKIT_Q8_0) q8_0.check(geometry);
     if (format == NORMKIT_Q8_K) q8_k.check(geometry);
   }
-  template <class Real, Mode> static NORMKIT_INLINE ToBuffer<float> until_buffer(const Tile& tile) {
-    return to_buffer<float, float>(tile);
+  // As a direct sink, so that both have one kernel.
+  template <class Real, Mode> static NORMKIT_INLINE auto until_buffer(const Tile& tile) {
+    return Retyped<DirectSink, float>{{{}, false}, to_buffer<float, float>(tile), Storage::wide};
   }
 };
 
 // All forms of each have the same layout in memory.
 template <bool Centred = true, class Sink = ListedSink> using AnyForward =
-    Forward<AnyNorm<Centred>, AnySource,
+    Forward<AnyNorm<AnyFloat, std::bool_constant<Centred>>, AnySource,
             Affine<float, AnyInput<Shape::parameter>, AnyInput<Shape::parameter>>, Sink>;
 
 template <bool Centred = true> using AnyBackward = Backward<
-    AnyNorm<Centred>,
+    AnyNorm<AnyFloat, std::bool_constant<Centred>>,
     BackwardInputs<AnyInput<Shape::like_x, false>, AnyInput<Shape::like_x, false>,
                    AnyInput<Shape::parameter>>,
     InputGradient<AnyInput<Shape::like_x>, AnyOutput<Shape::like_x>, AnyOutput<Shape::like_x>>,
@@ -107,18 +120,10 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Out of line, or it would be most of every kernel.
-template <class A>
-NORMKIT_NOINLINE void form_sum(const AnySource& source, A at, float* to) noexcept {
-  if (source.kept.is_kept) return at.load(AnyInput<Shape::like_x>{source.kept}).store(to);
-  at.template rounded<float>(form(source, at), source.rounding).store(to);
-}
-
-template <class A> NORMKIT_HOT typename A::B read(const AnySource& source, A at) {
+template <class A> NORMKIT_HOT typename A::B read(const MaybeAdd<float>& source, A at) {
   if (NORMKIT_LIKELY(!source.residual.is_present())) return at.load(source.x);
-  float lanes[std::size_t{A::B::lanes}];
-  form_sum(source, at, lanes);
-  return A::B::load(lanes);
+  if (source.kept.is_kept) return at.load(source.kept);
+  return at.template rounded<float>(form(source, at), source.rounding);
 }
 
 template <class A>
@@ -126,35 +131,31 @@ NORMKIT_HOT typename A::B step_result(const MaybeSilu& step, const typename A::B
   return step.applies ? silu_of(v) : v;
 }
 
-template <class Op>
-NORMKIT_HOT void run_in_buffer(const Op& op, Storage rounding, const Tile& tile) {
-  run_lines<float, Mode::any>(
-      Unchanged{}, Step<float, Op, ToBuffer<float>>{op, to_buffer<float, float>(tile), rounding},
-      tile);
+template <class A>
+NORMKIT_HOT typename A::B step_result(const AnyStep& step, const typename A::B& v, A at) {
+  using Values = Tensor<const float, Shape::broadcast>;
+  const Values operand{step.operand};
+  switch (step.kind) {
+    case NORMKIT_PLUS: return step_result(WithOperand<Plus, Values>{{}, operand}, v, at);
+    case NORMKIT_TIMES: return step_result(WithOperand<Times, Values>{{}, operand}, v, at);
+    case NORMKIT_TIMES_SILU: return step_result(WithOperand<TimesSilu, Values>{{}, operand}, v, at);
+    default: return step_result(MaybeSilu{{}, step.kind == NORMKIT_SILU}, v, at);
+  }
 }
 
 template <class Real> void drain(const ListedSink& sink, BackendIn<Real, Mode::any> backend,
                                  const Tile& tile, int phase) {
-  if (phase > sink.count) {
-    switch (sink.format) {
-      case NORMKIT_I8: return drain(sink.int8, backend, tile, 1);
-      case NORMKIT_Q8_0: return drain(sink.q8_0, backend, tile, 1);
-      case NORMKIT_Q8_K: return drain(sink.q8_k, backend, tile, 1);
-      default: return run_lines<Real, Mode::any>(Unchanged{}, sink.direct.next, tile);
-    }
-  }
-  const ListedStep& step = sink.steps[phase - 1];
-  using Values = decltype(step.operand);
-  switch (step.kind) {
-    case NORMKIT_PLUS:
-      return run_in_buffer(WithOperand<Plus, Values>{{}, step.operand}, sink.rounding, tile);
-    case NORMKIT_TIMES:
-      return run_in_buffer(WithOperand<Times, Values>{{}, step.operand}, sink.rounding, tile);
-    case NORMKIT_TIMES_SILU:
-      return run_in_buffer(WithOperand<TimesSilu, Values>{{}, step.operand}, sink.rounding, tile);
-    default: run_in_buffer(MaybeSilu{{}, step.kind == NORMKIT_SILU}, sink.rounding, tile);
-  }
-  if (step.kind == NORMKIT_ROPE)
+  const bool is_step = phase <= sink.count;
+  if (!is_step && sink.format == NORMKIT_I8) return drain(sink.int8, backend, tile, 1);
+  if (!is_step && sink.format == NORMKIT_Q8_0) return drain(sink.q8_0, backend, tile, 1);
+  if (!is_step && sink.format == NORMKIT_Q8_K) return drain(sink.q8_k, backend, tile, 1);
+  const ListedStep& step = sink.steps[lesser(phase, sink.count) - 1];
+  Step<Real, AnyStep, ToBuffer<Real>> pass{
+      {{}, step.kind}, to_buffer<Real, Real>(tile), is_step ? sink.rounding : Storage::wide};
+  if (step.kind != NORMKIT_SILU && step.kind != NORMKIT_ROPE) pass.op.operand = {step.operand};
+  if (phase == sink.last_phase()) pass.next.y = {sink.direct.next.y};
+  run_lines<Real, Mode::any>(Unchanged{}, pass, tile);
+  if (is_step && step.kind == NORMKIT_ROPE)
     run_lines<Real, Mode::any>(step.rope, to_buffer<Real, Real>(tile), tile);
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -104,7 +104,7 @@ template <class T> NORMKIT_INLINE Operand operand_of(const View<T>& view) {
 
 // An op or pipeline with To for each float and 16-bit type. It has the same layout in memory.
 template <class T, class To> struct Retype {
-  using Type = std::conditional_t<is_half<T> || std::is_same_v<T, float>, To, T>;
+  using Type = std::conditional_t<is_half<T> || is_any<T> || std::is_same_v<T, float>, To, T>;
 };
 template <class T, class To> using Retyped = typename Retype<T, To>::Type;
 template <class T, Shape Kind, bool Optional, class To>

@@ -32,11 +32,12 @@ template <class Half, class Real> constexpr void add_conversions(Kernels<Real>& 
 }
 
 // Unless a pipeline expects to be strided, it shares the tile kernels of its twin in float: they
-// would be most of what a call compiles.
+// would be most of what a call compiles. See c/pipelines.hpp for the exception.
 template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   using Real = typename P::Real;
   constexpr bool strided = P::strided && is_tuned;
-  using Tiled = std::conditional_t<strided, P, Retyped<P, float>>;
+  using Tiled =
+      std::conditional_t<strided || (P::has_any_floats && P::backward), P, Retyped<P, float>>;
   using Shared = typename WrittenAs<Tiled>::Type;
   Kernels<Real> kernels{};
   kernels.phases = P::phases;
@@ -51,7 +52,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   kernels.reset = &reset<Real>;
   kernels.estimate_stats = &estimate_stats<Real>;
   kernels.widened = !std::is_same_v<Tiled, P>;
-  if constexpr (!std::is_same_v<Retyped<P, float>, P> || (P::has_any_floats && P::backward)) {
+  if constexpr (!std::is_same_v<Retyped<P, float>, P>) {
     add_conversions<float16>(kernels);
     add_conversions<bfloat16>(kernels);
   }

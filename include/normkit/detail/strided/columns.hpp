@@ -24,6 +24,7 @@ NORMKIT_HOT void write_column(const P& p, const ColumnOf<Groups>& column, A at,
   do {
     request<A::B::lanes>(line, requested);
     write_block(line, column.groups, at, parameters...);
+    if constexpr (P::has_any_floats) return;
     move_on<false>(line, 1), requested += column.down;
   } while (--left > 0);
 }
@@ -93,7 +94,8 @@ void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) 
     split_blocks(stats.strip, are_plain && end == tile.lanes ? of_plain : coefficient::all,
                  tile.lanes);
   const StripRows<Real> rows = stats.strip;
-  const Index depth = are_fixed && !streams(top) ? tuning::column_lines : 1;
+  // Tensors of run-time types take longer to move on than coefficients to load.
+  const Index depth = are_fixed && !streams(top) && !P::has_any_floats ? tuning::column_lines : 1;
   for (Index first = 0; first < tile.lines; first += depth, move_on(top, depth)) {
     if (NORMKIT_UNLIKELY(first == 0 || !are_fixed)) load_parameters<split>(top, tile.lanes, rows);
     Column column{lesser(tile.lines - first, depth), tile.ahead, 0, 0};
