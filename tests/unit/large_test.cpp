@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "support/backends.hpp"
 #include "support/harness.hpp"
 
 namespace test {
@@ -59,32 +60,72 @@ TEST(Large, StreamedRowsHaveTheBitsOfCachedOnes) {
   }
 }
 
-// Strips stream only their whole cache lines, wherever a line of channels starts and ends.
-TEST(Large, StreamedImagesHaveTheBitsOfCachedOnes) {
-  Random random(5);
-  for (const Dtype dtype : {Dtype::f32, Dtype::bf16}) {
-    for (const auto& [channels, shift] : {std::pair(320, 0), {320, 5}, {112, 0}, {336, 16}}) {
-      const Problem part = grouped(random.tensor(dtype, {1, 150, channels}), -1, 8, random);
-      run(part);
-      Problem whole = part;
-      const Index size = part.x.size(), copies = (Index{40} << 20) / (size * bytes_of(dtype));
-      for (Tensor* input : {&whole.x, &whole.dy}) input->shape[0] = copies, input->strides[0] = 0;
-      for (Tensor* output : {&whole.y, &whole.dx}) {
-        const Tensor room(dtype, {copies * size + 64});
-        const auto to_line = Index(-reinterpret_cast<std::uintptr_t>(room.data) % 64);
-        *output = room.slice(0, to_line / bytes_of(dtype) + shift, copies * size);
-        output->shape = whole.x.shape, output->strides = {size, channels, 1};
-      }
-      whole.mean = whole.rstd = Tensor();
-      run(whole);
-      for (Index copy = 0; copy < copies; ++copy) {
-        const Index bytes = size * bytes_of(dtype);
-        ASSERT_EQ(std::memcmp(whole.y.slice(0, copy, 1).data, part.y.data, bytes), 0);
-        ASSERT_EQ(std::memcmp(whole.dx.slice(0, copy, 1).data, part.dx.data, bytes), 0);
+#if NORMKIT_LAST_TARGET > 128
+// A CPU whose caches hold nothing, or all, takes other loops.
+std::string bits_with_caches(const Problem& p, bool is_in_place, nk::detail::Caches caches) {
+  const auto real = nk::detail::known_caches.exchange(nk::detail::with_bits<std::uint64_t>(caches));
+  forward(p);
+  Problem back = p;
+  if (is_in_place) back.dy = p.dx.fill(p.dy.values());
+  backward(back);
+  nk::detail::known_caches = real;
+  std::string bits = p.bits();
+  for (const Tensor& output : {p.y, p.dx}) output.fill([](Index) { return 77; });
+  return bits;
+}
+
+// With outputs that start anywhere in a cache line, and at times a backward in place.
+testing::AssertionResult ignores_caches(Problem p, Random& random) {
+  p.reads_statistics = random.one_in(2);
+  for (Tensor* output : {&p.y, &p.dx}) {
+    const Tensor room(output->dtype, {output->size() + 64});
+    const auto to_line = Index(-reinterpret_cast<std::uintptr_t>(room.data) % 64);
+    output->data = room.data + to_line + random.pick({0, 0, 3, 16}) * bytes_of(room.dtype);
+    output->owner = room.owner;
+  }
+  const bool is_in_place = p.dy.dtype == p.dx.dtype && random.one_in(3);
+  const auto first = static_cast<std::uint8_t>(random.pick({32, 48}));
+  if (bits_with_caches(p, is_in_place, {1, first, 1, 1}) ==
+      bits_with_caches(p, is_in_place, {0, 32, 65535, 1 << 30}))
+    return testing::AssertionSuccess();
+  return testing::AssertionFailure() << p.describe();
+}
+
+TEST(Large, CachesChangeNoBitOfRows) {
+  Random random(setting("NORMKIT_TEST_SEED", 1));
+  for (const Norm norm : both_norms) {
+    for (const Types& types : all_types) {
+      for (const Index width : {24, 128, 288, 1001, 2064, 4112}) {
+        const Index count = nk::detail::tuning::cached_elements / width + 1 + random.below(4);
+        Problem p = rows(norm, types, {count, width}, random);
+        for (const auto& [mean, spread] : {std::pair(100.0, 1.0), {7, 0}})
+          random.fill(p.x.slice(0, random.below(count), 1), mean, spread);
+        if (random.one_in(4)) p.dy.slice(0, random.below(count), 1).slice(1, 3, 1).fill({INFINITY});
+        if (random.one_in(4)) p.x.strides[0] = 0;
+        ASSERT_TRUE(ignores_caches(p, random));
       }
     }
   }
 }
+
+TEST(Large, CachesChangeNoBitOfImages) {
+  Random random(setting("NORMKIT_TEST_SEED", 1));
+  for (int turn = 0; turn < 60; ++turn) {
+    const Index groups = random.pick({4, 8, 32}), channels = groups * (2 + random.below(48));
+    const Index positions =
+        nk::detail::tuning::cached_elements / channels / 2 + 1 + random.below(32);
+    const int axis = random.pick({1, -1, -1});
+    const Shape shape = axis == 1 ? Shape{2, channels, positions} : Shape{2, positions, channels};
+    const Tensor x = random.tensor(random.pick({Dtype::f32, Dtype::bf16}), shape);
+    Problem over_channels;
+    over_channels.types = x.dtype, over_channels.first = over_channels.last = 1;
+    ASSERT_TRUE(ignores_caches(axis == 1 && random.one_in(2)
+                                   ? with_tensors(over_channels, x, random)
+                                   : grouped(x, axis, groups, random),
+                               random));
+  }
+}
+#endif
 
 // An output that starts inside a cache line moves the partial sums of the gradients with it.
 TEST(Large, StreamedGradientsDoNotDependOnTheAddress) {

@@ -37,13 +37,17 @@ struct OperandInfo : Operand, OperandKind {
   bool may_repeat() const { return !written && (is_parameter() || shape == Shape::broadcast); }
 };
 
+inline bool fills_cache_lines(const Operand& output, Index width, Index bytes) {
+  const auto steps = static_cast<std::uintptr_t>((output.pitch | width) * bytes);
+  return (address_of(output.data) | steps) % tuning::cache_line == 0;
+}
+
 // A cache line that streams in parts, or that also takes ordinary stores, costs as much as dozens
 // of whole ones (Zen 3). Only long lines, whose kernels align them, can keep their ends apart. A
 // backward's partial sums must then be aligned too, for all lines at once.
 inline bool suits_streaming(const Operand& output, Index width, Index bytes, Index block_lanes,
                             bool backward) {
-  const auto steps = static_cast<std::uintptr_t>((output.pitch | width) * bytes);
-  return (address_of(output.data) | steps) % tuning::cache_line == 0 ||
+  return fills_cache_lines(output, width, bytes) ||
          (width >= tuning::aligned_store_width && block_lanes * bytes >= tuning::cache_line &&
           (!backward || output.pitch % (block_lanes / 2) == 0));
 }

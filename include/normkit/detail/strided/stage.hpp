@@ -81,7 +81,7 @@ template <class Real> class Stage {
                                ? lesser(call_.plan.neighbours.extent, tuning::transposed_lines)
                                : 1;
     const Index piece = pass >= Pass::write
-                            ? lesser(chunk_of<Real>(true, pass),
+                            ? lesser(call_.job.backward ? chunk_of<Real>(true, pass) : max_offset,
                                      power_of_two_up_to(room_ / (bytes[0] + together * bytes[1])))
                             : call_.kernels.chunk[static_cast<int>(pass)];
     window.lanes = lesser(window.lanes, piece);
@@ -109,8 +109,9 @@ template <class Real> class Stage {
       }
       const bool one_line = is_one_line(k, window);
       operand.data = free;
-      operand.pitch = one_line ? 0 : pitch;
-      operand.repeats = operand.streams = false;
+      operand.repeats = info.may_repeat() && step(k) == 0 && is_in_run(k, window);
+      operand.pitch = one_line ? 0 : operand.repeats ? 1 : pitch;
+      operand.streams = false;
       operand.partial = info.summed || is_converted(info);
       operand.adds = info.summed ? one_line : info.adds;
       free += (one_line ? 1 : window.lines) * pitch * bytes_of(k);
@@ -162,6 +163,9 @@ template <class Real> class Stage {
   Index left_in_run(int k, Index lane) const {
     return run_[k] - (lane < run_[k] ? lane : lane % run_[k]);
   }
+  bool is_in_run(int k, const Window& window) const {
+    return left_in_run(k, window.first_lane) >= window.lanes;
+  }
   // A parameter of one group whose channels are last repeats after each run, and is copied once.
   bool has_periods(int k) const {
     const OperandInfo& info = call_.operands.of[k];
@@ -171,15 +175,14 @@ template <class Real> class Stage {
   bool can_stream(const Operand& output, Index bytes, Index lanes) const {
     const Kernels<Real>& kernels = call_.kernels;
     if (kernels.writes_columns && call_.plan.traversal >= Traversal::across)
-      lanes &= -kernels.block_lanes;
+      return fills_cache_lines(output, lanes & -kernels.block_lanes, bytes);
     return suits_streaming(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
   }
   bool takes_part(int k, Pass pass) const {
     return pass > Pass::write ? first_pass_[k] == pass : first_pass_[k] <= pass;
   }
   NORMKIT_INLINE bool is_copied(int k, const Window& window, bool is_survey) const {
-    return needs_copy_[k] || (is_survey && call_.operands.of[k].written) ||
-           left_in_run(k, window.first_lane) < window.lanes;
+    return needs_copy_[k] || (is_survey && call_.operands.of[k].written) || !is_in_run(k, window);
   }
   // A gradient that is also summed along long runs would get too many roundings in one line.
   bool is_one_line(int k, const Window& window) const {
@@ -193,6 +196,11 @@ template <class Real> class Stage {
     const Operand& copy = pipeline_[info];
     const Index bytes = bytes_of(k);
     const Index lines = copy.pitch == 0 ? 1 : window.lines;
+    if (copy.repeats) {
+      const Grid values{info.at(offset_of(k, window, 0)), 0, window.line_loop->stride[k] * 2};
+      return convert(info.storage, values, {static_cast<char*>(copy.data), 0, bytes}, 1, lines,
+                     false);
+    }
     const bool is_periodic = has_periods(k) && 2 * run_[k] < window.lanes;
     const Index lanes = is_periodic ? run_[k] : window.lanes;
     if (is_periodic && empties)
@@ -235,16 +243,19 @@ template <class Real> class Stage {
 
   // Halves that are not contiguous pass through the lines of the copy, at the end from which a
   // conversion in place overwrites only what it has read.
-  void convert(Storage type, Grid own, Grid copied, Index lines, Index count, bool narrows) const {
+  void convert(Storage type, const Grid& own, const Grid& copied, Index lines, Index count,
+               bool narrows) const {
     const auto kernel =
         (narrows ? call_.kernels.narrow : call_.kernels.widen)[static_cast<int>(type)];
-    const Grid halves =
-        own.step == 2 ? own : Grid{copied.data + (narrows ? 0 : 2 * count), copied.pitch, 2};
-    if (own.step != 2 && !narrows) copy_grid(own, halves, lines, count, 2);
-    const Grid &from = narrows ? copied : halves, &to = narrows ? halves : copied;
-    for (Index line = 0; line < lines; ++line)
-      kernel(from.data + line * from.pitch, count, to.data + line * to.pitch);
-    if (own.step != 2 && narrows) copy_grid(halves, own, lines, count, 2);
+    const bool has_gaps = own.step != 2;
+    char* const halves = has_gaps ? copied.data + (narrows ? 0 : 2 * count) : own.data;
+    const Index pitch = has_gaps ? copied.pitch : own.pitch;
+    if (has_gaps && !narrows) copy_grid(own, {halves, pitch, 2}, lines, count, 2);
+    for (Index line = 0; line < lines; ++line) {
+      char *const narrow = halves + line * pitch, *const wide = copied.data + line * copied.pitch;
+      kernel(narrows ? wide : narrow, count, narrows ? narrow : wide);
+    }
+    if (has_gaps && narrows) copy_grid({halves, pitch, 2}, own, lines, count, 2);
   }
 
   void add_to_totals(Real* terms, Index terms_pitch, Index lines, Index count, double* totals,
