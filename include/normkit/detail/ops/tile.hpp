@@ -19,6 +19,7 @@ struct Tile {
   Index x_bytes = 0;
   int phase = 0;
   bool is_survey = false;
+  bool is_far = false;             // see request_line
   bool requests_in_order = false;  // of memory, from `ahead` on, and not beside each block
 };
 

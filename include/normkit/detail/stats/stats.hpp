@@ -50,6 +50,8 @@ struct Traffic {
   bool is_roomy;  // L1 is known to be large
   bool is_near;   // rows are requested into L1
   bool streams;   // some output goes past the cache
+
+  NORMKIT_INLINE bool is_far() const { return prefetches_strips && !is_near; }
 };
 
 // Moves a backward's partial sums to their totals.

@@ -20,7 +20,8 @@ template <class Real> struct Strips : Tiles<Real> {
     return stage.fit(all, pass) ? nullptr : stage.place(all, pass);
   }
   NORMKIT_INLINE void sum_leaf(SumAcross<Real> kernel, Pass pass, const Window& all,
-                               const void* in_place, const Branch<Real>& leaf, Stats<Real>& sums) {
+                               const void* in_place, Branch<Real>& leaf, Stats<Real>& sums) {
+    leaf.is_far = call.job.traffic.is_far();
     if (in_place == nullptr) return sum_copies(kernel, pass, all, leaf, sums);
     kernel(in_place, leaf, sums);
   }
@@ -141,7 +142,7 @@ void write_across(const void* pipeline, const Tile& given, Stats<Real>& stats) {
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
   for (Index line = 0; line < tile.lines; ++line, move_on(p, 1))
-    write_line<false, Plain>(p, GroupsInLanes<Real>{stats}, tile.lanes, tile.ahead);
+    write_line<false, Plain>(p, GroupsInLanes<Real>{stats}, tile);
 }
 
 template <class Real>
@@ -188,7 +189,7 @@ NORMKIT_HOT void sum_columns(typename Terms::Input& first, const Branch<Real>& b
   Index requested = branch.ahead + at.i * (goes_down ? 1 : branch.lines);
   auto input = first;
   for (Index left = branch.lines; left > 0; --left, move_on(input, branch.step)) {
-    request<Blocks * lanes>(first, requested);
+    request_line<Blocks * lanes>(first, requested, branch.is_far);
     requested += goes_down ? branch.request_pitch : Blocks * lanes;
     NORMKIT_UNROLL
     for (int k = 0; k < Blocks; ++k)

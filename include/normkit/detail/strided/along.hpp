@@ -198,11 +198,11 @@ NORMKIT_NOINLINE void write_along(const void* pipeline, const Tile& given, Stats
     for (; in_group < lines_per_group && left > 0; ++in_group, --left, move_on(p, 1)) {
       if constexpr (is_tuned && P::strided) {
         if (NORMKIT_LIKELY(is_short)) {
-          write_line<true, true>(p, group, tile.lanes, tile.ahead);
+          write_line<true, true>(p, group, tile);
           continue;
         }
       }
-      write_line<true, false>(p, group, tile.lanes, tile.ahead);
+      write_line<true, false>(p, group, tile);
     }
   }
 }

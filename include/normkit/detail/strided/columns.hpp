@@ -12,6 +12,7 @@ struct Column {
   Index lines;
   Index ahead;           // from its first block to what that requests
   Index down, sideways;  // what the next line and the next column add to that
+  bool is_far;
 };
 
 template <class Groups> struct ColumnOf : Column { const Groups& groups; };
@@ -22,7 +23,7 @@ NORMKIT_HOT void write_column(const P& p, const ColumnOf<Groups>& column, A at,
   P line = p;
   Index left = column.lines, requested = opaque(at.i + column.ahead);
   do {
-    request<A::B::lanes>(line, requested);
+    request_line<A::B::lanes>(line, requested, column.is_far);
     write_block(line, column.groups, at, parameters...);
     if constexpr (P::has_any_floats) return;
     move_on<false>(line, 1), requested += column.down;
@@ -98,7 +99,7 @@ void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) 
   const Index depth = are_fixed && !streams(top) && !P::has_any_floats ? tuning::column_lines : 1;
   for (Index first = 0; first < tile.lines; first += depth, move_on(top, depth)) {
     if (NORMKIT_UNLIKELY(first == 0 || !are_fixed)) load_parameters<split>(top, tile.lanes, rows);
-    Column column{lesser(tile.lines - first, depth), tile.ahead, 0, 0};
+    Column column{lesser(tile.lines - first, depth), tile.ahead, 0, 0, tile.is_far};
     if (tile.requests_in_order) {
       column.ahead += first * (tile.lanes - pitch);
       column.down = lanes - pitch, column.sideways = (column.lines - 1) * lanes;

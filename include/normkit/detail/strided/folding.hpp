@@ -16,13 +16,13 @@ template <class P> struct WrittenTerms {
   struct Input {
     P& p;
     const Block<Real>& weight;
-    Index ahead;
+    const Tile& tile;
   };
 
   template <class Groups, class A>
   static NORMKIT_HOT void add(const Input& line, const Groups& groups, A at, Block<Real>& dweight,
                               Block<Real>& dbias) {
-    request<Block<Real>::lanes>(line.p, opaque(at.i) + line.ahead);
+    request_line<Block<Real>::lanes>(line.p, opaque(at.i) + line.tile.ahead, line.tile.is_far);
     at.may_stream = true;
     Block<Real> terms = Block<Real>::broadcast(0);
     write_block(line.p, groups, at, line.weight, terms, dbias);
@@ -42,7 +42,7 @@ void write_folding(const void* pipeline, const Tile& given, Stats<Real>& stats) 
     request_seams(p, tile.lanes);
     Block<Real> weight = weight_at(p.weight, At<Real, Mode::any, false>{0, {}});
     Sum sum;
-    sum.add_all({p, weight, tile.ahead}, AsPlain<decltype(groups)>{groups}, 0, tile.lanes);
+    sum.add_all({p, weight, tile}, AsPlain<decltype(groups)>{groups}, 0, tile.lanes);
     store_terms(p.parameters.dweight, fold_blocks<false, Sum::blocks>(sum.products));
     store_terms(p.parameters.dbias, fold_blocks<false, Sum::blocks>(sum.values));
   }

@@ -18,6 +18,13 @@ template <class Groups> inline constexpr bool is_plain<AsPlain<Groups>> = true;
 template <bool Plain, class Groups> using PlainIf =
     std::conditional_t<Plain, AsPlain<Groups>, const Groups&>;
 
+// Into L1, which saves up to a fifth (Zen 5), unless the CPU would rather wait in L2 for what comes
+// from memory. With AVX2 that test would cost more than either gains.
+template <Index Lanes, class P> NORMKIT_HOT void request_line(P& p, Index i, bool is_far) {
+  if (has_wide_registers && NORMKIT_UNLIKELY(is_far)) return request<Lanes>(p, i);
+  request<Lanes, true>(p, i);
+}
+
 template <class Terms, bool Strided, class Group, class Real>
 NORMKIT_HOT void sum_group(const typename Terms::Input& input, const Group& group,
                            [[maybe_unused]] bool are_plain, Index width, LineSums<Real>& sums) {
@@ -80,11 +87,12 @@ template <class Real, bool Split, bool Uniform> struct LineBlocks {
   }
 };
 
-// Plain groups must have uniform lines. With `ahead`, the operands that many elements further on
+// Plain groups must have uniform lines. The operands that lie `ahead` of each block, if any,
 // are requested. Lines across groups always have that, and are too short to be aligned.
 template <bool IsAlong, bool Plain, class P, class Groups>
-NORMKIT_HOT void write_line(P p, const Groups& given, Index width, Index ahead) {
+NORMKIT_HOT void write_line(P p, const Groups& given, const Tile& tile) {
   using Real = typename P::Real;
+  const Index width = tile.lanes, ahead = tile.ahead;
   constexpr Index lanes = Block<Real>::lanes;
   LineBlocks<Real, IsAlong && may_split<P> && !P::sums_parameters, Plain> blocks(p);
   PlainIf<Plain, Groups> groups{given};
@@ -97,7 +105,7 @@ NORMKIT_HOT void write_line(P p, const Groups& given, Index width, Index ahead) 
     for (Index i = 0, last = width - lanes;;) {
       if (NORMKIT_UNLIKELY(part > 0)) write(p, groups, blocks.at(i, static_cast<int>(part)));
       for (i += part; i <= last; i += lanes) {
-        if (!IsAlong || ahead != 0) request<lanes>(p, opaque(i) + ahead);
+        if (!IsAlong || ahead != 0) request_line<lanes>(p, opaque(i) + ahead, tile.is_far);
         write(p, groups, blocks.at(i, Whole{}));
       }
       part = width - i;

@@ -112,6 +112,7 @@ template <class Real> struct Branch {
   int finished = 0;  // of those, by this leaf
   bool is_root = false;
   bool continues = false;   // from sums that wait at the top
+  bool is_far = false;      // see request_line
   Index request_pitch = 0;  // between requests down a column, or 0 for those in the order of memory
 };
 

@@ -127,6 +127,7 @@ template <class Real> class Stage {
   NORMKIT_NOINLINE void write(TileKernel<Real> kernel, const Window& all, Tile tile,
                               Stats<Real>& stats) {
     Window window = all;
+    tile.is_far = call_.job.traffic.is_far();
     const Pass pass = later(Pass::write, tile.phase);
     fit(window, pass, tile.is_survey);
     const Index most_lines = window.lines, most = window.lanes;
