@@ -47,9 +47,9 @@ inline constexpr Index narrowest_roomy_panel = 3072;
 inline constexpr Index rows_in_panel = 4;
 
 // Rows below this size find their coefficients in batches, if there are enough to repay one. From
-// memory, all but the narrowest gain more by prefetching and streaming (Ice Lake).
+// the second size on they gain more by streaming, where they can (Zen 5).
 inline constexpr Index narrow_bytes = 1024;
-inline constexpr Index narrow_bytes_in_memory = 128;
+inline constexpr Index narrow_streamed_bytes = 512;
 inline constexpr Index fewest_narrow_rows = 4;
 
 // The lanes of each sum that wait for the end of such a batch. All of them would be a tenth faster,
@@ -85,6 +85,10 @@ inline constexpr Index rows_in_turn = 64;
 // From this width on, the lines of a tile and rows that stream are aligned too.
 inline constexpr Index aligned_store_width = 256;
 inline constexpr Index cache_line = 64;
+
+// Shorter lines lose more at their ends than they gain by streaming, unless those are aligned (Zen
+// 5).
+inline constexpr Index seamed_line_bytes = 2048;
 
 // A call can count on this share of the L3, and on no more than so many L2s of it (Zen 4 and 5,
 // Ice Lake). Beyond that its outputs bypass the cache, and its inputs are requested ahead. A call

@@ -94,24 +94,27 @@ struct PrefetchParameters : SkipsNone {
   }
 };
 
-// Where one line of a streaming output ends and the next begins, ordinary stores share a cache
-// line.
+// Where one line of a streaming output ends and the next begins, partial blocks take ordinary
+// stores. Unless their memory is requested, each waits for it.
 struct PrefetchSeams : SkipsNone {
   using SkipsNone::operator();
-  Index width;
+  Index first, end;
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
     if constexpr (Kind == Shape::like_x && !std::is_const_v<T>) {
-      const auto end = address_of(
-          tensor.data, (tuning::rows_ahead * tensor.pitch + width) * tensor.element_bytes());
-      if (NORMKIT_UNLIKELY(tensor.streams) && end % tuning::cache_line != 0) prefetch<true>(end);
+      if (NORMKIT_LIKELY(!tensor.streams)) return;
+      const Index bytes = tensor.element_bytes();
+      const auto line = address_of(tensor.data, tuning::rows_ahead * tensor.pitch * bytes);
+      prefetch<true>(line + static_cast<std::uintptr_t>(first * bytes));
+      prefetch<true>(line + static_cast<std::uintptr_t>(end * bytes - 1));
     }
   }
 };
 
-template <class P> NORMKIT_HOT void request_seams(P& p, Index width) {
-  PrefetchSeams seams{{}, width};
+// For the partial block at i, in a later line.
+template <class P> NORMKIT_HOT void request_seam(P& p, Index i, int count) {
+  PrefetchSeams seams{{}, i, i + count};
   p.visit(seams);
 }
 

@@ -74,8 +74,13 @@ NORMKIT_HOT void write_block(const P& p, const RowBatch<Real>& rows, A at, const
                              B& dweight, B& dbias) {
   P row = p;
   for (const Real *of = rows.of, *const end = of + rows.count; of != end;
-       ++of, move_on<false>(row, 1))
+       ++of, move_on<false>(row, 1)) {
+    if (NORMKIT_UNLIKELY(rows.ahead != 0)) {
+      if (has_wide_registers) request<A::B::lanes>(row, opaque(at.i) + rows.ahead);
+      request_seam(row, at.i, at.count);
+    }
     write_block(row, OneGroup<Real>(of, rows.capacity), at, weight, dweight, dbias);
+  }
 }
 
 // A row and the next, with their coefficients in registers.
@@ -107,7 +112,7 @@ NORMKIT_NOINLINE void write_pairs(const RowBatch<Real>& rows, Index count, Index
   constexpr Index lanes = Block<Real>::lanes;
   P p = *static_cast<const P*>(rows.pipeline);
   move_on<false>(p, rows.first + rows.written);
-  const Index ahead = streams_pairs<P> ? rows.ahead : 0;
+  const Index ahead = has_wide_registers ? rows.ahead : 0;  // AVX2 has no time for it
   const Real *of = rows.of + rows.written, *const last = of + count;
   do {
     TwoRows<P> two(p, of);
@@ -133,7 +138,6 @@ template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
        i = opaque(i < head ? end : width))
     write(p, rows,
           At<Real, Mode::rows, false, int>{i, static_cast<int>((i < head ? head : width) - i)});
-  if (NORMKIT_UNLIKELY(end - head < width)) request_seams(p, width);
   if (head == end) return;
   Index done = may_overlap<P> ? rows.written : 0;
   if constexpr (!P::has_any_floats) {

@@ -79,9 +79,9 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   for (int which = 0; are_narrow && which < passes.terms; ++which) rows.lanes[which].clear();
   rows.pipeline = pipeline, rows.width = width, rows.written = 0,
   rows.aligns = !overlaps || prefetches;
-  rows.ahead = prefetches ? offset_ahead(has_long_batches ? 1 : most + overlaps, passes.distance,
-                                         width, passes.pitch)
-                          : 0;
+  rows.ahead = job.traffic.prefetches ? offset_ahead(has_long_batches ? 1 : most + overlaps,
+                                                     passes.distance, width, passes.pitch)
+                                      : 0;
   Stats<Real> stats;
   Marks unknown{};
   Index summed = 0;  // of a batch's rows, and with `overlaps` of the first of the next

@@ -31,8 +31,7 @@ template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) 
   move_on(p, batch.first);
   const Index width = batch.width, ahead = batch.ahead;
   for (Index k = 0, count = batch.count; k < count; ++k, move_on(p, 1)) {
-    for (Index i = 0; NORMKIT_UNLIKELY(ahead != 0) && i < width; i += Block<Real>::lanes)
-      request<Block<Real>::lanes>(p, opaque(i) + ahead);
+    request_row(p, width, ahead);
     Group group(batch.of[0] + k, reduced_together);
     const auto& step = p.sink.line_step();
     run_line(step.op, Line<Real, Mode::rows, Pulled<P, Group>>{{p, group}, 0, width, 0}, step.next);

@@ -8,7 +8,7 @@ NORMKIT_BEGIN_DETAIL
 template <class Real> NORMKIT_HOT bool goes_in_batches(const Job<Real>& job, Index element_bytes) {
   return job.groups.count >= tuning::fewest_narrow_rows &&
          job.width * element_bytes <
-             (job.traffic.prefetches ? tuning::narrow_bytes_in_memory : tuning::narrow_bytes);
+             (job.traffic.streams ? tuning::narrow_streamed_bytes : tuning::narrow_bytes);
 }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/narrow.hpp"
@@ -38,14 +38,22 @@ template <class Terms, class Real> void sum_narrow_rows(NarrowBatch<Real>& batch
   } while (++k < count);
 }
 
+template <class P> NORMKIT_HOT void request_row(P& p, Index width, Index ahead) {
+  constexpr Index lanes = Block<typename P::Real>::lanes;
+  for (Index i = 0; NORMKIT_UNLIKELY(ahead != 0) && i < width; i += lanes)
+    request<lanes, true>(p, opaque(i) + ahead);
+}
+
 template <class P, class Real> void write_narrow_rows(NarrowBatch<Real>& batch) {
   constexpr Index lanes = Block<Real>::lanes;
-  const Index blocks_end = batch.width & -lanes;
-  const auto rest = static_cast<int>(batch.width - blocks_end);
+  const Index width = batch.width, blocks_end = width & -lanes, ahead = batch.ahead;
+  const auto rest = static_cast<int>(width - blocks_end);
   P p = *static_cast<const P*>(batch.pipeline);
   move_on(p, batch.first);
+  p.sink.last().y.streams = false;  // a test for that would cost rows in cache a twentieth
   for (Index k = 0, count = batch.count; k < count; ++k, move_on(p, 1)) {
     OneGroup<Real, NarrowBatch<Real>::coefficients> group(batch.of[0] + k, reduced_together);
+    request_row(p, width, ahead);
     for (Index i = 0; i < blocks_end; i += lanes) write(p, group, InRow<P>{i, {}});
     if (rest > 0) write(p, group, InRow<P, int>{blocks_end, rest});
   }

@@ -72,8 +72,8 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
     const Index steps_end = (width - head) & -Sum::step;
     const bool is_due = row >= lag && (!InPanels || row - lag < count);
     for (Index i = head > 0 ? 0 : steps_end; NORMKIT_UNLIKELY(i < width) && is_due;) {
-      request_seams(behind, width);
       const int part = lanes_in<Real>((i < head ? head : width) - i);
+      request_seam(behind, i, part);
       write(behind, written, InRow<P, int>{i, part});
       i = opaque(i < head ? head + steps_end : i + lanes);
     }

@@ -23,6 +23,7 @@ template <class P> struct WrittenTerms {
   static NORMKIT_HOT void add(const Input& line, const Groups& groups, A at, Block<Real>& dweight,
                               Block<Real>& dbias) {
     request_line<Block<Real>::lanes>(line.p, opaque(at.i) + line.tile.ahead, line.tile.is_far);
+    if constexpr (!std::is_same_v<decltype(at.count), Whole>) request_seam(line.p, at.i, at.count);
     at.may_stream = true;
     Block<Real> terms = Block<Real>::broadcast(0);
     write_block(line.p, groups, at, line.weight, terms, dbias);
@@ -39,7 +40,6 @@ void write_folding(const void* pipeline, const Tile& given, Stats<Real>& stats) 
   const Tile tile = given;
   const GroupsInLanes<Real> groups{stats};
   for (Index line = 0; line < tile.lines; ++line, move_on(p, 1)) {
-    request_seams(p, tile.lanes);
     Block<Real> weight = weight_at(p.weight, At<Real, Mode::any, false>{0, {}});
     Sum sum;
     sum.add_all({p, weight, tile}, AsPlain<decltype(groups)>{groups}, 0, tile.lanes);

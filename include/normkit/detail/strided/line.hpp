@@ -101,9 +101,11 @@ NORMKIT_HOT void write_line(P p, const Groups& given, const Tile& tile) {
       write(p, groups, blocks.at(i, lanes_in<Real>(width - i)));
   } else {
     Index part = IsAlong ? aligning_head(p, width) : 0;
-    request_seams(p, width);
     for (Index i = 0, last = width - lanes;;) {
-      if (NORMKIT_UNLIKELY(part > 0)) write(p, groups, blocks.at(i, static_cast<int>(part)));
+      if (NORMKIT_UNLIKELY(part > 0)) {
+        request_seam(p, i, static_cast<int>(part));
+        write(p, groups, blocks.at(i, static_cast<int>(part)));
+      }
       for (i += part; i <= last; i += lanes) {
         if (!IsAlong || ahead != 0) request_line<lanes>(p, opaque(i) + ahead, tile.is_far);
         write(p, groups, blocks.at(i, Whole{}));

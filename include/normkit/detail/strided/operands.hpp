@@ -48,7 +48,7 @@ inline bool fills_cache_lines(const Operand& output, Index width, Index bytes) {
 inline bool suits_streaming(const Operand& output, Index width, Index bytes, Index block_lanes,
                             bool backward) {
   return fills_cache_lines(output, width, bytes) ||
-         (width >= tuning::aligned_store_width && block_lanes * bytes >= tuning::cache_line &&
+         (width * bytes >= tuning::seamed_line_bytes && block_lanes * bytes >= tuning::cache_line &&
           (!backward || output.pitch % (block_lanes / 2) == 0));
 }
 
