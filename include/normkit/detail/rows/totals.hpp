@@ -52,18 +52,23 @@ void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* t
     const auto some = lesser<Index>(runs, reduced_together);
     if (some < reduced_together) lanes.clear();
     for (Index k = 0; k < some; ++k, terms += pitch) {
-      if (count > 0 && count <= Block<Real>::lanes) {
+      if (NORMKIT_LIKELY(count == Vector<Real>::lanes)) {  // as write_folding leaves them
+        lanes.set(k, Vector<Real>::load(terms));
+      } else if (count > 0 && count <= Block<Real>::lanes) {
         Block<Real> all = Block<Real>::load(terms, static_cast<int>(count));
         lanes.set(k, fold_blocks<false, 1>(&all));
-        continue;
+      } else {
+        Sum sum;
+        sum.add_all(terms, none, 0, count);
+        lanes.set(k, fold_blocks<false, Sum::blocks>(sum.products));
       }
-      Sum sum;
-      sum.add_all(terms, none, 0, count);
-      lanes.set(k, fold_blocks<false, Sum::blocks>(sum.products));
     }
     Real sums[reduced_together];
     for (int k = 0; k < some; k += Vector<Real>::lanes) lanes.results(k).store(sums + k);
-    for (Index k = 0; k < some; ++k, totals += step) *totals = pinned(*totals + as_double(sums[k]));
+    if (step == 1) move_partial(sums, some, totals);
+    for (Index k = 0; step != 1 && k < some; ++k)
+      totals[k * step] = pinned(totals[k * step] + as_double(sums[k]));
+    totals += some * step;
   }
 }
 
