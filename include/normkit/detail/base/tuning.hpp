@@ -60,10 +60,10 @@ inline constexpr int waiting_lanes = 4;
 // between their two passes (Zen 3 and 5, Ice Lake).
 inline constexpr Index sharing_bytes = 6144;
 
-// Between these widths a backward instead writes each row while it sums the next. Narrower rows
-// gain more by sharing their reductions, up to twice the first with two sums or AVX2. Wider ones
-// gain by sharing parameters, which have left L1: from half the second with a small L1 or AVX2 (Zen
-// 3 to 5).
+// Between these widths a backward in cache instead writes each row as it sums the next. Narrower
+// rows gain more by sharing their reductions, up to twice the first with two sums or AVX2. Wider
+// ones gain by sharing parameters, which have left L1: from half the second with a small L1 or AVX2
+// (Zen 3 to 5).
 inline constexpr Index narrowest_overlap = 64;
 inline constexpr Index widest_overlap = 2048;
 
@@ -82,12 +82,11 @@ inline constexpr Index enough_rows = 16;
 inline constexpr Index widest_head = 256;
 inline constexpr Index rows_in_turn = 64;
 
-// From this width on, the lines of a tile and rows that stream are aligned too.
+// From this width on, the lines of a tile, a backward's rows and rows that stream are aligned too.
 inline constexpr Index aligned_store_width = 256;
 inline constexpr Index cache_line = 64;
 
-// Shorter lines lose more at their ends than they gain by streaming, unless those are aligned (Zen
-// 5).
+// A shorter line whose ends are not aligned loses more there than it gains by streaming (Zen 5).
 inline constexpr Index seamed_line_bytes = 2048;
 
 // A call can count on this share of the L3, and on no more than so many L2s of it (Zen 4 and 5,
@@ -110,7 +109,8 @@ inline constexpr Index factor_for_threads = 2;
 inline constexpr Index near_request_elements = 32;
 inline constexpr Index near_request_lines = 4;
 
-// How far ahead. Ice Lake and Zen 4 are level from half of it. Twice as much crowds Zen 5's L1.
+// How far ahead, which a backward's two inputs share. Ice Lake and Zen 4 are level from half of it.
+// Twice as much crowds Zen 5's L1.
 inline constexpr Index prefetch_bytes = 8192;
 
 // An L2 can wait for more lines at once than an L1, which saves Zen 4 a quarter. But with an L1 of

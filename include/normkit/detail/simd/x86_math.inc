@@ -190,14 +190,14 @@ template <class Real> struct Memory : Native<Real> {
   static NORMKIT_HOT void store_whole(T* line, Index i, bool streams, bool is_aligned,
                                       Registers... values) {
     constexpr Index step = register_bytes / sizeof(T);
-    T* to = line + i;
-    // NOLINTNEXTLINE(bugprone-assignment-in-if-condition): only a store that streams may form it
-    if (NORMKIT_UNLIKELY(streams) &&
-        (is_aligned || address_of(to = line + opaque(i)) % register_bytes == 0)) {
-      ((stream(to, NORMKIT_RECAST(Integers, values)), to += step), ...);
-    } else {
-      ((std::memcpy(static_cast<void*>(line + i), &values, register_bytes), i += step), ...);
+    if (NORMKIT_UNLIKELY(streams)) {
+      T* to = line + (is_aligned ? i : opaque(i));
+      if (is_aligned || address_of(to) % register_bytes == 0) {
+        ((stream(to, NORMKIT_RECAST(Integers, values)), to += step), ...);
+        return;
+      }
     }
+    ((std::memcpy(static_cast<void*>(line + i), &values, register_bytes), i += step), ...);
   }
   template <bool AreWhole> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
     if constexpr (!AreWhole) {

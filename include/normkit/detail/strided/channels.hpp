@@ -1,6 +1,6 @@
 // The traversal of a GroupNorm whose channels are last. Each lane is a channel, and each line a
 // position. The sums have an order of their own: each channel over some positions of a band, and
-// then those sums in double, channel by channel.
+// then those sums in double, channel by channel (channel_sums.hpp).
 #ifndef NORMKIT_STRIDED_CHANNELS
 #define NORMKIT_STRIDED_CHANNELS
 #include "normkit/detail/strided/across.hpp"

@@ -138,7 +138,7 @@ template <class Real> struct Kernels : Estimators<Real> {
   SumAlong<Real> sum_runs;
   TileKernel<Real> write_runs, write_channels, write_along, write_across, write_uniform_across;
   Index block_lanes;    // of the tile kernels
-  bool writes_columns;  // write_across goes down a block of many lines
+  bool writes_columns;  // write_across and write_channels do not align their lines
   void (*spread)(Stats<Real>&, Index channels, const Stretch&, unsigned wanted);
   void (*move_partial)(Real* partial, Index count, double* totals);
   void (*move_totals)(double* partial, Index count, double* totals);
