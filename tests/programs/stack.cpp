@@ -37,16 +37,16 @@ template <class T> std::ptrdiff_t deepest(int rows, int width) {
   for (std::size_t i = 0; i < memory.size(); ++i)
     memory[i] = T(static_cast<float>(i % 13) + 9);  // off centre, which is the deeper way
   const auto tensor = [&](std::size_t k) { return nk::view(&memory[k * size], {rows, width}); };
-  std::vector<float> mean(rows), rstd(rows);
+  std::vector<nk::detail::RealFor<T>> mean(rows), rstd(rows);
   const auto x = tensor(0), y = tensor(1);
   const auto w = nk::view(memory.data(), {width});
   const auto sum = nk::add(x, tensor(2), tensor(3));
   const auto saved = nk::stats(mean, rstd);
   const nk::RMSNorm<T> rms{1e-5};
   const nk::LayerNorm<T> layer{1e-5};
-  return std::max({stack_of([&] { rms(x, w, y); }), stack_of([&] { rms(sum, w, y); }),
-                   stack_of([&] { layer(x, w, w, y); }),
-                   stack_of([&] { layer(sum, w, w, y, saved); })});
+  return std::max(
+      {stack_of([&] { rms(x, w, y); }), stack_of([&] { rms(sum, w, y, nk::stats(rstd)); }),
+       stack_of([&] { layer(x, w, w, y); }), stack_of([&] { layer(sum, w, w, y, saved); })});
 }
 
 // The hungriest calls, each on rows, along groups, across them, and with the channels last. Some
@@ -111,8 +111,8 @@ int main() {
     for (const int rows : {1, 16, 2048}) {
       for (const int width : {64, 100, 2048}) {
         if (test::has_fma())
-          dense =
-              std::max({dense, deepest<float>(rows, width), deepest<nk::bfloat16>(rows, width)});
+          dense = std::max({dense, deepest<float>(rows, width), deepest<nk::bfloat16>(rows, width),
+                            deepest<double>(rows, width)});
       }
     }
   }

@@ -52,9 +52,9 @@ inline constexpr Index narrow_bytes = 1024;
 inline constexpr Index narrow_streamed_bytes = 512;
 inline constexpr Index fewest_narrow_rows = 4;
 
-// The lanes of each of two sums that wait for the end of such a batch. All of them, as a single sum
-// keeps, would be a tenth faster, but take a dense call beyond 2 KiB of stack.
-inline constexpr int waiting_lanes = 4;
+// The lanes of each sum that wait for the end of such a batch. All of them would be a tenth faster,
+// but take a dense call beyond 2 KiB of stack, even in RMSNorm.
+inline constexpr int waiting_lane_bytes = 16;
 
 // A backward sums rows of this many bytes, as fp32, before it writes them. More would leave L1
 // between their two passes (Zen 3 and 5, Ice Lake).

@@ -25,8 +25,8 @@ NORMKIT_HOT typename A::B pull(const Pulled<P, Group>& row, A at) {
                     at);
 }
 
-template <class P, class Real> void write_pulled_rows(NarrowBatch<Real, P::centred>& batch) {
-  using Group = OneGroup<Real, NarrowBatch<Real, P::centred>::coefficients>;
+template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) {
+  using Group = OneGroup<Real, NarrowBatch<Real>::coefficients>;
   P p = *static_cast<const P*>(batch.pipeline);
   move_on(p, batch.first);
   const Index width = batch.width, ahead = batch.ahead;

@@ -16,11 +16,10 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class Real, bool Centred> struct NarrowBatch {
+template <class Real> struct NarrowBatch {
   static constexpr int coefficients = coefficient::minus_pivot + 1;
 
-  Reducer<Reduction::sum, Real, Centred ? tuning::waiting_lanes : most_lanes>
-      lanes[Centred ? 2 : 1];
+  Reducer<Reduction::sum, Real, tuning::waiting_lane_bytes / int{sizeof(Real)}> lanes[term::all];
   Real of[coefficients][reduced_together];
   unsigned off_centre, out_of_range;  // a bit for each row
   const void* pipeline;               // whose source is its first part
@@ -28,7 +27,7 @@ template <class Real, bool Centred> struct NarrowBatch {
   Index ahead;  // elements to what is worth prefetching
 };
 
-template <class Terms, class Real> void sum_narrow_rows(NarrowBatch<Real, Terms::centred>& batch) {
+template <class Terms, class Real> void sum_narrow_rows(NarrowBatch<Real>& batch) {
   const Index width = batch.width, count = batch.count;
   auto input = *static_cast<const typename Terms::Input*>(batch.pipeline);
   move_on(input, batch.first);
@@ -45,7 +44,7 @@ template <class P> NORMKIT_HOT void request_row(P& p, Index width, Index ahead) 
     request<lanes, true>(p, opaque(i) + ahead);
 }
 
-template <class P, class Real> void write_narrow_rows(NarrowBatch<Real, P::centred>& batch) {
+template <class P, class Real> void write_narrow_rows(NarrowBatch<Real>& batch) {
   constexpr Index lanes = Block<Real>::lanes;
   const Index width = batch.width, blocks_end = width & -lanes, ahead = batch.ahead;
   const auto rest = static_cast<int>(width - blocks_end);
@@ -53,22 +52,21 @@ template <class P, class Real> void write_narrow_rows(NarrowBatch<Real, P::centr
   move_on(p, batch.first);
   p.sink.last().y.streams = false;  // a test for that would cost rows in cache a twentieth
   for (Index k = 0, count = batch.count; k < count; ++k, move_on(p, 1)) {
-    OneGroup<Real, NarrowBatch<Real, P::centred>::coefficients> group(batch.of[0] + k,
-                                                                      reduced_together);
+    OneGroup<Real, NarrowBatch<Real>::coefficients> group(batch.of[0] + k, reduced_together);
     request_row(p, width, ahead);
     for (Index i = 0; i < blocks_end; i += lanes) write(p, group, InRow<P>{i, {}});
     if (rest > 0) write(p, group, InRow<P, int>{blocks_end, rest});
   }
 }
 
-template <class Real, bool Centred> using NarrowPass = void (*)(NarrowBatch<Real, Centred>&);
+template <class Real> using NarrowPass = void (*)(NarrowBatch<Real>&);
 
 // The first attempt for a summed batch, which also saves its statistics. A row that is off centre
 // gets its mean as the next pivot.
 template <bool Centred, class Real>
-NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real, Centred>& batch, const Job<Real>& job) {
+NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job) {
   using V = Vector<Real>;
-  auto &squares = batch.lanes[term::products], &values = batch.lanes[Centred ? term::values : 0];
+  auto& [squares, values] = batch.lanes;
   const GroupRange rows{job.groups[batch.first], job.groups.stride, batch.count};
   for (Index k = rows.count; k < reduced_together; ++k) {
     squares.set(k, V::broadcast(1));
@@ -98,9 +96,9 @@ NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real, Centred>& batch, const Jo
 // Returns the number of rows before the first that needs the second attempt.
 template <bool Centred, class Real>
 NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, Index pitch,
-                                       NarrowPass<Real, Centred> sum, AroundPivot<Real> pivot,
-                                       NarrowPass<Real, Centred> write) {
-  NarrowBatch<Real, Centred> batch;
+                                       NarrowPass<Real> sum, AroundPivot<Real> pivot,
+                                       NarrowPass<Real> write) {
+  NarrowBatch<Real> batch;
   batch.pipeline = pipeline, batch.width = job.width;
   batch.ahead = job.traffic.prefetches ? pitch * 2 * reduced_together : 0;
   for (Index first = 0; first < job.groups.count; first += reduced_together) {
@@ -121,8 +119,7 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
 }
 
 template <class Terms, class P, class Real>
-NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job,
-                                NarrowPass<Real, P::centred> write) {
+NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job, NarrowPass<Real> write) {
   AroundPivot<Real> pivot = nullptr;
   if constexpr (P::centred) pivot = &around_pivot<Terms, Real>;
   return run_narrow_rows<P::centred>(&p, job, p.source.x.pitch, &sum_narrow_rows<Terms, Real>,
