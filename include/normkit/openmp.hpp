@@ -37,6 +37,8 @@ class OpenMP {
   }
 
  private:
+  friend NORMKIT_NO_SYMBOL bool is_one_thread(const OpenMP& team) { return team.threads_ == 1; }
+
   std::int64_t threads_ = 0;
 };
 

@@ -102,7 +102,7 @@ inline constexpr Index cached_elements = Index{1} << 17;
 inline constexpr Index factor_for_strips = 2;
 
 // Threads that share a call count on this factor more of the L3, which saves a tenth to a quarter
-// (Zen 3).
+// on Zen 3. Zen 5 is up to a fifth faster without.
 inline constexpr Index factor_for_threads = 2;
 
 // Otherwise a column requests one this far to its side, and a line one this far below (Zen 3).

@@ -6,6 +6,9 @@
 #include "normkit/options.hpp"
 
 NORMKIT_BEGIN_DETAIL
+// Such an executor would have a call count on the caches of several.
+template <class Executor> NORMKIT_INLINE bool is_one_thread(const Executor&) { return false; }
+
 template <class Executor, class = void> inline constexpr bool wakes_quickly = false;
 template <class Executor>
 inline constexpr bool wakes_quickly<Executor, std::enable_if_t<Executor::wakes_quickly>> = true;
@@ -117,6 +120,7 @@ NORMKIT_INLINE Extras<typename P::Real, P::backward> extras_of(const Options&...
     const auto& on = detail::option<OptionKind::on>(options...);
     constexpr bool spins = wakes_quickly<Bare<decltype(on.executor.value)>>;
     extras.executor = executor_on(&run_on<Bare<decltype(on)>>, &on, spins);
+    if (is_one_thread(on.executor.value)) extras.executor.fewest_elements = INT64_MAX;
   }
   if constexpr (has_option<OptionKind::part, Options...>) {
     const PartOption& part = detail::option<OptionKind::part>(options...);
