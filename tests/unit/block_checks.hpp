@@ -180,7 +180,7 @@ inline void rounding() {
 
 template <class Real> void reductions() {
   using V = Vector<Real>;
-  Reducer<Reduction::sum, Real, tuning::waiting_lanes> sums;
+  Reducer<Reduction::sum, Real, tuning::waiting_lane_bytes / int{sizeof(Real)}> sums;
   std::vector<Real> wanted_sums;
   for (int k = 0; k < reduced_together; ++k) {
     const auto lanes = gaussians<Real>(V::lanes, static_cast<unsigned>(k));
