@@ -44,9 +44,10 @@ template <class T> std::ptrdiff_t deepest(int rows, int width) {
   const auto saved = nk::stats(mean, rstd);
   const nk::RMSNorm<T> rms{1e-5};
   const nk::LayerNorm<T> layer{1e-5};
-  return std::max(
-      {stack_of([&] { rms(x, w, y); }), stack_of([&] { rms(sum, w, y, nk::stats(rstd)); }),
-       stack_of([&] { layer(x, w, w, y); }), stack_of([&] { layer(sum, w, w, y, saved); })});
+  return std::max({stack_of([&] { rms(x, w, y); }), stack_of([&] { rms(sum, w, y); }),
+                   stack_of([&] { rms(sum, w, y, nk::stats(rstd)); }),
+                   stack_of([&] { layer(x, w, w, y); }),
+                   stack_of([&] { layer(sum, w, w, y, saved); })});
 }
 
 // The hungriest calls, each on rows, along groups, across them, and with the channels last. Some

@@ -127,6 +127,33 @@ TEST(Large, CachesChangeNoBitOfImages) {
 }
 #endif
 
+// Strips stream only their whole cache lines, wherever a line of channels starts and ends.
+TEST(Large, StreamedImagesHaveTheBitsOfCachedOnes) {
+  Random random(5);
+  for (const Dtype dtype : {Dtype::f32, Dtype::bf16}) {
+    for (const auto& [channels, shift] : {std::pair(320, 0), {320, 5}, {112, 0}, {336, 16}}) {
+      const Problem part = grouped(random.tensor(dtype, {1, 150, channels}), -1, 8, random);
+      run(part);
+      Problem whole = part;
+      const Index size = part.x.size(), copies = (Index{40} << 20) / (size * bytes_of(dtype));
+      for (Tensor* input : {&whole.x, &whole.dy}) input->shape[0] = copies, input->strides[0] = 0;
+      for (Tensor* output : {&whole.y, &whole.dx}) {
+        const Tensor room(dtype, {copies * size + 64});
+        const auto to_line = Index(-reinterpret_cast<std::uintptr_t>(room.data) % 64);
+        *output = room.slice(0, to_line / bytes_of(dtype) + shift, copies * size);
+        output->shape = whole.x.shape, output->strides = {size, channels, 1};
+      }
+      whole.mean = whole.rstd = Tensor();
+      run(whole);
+      for (Index copy = 0; copy < copies; ++copy) {
+        const Index bytes = size * bytes_of(dtype);
+        ASSERT_EQ(std::memcmp(whole.y.slice(0, copy, 1).data, part.y.data, bytes), 0);
+        ASSERT_EQ(std::memcmp(whole.dx.slice(0, copy, 1).data, part.dx.data, bytes), 0);
+      }
+    }
+  }
+}
+
 // An output that starts inside a cache line moves the partial sums of the gradients with it.
 TEST(Large, StreamedGradientsDoNotDependOnTheAddress) {
   Random random(4);
