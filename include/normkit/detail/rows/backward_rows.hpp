@@ -58,11 +58,11 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   constexpr Index capacity = Stats<Real>::capacity;
   const Index width = job.width, count = job.groups.count;
   const bool overlaps = passes.has_fixed_parameters && passes.write_and_sum;
-  const bool prefetches =
-      job.traffic.prefetches && (overlaps || width >= tuning::aligned_store_width);
-  // Rows from memory gain more by going singly than by sharing.
-  const bool shares =
-      passes.has_fixed_parameters && (overlaps || passes.streams_pairs || !prefetches);
+  const bool prefetches = job.traffic.prefetches;
+  // Long rows from memory gain more by going singly than by sharing.
+  const bool goes_singly =
+      prefetches && width >= tuning::aligned_store_width && !overlaps && !passes.streams_pairs;
+  const bool shares = passes.has_fixed_parameters && !goes_singly;
   // Rows from memory that must be measured first come in small batches, requested one ahead.
   const bool has_long_batches = overlaps && (!prefetches || job.rstd != nullptr);
   const Index most =
@@ -79,9 +79,9 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline,
   for (int which = 0; are_narrow && which < passes.terms; ++which) rows.lanes[which].clear();
   rows.pipeline = pipeline, rows.width = width, rows.written = 0,
   rows.aligns = !overlaps || prefetches;
-  rows.ahead = job.traffic.prefetches ? offset_ahead(has_long_batches ? 1 : most + overlaps,
-                                                     passes.distance, width, passes.pitch)
-                                      : 0;
+  rows.ahead = prefetches ? offset_ahead(has_long_batches ? 1 : most + overlaps, passes.distance,
+                                         width, passes.pitch)
+                          : 0;
   Stats<Real> stats;
   Marks unknown{};
   Index summed = 0;  // of a batch's rows, and with `overlaps` of the first of the next

@@ -2,6 +2,16 @@
 #ifndef NORMKIT_ROWS_TOTALS
 #define NORMKIT_ROWS_TOTALS
 #include "normkit/detail/rows/forward.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// Each to its own, which lie `step` apart. A backend's `move_partial` may clear the terms.
+template <class Real>
+NORMKIT_INLINE void add_terms_to_totals(void (*move_partial)(Real*, Index, double*), Real* terms,
+                                        Index count, double* totals, Index step) {
+  if (step == 1) return move_partial(terms, count, totals);
+  for (Index i = 0; i < count; ++i, totals += step) *totals = pinned(*totals + as_double(terms[i]));
+}
+NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/totals.hpp"
 #endif
 
@@ -65,9 +75,7 @@ void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* t
     }
     Real sums[reduced_together];
     for (int k = 0; k < some; k += Vector<Real>::lanes) lanes.results(k).store(sums + k);
-    if (step == 1) move_partial(sums, some, totals);
-    for (Index k = 0; step != 1 && k < some; ++k)
-      totals[k * step] = pinned(totals[k * step] + as_double(sums[k]));
+    add_terms_to_totals(&move_partial<Real>, +sums, some, totals, step);
     totals += some * step;
   }
 }

@@ -64,9 +64,10 @@ template <class Real> struct ChannelSums {
       const OperandInfo& gradient = call.operands.of[k];
       if (!gradient.summed) continue;
       const Index step = loop.stride[k];
-      add_terms_to_totals(
-          call.kernels, sums[gradient.is_named("dbias") ? term::values : term::products],
-          channels.count, slab + gradient.totals + origin.of[k] + channels.first * step, step);
+      add_terms_to_totals(call.kernels.move_partial,
+                          sums[gradient.is_named("dbias") ? term::values : term::products],
+                          channels.count,
+                          slab + gradient.totals + origin.of[k] + channels.first * step, step);
     }
   }
 

@@ -159,11 +159,4 @@ template <class Real> struct Kernels : Estimators<Real> {
   bool surveys;
   Index widest_row;
 };
-
-// Each to its own, which lie `step` apart. It may clear the terms.
-template <class Real> void add_terms_to_totals(const Kernels<Real>& kernels, Real* terms,
-                                               Index count, double* totals, Index step) {
-  if (step == 1) return kernels.move_partial(terms, count, totals);
-  for (Index i = 0; i < count; ++i, totals += step) *totals = pinned(*totals + as_double(terms[i]));
-}
 NORMKIT_END_DETAIL

@@ -264,7 +264,7 @@ template <class Real> class Stage {
     const Kernels<Real>& kernels = call_.kernels;
     if (step == 0) return kernels.add_runs(terms, terms_pitch, lines, count, totals, pitch);
     for (Index line = 0; line < lines; ++line, terms += terms_pitch, totals += pitch)
-      add_terms_to_totals(kernels, terms, count, totals, step);
+      add_terms_to_totals(kernels.move_partial, terms, count, totals, step);
   }
 
   alignas(tuning::cache_line) char copies_[tuning::staging_bytes];
