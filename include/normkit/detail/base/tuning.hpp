@@ -60,15 +60,21 @@ inline constexpr int waiting_lane_bytes = 16;
 // between their two passes (Zen 3 and 5, Ice Lake).
 inline constexpr Index sharing_bytes = 6144;
 
-// Between these widths a backward in cache instead writes each row as it sums the next. Narrower
-// rows gain more by sharing their reductions, up to twice the first with two sums or AVX2. Wider
-// ones gain by sharing parameters, which have left L1: from half the second with a small L1 or AVX2
-// (Zen 3 to 5).
+// From this width a backward in cache instead writes each row as it sums the next. Narrower rows
+// gain more by sharing their reductions, up to twice this with two sums or AVX2 (Zen 3 to 5).
 inline constexpr Index narrowest_overlap = 64;
-inline constexpr Index widest_overlap = 2048;
 
-// From memory, rows of this size overlap in any type, which saves a tenth to a half (Zen 5).
+// That needs L1 to hold this many rows (Zen 3 to 5). While it holds the second number, for one sum
+// or for two, rows go singly, which saves a tenth to a third with AVX-512. Wider ones share their
+// parameters again, and where it cannot hold the last number they go backwards: a tenth (Zen 5).
+inline constexpr Index rows_for_overlap = 8;
+inline constexpr Index rows_for_singles[] = {4, 6};
+inline constexpr Index rows_for_pairs = 4;
+
+// From memory, rows of this size overlap in any type, which saves a tenth to a half. Beyond the
+// second, fp32 rows that stream are a tenth faster in pairs (Zen 5).
 inline constexpr Index narrowest_overlap_bytes = 256;
+inline constexpr Index widest_streamed_overlap = 2048;
 
 // A batch of such rows stays in L2 from its measuring to its sums, where nothing was saved.
 inline constexpr Index overlap_batch_elements = 32768;
@@ -91,7 +97,7 @@ inline constexpr Index seamed_line_bytes = 2048;
 
 // A call can count on this share of the L3, and on no more than so many L2s of it (Zen 4 and 5,
 // Ice Lake). Beyond that its outputs bypass the cache, and its inputs are requested ahead. A call
-// with fewer elements than the last constant fits any CPU, and does not ask.
+// with fewer elements than the last constant fits any CPU.
 inline constexpr Index sharers_of_third_level = 4;
 inline constexpr Index most_second_levels = 16;
 inline constexpr Index cached_elements = Index{1} << 17;

@@ -64,6 +64,9 @@ struct Operand {
   bool partial;          // `data` points to partial sums or a wide copy, not to the caller's type
 
   NORMKIT_INLINE Storage held_as() const { return partial ? Storage::wide : storage; }
+  template <class Real> NORMKIT_INLINE Index bytes_as() const {
+    return held_as() == Storage::wide ? Index{sizeof(Real)} : 2;
+  }
 };
 
 // T is const for an input.
@@ -74,7 +77,7 @@ template <class T, Shape Kind, bool Optional = false> struct Tensor : Operand {
   NORMKIT_INLINE bool is_present() const { return !Optional || layout != nullptr; }
   NORMKIT_INLINE T* line() const { return static_cast<T*>(data); }
   NORMKIT_INLINE Index element_bytes() const {
-    if constexpr (is_any<T>) return held_as() == Storage::wide ? 4 : 2;
+    if constexpr (is_any<T>) return bytes_as<float>();
     return is_half<T> && Kind >= Shape::parameter && partial ? Index{sizeof(float)}
                                                              : Index{sizeof(T)};
   }

@@ -10,14 +10,13 @@ NORMKIT_BEGIN_KERNELS
 template <class Real> struct RowBatch {
   static constexpr Index capacity = Stats<Real>::capacity;
 
-  Reducer<Reduction::sum, Real> lanes[term::all];  // of narrow rows, which share their reduction
-  const void* pipeline;                            // whose first parts are what the sums read
-  Real* of;                                        // the coefficients of the first row
+  const void* pipeline;  // whose first parts are what the sums read
+  Real* of;              // the coefficients of the first row
   Index first, count, width;
-  Index written;   // the rows whose whole blocks write_and_sum has written
-  Index ahead;     // the elements to what is requested, or 0
-  bool are_plain;  // every pivot is 0
-  bool aligns;     // all but write_and_sum in cache
+  Index head, end;                                 // of the whole blocks that are written
+  Index step;                                      // from one of those to the next, in a pair
+  Index ahead;                                     // the elements to what is requested, or 0
+  Reducer<Reduction::sum, Real> lanes[term::all];  // of narrow rows, which share their reduction
 };
 
 // Whether write_and_sum gains. With AVX2 a second sum spills, and in cache conversions fill the
@@ -27,6 +26,10 @@ template <class P> inline constexpr bool may_overlap = (has_wide_registers ||
                                                        !P::has_any_floats;
 template <class P> inline constexpr bool may_overlap_in_cache =
     may_overlap<P> && !is_half<std::remove_const_t<typename decltype(P::dy)::Element>>;
+
+// Whether very wide rows that stream go in pairs.
+template <class P> inline constexpr bool streams_pairs =
+    has_wide_registers&& may_overlap_in_cache<P>;
 
 // Completes a row's coefficients. Returns false if its sums are too large.
 template <bool Centred, class Real>
@@ -83,6 +86,13 @@ NORMKIT_HOT void write_block(const P& p, const RowBatch<Real>& rows, A at, const
   }
 }
 
+// One partial block of all the rows.
+template <class P, class Real> void write_part(const RowBatch<Real>& rows, Index i, int count) {
+  P p = *static_cast<const P*>(rows.pipeline);
+  move_on(p, rows.first);
+  write(p, rows, At<Real, Mode::rows, false, int>{i, count});
+}
+
 // A row and the next, with their coefficients in registers.
 template <class P, class Real = typename P::Real> struct TwoRows {
   OneGroup<Real> first, second;
@@ -101,60 +111,43 @@ NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& 
   write_block(rows.below, rows.second, at, weight, dweight, dbias);
 }
 
-// Whether very wide rows that stream go in pairs. They are read again from L2, where sharing their
-// parameters saves a tenth more than overlapping (Zen 5).
-template <class P> inline constexpr bool streams_pairs =
-    has_wide_registers&& may_overlap_in_cache<P>;
-
-// The whole blocks from `head` to `end` of an even number of plain rows, after those written.
-template <class P, class Real>
-NORMKIT_NOINLINE void write_pairs(const RowBatch<Real>& rows, Index count, Index head, Index end) {
+// The whole blocks of an even number of plain rows.
+template <class P, class Real> void write_pairs(const RowBatch<Real>& rows, Index from, Index to) {
   constexpr Index lanes = Block<Real>::lanes;
   P p = *static_cast<const P*>(rows.pipeline);
-  move_on<false>(p, rows.first + rows.written);
+  move_on<false>(p, rows.first + from);
+  const Index step = rows.step, start = step > 0 ? rows.head : rows.end - lanes;
+  const Index stop = step > 0 ? rows.end : rows.head - lanes;
   const Index ahead = has_wide_registers ? rows.ahead : 0;  // AVX2 has no time for it
-  const Real *of = rows.of + rows.written, *const last = of + count;
+  const Real *of = rows.of + from, *const last = rows.of + to;
   do {
     TwoRows<P> two(p, of);
-    Index i = head;
+    Index i = start;
     do {
       if (NORMKIT_UNLIKELY(ahead != 0))
         request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
       write(p, two, At<Real, Mode::plain, false>{i, {}, streams_pairs<P>, true});
-    } while ((i += lanes) < end);
+    } while ((i += step) != stop);
     move_on<false>(p, 2);
   } while ((of += 2) != last);
 }
 
-// First the partial blocks of all the rows. Then plain rows go in pairs, and the others one by one.
-template <class P, class Real> void write_rows(const RowBatch<Real>& rows) {
+// The whole blocks of any rows.
+template <class P, class Real> void write_singly(const RowBatch<Real>& rows, Index from, Index to) {
   constexpr Index lanes = Block<Real>::lanes;
   P p = *static_cast<const P*>(rows.pipeline);
-  move_on(p, rows.first);
-  const Index width = rows.width, ahead = rows.ahead;
-  const Index head = rows.aligns ? aligning_head(p, width) : 0;
-  const Index end = head + ((width - head) & -lanes);
-  for (Index i = head > 0 ? 0 : end; NORMKIT_UNLIKELY(i < width);
-       i = opaque(i < head ? end : width))
-    write(p, rows,
-          At<Real, Mode::rows, false, int>{i, static_cast<int>((i < head ? head : width) - i)});
-  if (head == end) return;
-  Index done = may_overlap<P> ? rows.written : 0;
-  if constexpr (!P::has_any_floats) {
-    const Index paired = rows.are_plain ? (rows.count - done) & -2 : 0;
-    if (paired > 0) write_pairs<P>(rows, paired, head, end);
-    done += paired;
-  }
-  move_on<false>(p, done);
-  const Real *of = rows.of + done, *const last = rows.of + rows.count;
-  for (; of != last; ++of, move_on<false>(p, 1)) {
+  move_on(p, rows.first + from);
+  const Index head = rows.head, end = rows.end, ahead = rows.ahead;
+  const Real *of = rows.of + from, *const last = rows.of + to;
+  do {
     OneGroup<Real> group(of, rows.capacity);
     Index i = head;
     do {
       if (ahead != 0) request<lanes>(p, opaque(i) + ahead);
       write(p, group, At<Real, Mode::rows, false>{i, {}, true});
     } while ((i += lanes) < end);
-  }
+    move_on<false>(p, 1);
+  } while (++of != last);
 }
 
 // Writes the whole blocks of each row in the loop that sums the next, so that stores overlap loads.
@@ -166,12 +159,12 @@ Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index coun
   using Sum = ChunkSum<SumGradientsOf<P>, Mode::rows>;
   static_assert(Sum::blocks <= 2);
   P p = *static_cast<const P*>(rows.pipeline);
-  move_on(p, rows.first);
+  move_on<false>(p, rows.first);
   typename P::Summed below = p;
-  const Index width = rows.width, head = FromMemory ? aligning_head(p, width) : 0;
+  const Index width = rows.width, head = FromMemory ? rows.head : 0;
   const Index steps_end = (width - head) & -Sum::step, ahead = rows.ahead;
   const bool is_near = job.traffic.is_near;
-  move_on(p, 0, head);
+  if constexpr (FromMemory) move_on(p, 0, head);
   Real *of = rows.of + 1, *const end = rows.of + count;
   do {
     move_on<false>(below, 1);

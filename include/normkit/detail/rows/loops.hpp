@@ -192,16 +192,19 @@ NORMKIT_HOT void sum_line(const typename Terms::Input& input, const Group& group
   } while (i < width);
 }
 
-// The elements before the main output reaches the start of a register. One that streams goes on to
-// that of a cache line, if its blocks are as long.
+// The elements before an output reaches the start of a register. One that streams goes on to that
+// of a cache line, if its blocks are as long.
+template <class Real> NORMKIT_HOT Index head_at(std::uintptr_t start, Index bytes, bool streams) {
+  const Index boundary = streams ? lesser(tuning::cache_line, Block<Real>::lanes * bytes)
+                                 : Index{sizeof(Vector<Real>)};
+  return static_cast<Index>(((0 - start) & std::size_t(boundary - 1)) / std::size_t(bytes));
+}
+
 template <class P> NORMKIT_HOT Index head_of(const P& p) {
   if constexpr (!is_none<Bare<decltype(p.main_output())>>) {
-    const auto* const start = p.main_output().line();
-    constexpr std::size_t least = sizeof(Vector<typename P::Real>);
-    constexpr auto most =
-        lesser<std::size_t>(tuning::cache_line, Block<typename P::Real>::lanes * sizeof *start);
-    const std::size_t mask = (p.main_output().streams ? most : least) - 1;
-    return static_cast<Index>(((0 - address_of(start)) & mask) / sizeof *start);
+    const auto& output = p.main_output();
+    return head_at<typename P::Real>(address_of(output.data), sizeof *output.line(),
+                                     output.streams);
   }
   return 0;
 }

@@ -147,7 +147,7 @@ NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job) {
   if constexpr (!IsBuffered && P::is_plain_in_float && NORMKIT_TARGET > 128) {
     // The rows of a panel share one head.
     if (job.width >=
-            (job.traffic.is_roomy ? tuning::narrowest_roomy_panel : tuning::narrowest_panel) &&
+            (job.traffic.is_roomy() ? tuning::narrowest_roomy_panel : tuning::narrowest_panel) &&
         job.groups.count >= tuning::rows_in_panel &&
         p.main_output().pitch % Block<Real>::lanes == 0)
       return sum_and_write<Terms, true>(p, job);
