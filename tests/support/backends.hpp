@@ -1,7 +1,7 @@
 // Steps down from the backend that the library picks.
 #pragma once
 
-#include <normkit/detail/run/cpu.hpp>
+#include <normkit/detail/simd/cpu.hpp>
 #include <string_view>
 
 namespace test {

@@ -61,7 +61,7 @@ TEST(Large, StreamedRowsHaveTheBitsOfCachedOnes) {
 }
 
 #if NORMKIT_LAST_TARGET > 128
-// A CPU whose caches hold nothing, or all, takes other loops.
+// A CPU whose caches hold nothing, some or all takes other loops.
 std::string bits_with_caches(const Problem& p, bool is_in_place, nk::detail::Caches caches) {
   const auto real = nk::detail::known_caches.exchange(nk::detail::with_bits<std::uint64_t>(caches));
   forward(p);
@@ -85,8 +85,9 @@ testing::AssertionResult ignores_caches(Problem p, Random& random) {
   }
   const bool is_in_place = p.dy.dtype == p.dx.dtype && random.one_in(3);
   const auto first = static_cast<std::uint8_t>(random.pick({32, 48}));
-  if (bits_with_caches(p, is_in_place, {1, first, 1, 1}) ==
-      bits_with_caches(p, is_in_place, {0, 32, 65535, 1 << 30}))
+  const std::string bits = bits_with_caches(p, is_in_place, {0, 255, 65535, 1 << 30});
+  if (bits == bits_with_caches(p, is_in_place, {1, first, 1, 1}) &&
+      bits == bits_with_caches(p, is_in_place, {0, first, 1024, 1 << 30}))
     return testing::AssertionSuccess();
   return testing::AssertionFailure() << p.describe();
 }

@@ -40,6 +40,11 @@ inline constexpr Index requested_bytes_per_element = 1;
 inline constexpr Index rows_ahead = 2;
 inline constexpr Index long_row_width = 1024;
 
+// In cache that needs L1 to hold this many fp32 rows beside the parameters. While it holds more
+// than the second number, rows go singly instead, which saves a tenth to a third (Zen 5).
+inline constexpr Index rows_for_forward_overlap = 3;
+inline constexpr Index rows_for_forward_singles = 1;
+
 // From this width, or the second with a large L1, fp32 rows are written in panels, which takes a
 // tenth to a third off their time. More rows in one gain little, and nor do 16 bits (Zen 4 and 5).
 inline constexpr Index narrowest_panel = 2560;
@@ -51,6 +56,10 @@ inline constexpr Index rows_in_panel = 4;
 inline constexpr Index narrow_bytes = 1024;
 inline constexpr Index narrow_streamed_bytes = 512;
 inline constexpr Index fewest_narrow_rows = 4;
+
+// In cache, the next batch of rows up to this size is summed while the roots are taken, which saves
+// a tenth to a fifth. Two batches of wider ones would crowd L1 (Zen 5).
+inline constexpr Index early_sum_bytes = 512;
 
 // The lanes of each sum that wait for the end of such a batch. All of them would be a tenth faster,
 // but take a dense call beyond 2 KiB of stack, even in RMSNorm.

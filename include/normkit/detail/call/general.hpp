@@ -73,7 +73,6 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
     job.traffic =
         choose_traffic(operands, geometry, Backward, extras.executor.has_threads(x.size, Backward));
   }
-  if (Backward) job.traffic.first_level = cache_sizes().first;
   if (needs_no_plan) {
     const KernelScope scope(job.traffic.streams);
     stopped = kernels.rows(p, job);

@@ -40,9 +40,6 @@ template <class P, class Real = typename P::Real> constexpr RowPasses<Real> make
 }
 template <class P> inline constexpr auto passes_of = make_passes<P>();
 
-// A row is written as the next is summed, or with others that share its parameters, or alone.
-enum class Turns { overlap, share, singly };
-
 template <class Real>
 NORMKIT_HOT Turns turns_for(const RowPasses<Real>& passes, const Job<Real>& job, Index bytes) {
   const Index width = job.width;
@@ -57,9 +54,9 @@ NORMKIT_HOT Turns turns_for(const RowPasses<Real>& passes, const Job<Real>& job,
   if (!passes.overlap_in_cache ||
       width < tuning::narrowest_overlap * (has_wide_registers ? passes.terms : 2))
     return Turns::share;
-  const Index room = job.traffic.first_level_bytes(), row = width * bytes;
-  if (tuning::rows_for_overlap * row <= room) return Turns::overlap;
-  const bool stays = tuning::rows_for_singles[passes.terms - 1] * row <= room;
+  const Caches caches = cache_sizes();
+  if (caches.holds(tuning::rows_for_overlap, width * bytes)) return Turns::overlap;
+  const bool stays = caches.holds(tuning::rows_for_singles[passes.terms - 1], width * bytes);
   return has_wide_registers && stays ? Turns::singly : Turns::share;
 }
 
@@ -141,8 +138,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   for (int which = 0; are_narrow && which < passes.terms; ++which) rows.lanes[which].clear();
   rows.pipeline = pipeline, rows.width = width;
   // Wide pairs are written from their end, which is still in L1.
-  rows.step =
-      (tuning::rows_for_pairs * width * bytes > job.traffic.first_level_bytes() ? -1 : 1) * lanes;
+  rows.step = cache_sizes().holds(tuning::rows_for_pairs, width * bytes) ? lanes : -lanes;
   rows.head = 0, rows.end = width & -lanes;
   rows.ahead = prefetches ? offset_ahead(has_long_batches ? 1 : most + overlaps,
                                          tuning::prefetch_bytes / 2 / bytes, width, x.pitch)

@@ -145,7 +145,7 @@ auto run_rows(const P& given, const Job<Real>& job)
   if (NORMKIT_UNLIKELY(job.groups.count > 1 || width % step != 0 ||
                        (width > tuning::long_row_width &&
                         (job.traffic.prefetches || (has_wide_registers && head_of(given) != 0)))))
-    return run_many_rows<Terms, IsBatch>(given, job);
+    return run_many_rows<Terms, IsBatch>(given, job, RowKernel<P>{&run_rows<IsBatch, P, Real>});
 
   // One token goes straight down, as its code is as cold as its data.
   P p = given;

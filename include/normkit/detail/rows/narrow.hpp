@@ -25,6 +25,11 @@ template <class Real> struct NarrowBatch {
   const void* pipeline;               // whose source is its first part
   Index first, count, width;
   Index ahead;  // elements to what is worth prefetching
+
+  NORMKIT_HOT Index take(Index from, Index end) {
+    first = from;
+    return count = lesser<Index>(reduced_together, end - from);
+  }
 };
 
 template <class Terms, class Real> void sum_narrow_rows(NarrowBatch<Real>& batch) {
@@ -95,23 +100,25 @@ NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& 
 
 // Returns the number of rows before the first that needs the second attempt.
 template <bool Centred, class Real>
-NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, Index pitch,
+NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, const Operand& x,
                                        NarrowPass<Real> sum, AroundPivot<Real> pivot,
                                        NarrowPass<Real> write) {
   NarrowBatch<Real> batch;
   batch.pipeline = pipeline, batch.width = job.width;
-  batch.ahead = job.traffic.prefetches ? pitch * 2 * reduced_together : 0;
-  for (Index first = 0; first < job.groups.count; first += reduced_together) {
-    const auto wanted = lesser<Index>(reduced_together, job.groups.count - first);
-    batch.first = first, batch.count = wanted;
-    sum(batch);
+  batch.ahead = job.traffic.prefetches ? x.pitch * 2 * reduced_together : 0;
+  const bool sums_early =
+      !job.traffic.prefetches && job.width * x.bytes_as<Real>() <= tuning::early_sum_bytes;
+  for (Index first = 0, count = job.groups.count; first < count; first += reduced_together) {
+    const Index wanted = batch.take(first, count);
+    if (first == 0 || !sums_early) sum(batch);
     estimate_batch<Centred>(batch, job);
     Index rows = NORMKIT_LIKELY((batch.off_centre | batch.out_of_range) == 0) ? wanted : 0;
     for (; rows < wanted && (batch.out_of_range >> rows & 1U) == 0; ++rows) {
       if (!Centred || (batch.off_centre >> rows & 1U) == 0) continue;
       if (!pivot(pipeline, job, first + rows, batch.of[0] + rows, reduced_together)) break;
     }
-    batch.count = rows;
+    if (sums_early && rows == wanted && batch.take(first + rows, count) > 0) sum(batch);
+    batch.first = first, batch.count = rows;
     write(batch);
     if (NORMKIT_UNLIKELY(rows < wanted)) return first + rows;
   }
@@ -122,8 +129,8 @@ template <class Terms, class P, class Real>
 NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job, NarrowPass<Real> write) {
   AroundPivot<Real> pivot = nullptr;
   if constexpr (P::centred) pivot = &around_pivot<Terms, Real>;
-  return run_narrow_rows<P::centred>(&p, job, p.source.x.pitch, &sum_narrow_rows<Terms, Real>,
-                                     pivot, write);
+  return run_narrow_rows<P::centred>(&p, job, p.source.x, &sum_narrow_rows<Terms, Real>, pivot,
+                                     write);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

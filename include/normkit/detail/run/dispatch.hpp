@@ -1,8 +1,8 @@
 // The one choice among the backends in a call.
 #pragma once
 
-#include "normkit/detail/run/cpu.hpp"
 #include "normkit/detail/run/kernels.hpp"
+#include "normkit/detail/simd/cpu.hpp"
 
 NORMKIT_BEGIN_DETAIL
 inline bool has_row_kernels() {

@@ -1,7 +1,7 @@
 // What a thread does before it enters the kernels, and after it leaves them.
 #pragma once
 
-#include "normkit/detail/run/cpu.hpp"
+#include "normkit/detail/simd/cpu.hpp"
 
 NORMKIT_BEGIN_DETAIL
 #if NORMKIT_X86

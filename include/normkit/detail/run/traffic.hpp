@@ -1,7 +1,7 @@
 // What a large call does about the caches. None of it changes a bit.
 #pragma once
 
-#include "normkit/detail/run/cpu.hpp"
+#include "normkit/detail/simd/cpu.hpp"
 #include "normkit/detail/strided/operands.hpp"
 
 NORMKIT_BEGIN_DETAIL
@@ -20,9 +20,10 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
   const bool is_amd = caches.is_amd != 0;
   const Index for_strips =
       is_amd ? usable * tuning::factor_for_strips : usable / tuning::factor_for_strips;
-  const bool is_near = is_amd && caches.first >= tuning::roomy_first_level;
+  const bool is_near = is_amd && caches.is_roomy();
   const Index for_rows = has_threads && !is_near ? usable * tuning::factor_for_threads : usable;
-  Traffic traffic{bytes > for_strips * 1024, bytes > for_rows * 1024, caches.first, is_near, false};
+  Traffic traffic{bytes > for_strips * 1024, bytes > for_rows * 1024,
+                  bytes > Index{caches.second} * 1024, is_near, false};
   for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
     if (!info.written || info.shape != Shape::like_x) continue;

@@ -47,13 +47,11 @@ template <class Real> struct Range {
 
 struct Traffic {
   bool prefetches_strips, prefetches;
-  std::uint8_t first_level;  // in KiB, or 0 in a small forward
-  bool is_near;              // rows are requested into L1
-  bool streams;              // some output goes past the cache
+  bool leaves_second_level;
+  bool is_near;  // rows are requested into L1
+  bool streams;  // some output goes past the cache
 
   NORMKIT_INLINE bool is_far() const { return prefetches_strips && !is_near; }
-  NORMKIT_INLINE bool is_roomy() const { return first_level >= tuning::roomy_first_level; }
-  NORMKIT_INLINE Index first_level_bytes() const { return Index{first_level} * 1024; }
 };
 
 // Moves a backward's partial sums to their totals.

@@ -15,6 +15,10 @@ struct Caches {
   std::uint8_t is_amd = 0, first = 32;
   std::uint16_t second = 1024;
   int third = 32768;
+
+  bool is_roomy() const { return first >= tuning::roomy_first_level; }
+  // Whether L1 holds so many rows.
+  bool holds(Index rows, Index row_bytes) const { return rows * row_bytes <= Index{first} * 1024; }
 };
 
 #if NORMKIT_LAST_TARGET > 128 && (NORMKIT_GNU || NORMKIT_MSVC)
