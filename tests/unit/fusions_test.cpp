@@ -75,16 +75,19 @@ TEST(Fusions, AddHasTheBitsOfAPlainCallOnItsSum) {
   }
 }
 
-// A batch of narrow rows has stored all its sums by the time that one of them is doubted.
+// A batch of narrow rows has stored all its sums by the time that one of them is doubted. Rows that
+// go singly, as a share of 18x64 does, have not.
 TEST(Fusions, AddInPlaceAddsOnceAroundDoubtfulRows) {
   Random random(12);
   for (const AddTypes types : {AddTypes::f32, AddTypes::bf16}) {
     const Dtype dtype = activation_type(types);
-    for (const Index width : {8, 40, 250, 600}) {
+    for (const auto& [count, width] :
+         {std::pair<Index, Index>(70, 8), {70, 40}, {70, 250}, {70, 600}, {18, 64}, {18, 3584}}) {
       for (const auto& [gap, shares] : {std::pair(0, 0), {0, 3}, {5, 0}, {5, 2}}) {
-        Problem p = rows(dtype == Dtype::f32 ? Norm::layer : Norm::rms, dtype, {70, width}, random);
+        Problem p =
+            rows(dtype == Dtype::f32 ? Norm::layer : Norm::rms, dtype, {count, width}, random);
         for (const Index row :
-             {Index{15}, Index{16}, random.below(70), random.below(70), Index{68}})
+             {Index{15}, Index{16}, random.below(count), random.below(count), count - 2})
           random.fill(p.x.slice(0, row, 1), 0, 1e30);
         const Tensor residual = random.fill(Tensor(dtype, p.x.shape, {width + gap, 1}));
         const Tensor sum = p.x.like(dtype);

@@ -57,6 +57,11 @@ inline constexpr Index narrow_bytes = 1024;
 inline constexpr Index narrow_streamed_bytes = 512;
 inline constexpr Index fewest_narrow_rows = 4;
 
+// One token's few heads go one by one, which runs less cold code and saves up to a third. They may
+// have this many elements for each byte of one, as conversions make a row's way longer (Zen 5).
+inline constexpr Index most_tiny_rows = 8;
+inline constexpr Index tiny_elements_per_byte = 256;
+
 // In cache, the next batch of rows up to this size is summed while the roots are taken, which saves
 // a tenth to a fifth. Two batches of wider ones would crowd L1 (Zen 5).
 inline constexpr Index early_sum_bytes = 512;

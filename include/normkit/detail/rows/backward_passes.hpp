@@ -1,24 +1,12 @@
 // The backward's loops over a batch of contiguous rows, for a pipeline's own types.
 #ifndef NORMKIT_ROWS_BACKWARD_PASSES
 #define NORMKIT_ROWS_BACKWARD_PASSES
-#include "normkit/detail/rows/backward.hpp"
+#include "normkit/detail/rows/backward_rows.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward_passes.hpp"
 #endif
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class Real> struct RowBatch {
-  static constexpr Index capacity = Stats<Real>::capacity;
-
-  const void* pipeline;  // whose first parts are what the sums read
-  Real* of;              // the coefficients of the first row
-  Index first, count, width;
-  Index head, end;                                 // of the whole blocks that are written
-  Index step;                                      // from one of those to the next, in a pair
-  Index ahead;                                     // the elements to what is requested, or 0
-  Reducer<Reduction::sum, Real> lanes[term::all];  // of narrow rows, which share their reduction
-};
-
 // Whether write_and_sum gains. With AVX2 a second sum spills, and in cache conversions fill the
 // ALUs.
 template <class P> inline constexpr bool may_overlap = (has_wide_registers ||
@@ -41,9 +29,9 @@ NORMKIT_HOT bool set_means(const Job<Real>& job, const Sums<Real>& sums, Real* o
   return true;
 }
 
-// Row by row, as the CPU then foresees the reads. Returns the first row that set_means refuses, or
-// else the count.
-template <class Terms, class Real> Index sum_rows(RowBatch<Real>& rows, const Job<Real>& job) {
+// Row by row, as the CPU then foresees the reads.
+template <class Terms, class Real>
+Index sum_rows(const RowBatch<Real>& rows, const Job<Real>& job) {
   auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
   move_on(input, rows.first);
   const Index width = rows.width, count = rows.count;
@@ -58,8 +46,33 @@ template <class Terms, class Real> Index sum_rows(RowBatch<Real>& rows, const Jo
   return row;
 }
 
-// For plain rows of one chunk. Their lanes wait for a reduction that they share.
-template <class Terms, class Real> void sum_narrow_gradients(RowBatch<Real>& rows) {
+// Does for the waiting lanes of a batch what set_means does for one row. The lanes beyond its rows
+// overwrite nothing that is in use.
+template <class Real>
+NORMKIT_NOINLINE Index set_narrow_means(const RowBatch<Real>& rows, const Job<Real>& job,
+                                        Reducer<Reduction::sum, Real>* lanes, bool centred) {
+  using V = Vector<Real>;
+  Real* const of = rows.of;
+  const Index count = rows.count;
+  for (Index k = count; NORMKIT_UNLIKELY(k % V::lanes != 0); ++k)
+    lanes[term::products].set(k, V::broadcast(0)), lanes[term::values].set(k, V::broadcast(0));
+  unsigned too_large = 0;
+  for (int k = 0; k < count; k += V::lanes) {
+    V products = lanes[term::products].results(k);
+    V values = centred ? lanes[term::values].results(k) : V::broadcast(0);
+    too_large |= to_means(job, products, values) << k;
+    products.store(of + coefficient::minus_projection * rows.capacity + k);
+    values.store(of + coefficient::gradient_mean * rows.capacity + k);
+  }
+  Index good = NORMKIT_LIKELY(too_large == 0) ? count : 0;
+  while (good < count && (too_large >> good & 1U) == 0) ++good;
+  return good;
+}
+
+// For plain rows of one chunk, which share their reduction.
+template <class Terms, class Real>
+Index sum_narrow_gradients(const RowBatch<Real>& rows, const Job<Real>& job) {
+  Reducer<Reduction::sum, Real> lanes[term::all];
   auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
   move_on<false>(input, rows.first);
   const Index width = rows.width, count = rows.count;
@@ -67,9 +80,10 @@ template <class Terms, class Real> void sum_narrow_gradients(RowBatch<Real>& row
   Index row = 0;
   do {
     OneGroup<Real> group(of + row, rows.capacity);
-    ChunkSum<Terms, Mode::plain>().add_narrow(input, group, width, rows.lanes, row);
+    ChunkSum<Terms, Mode::plain>().add_narrow(input, group, width, lanes, row);
     move_on<false>(input, 1);
   } while (++row < count);
+  return set_narrow_means(rows, job, lanes, Terms::centred);
 }
 
 template <class P, class Real, class A, class B>
@@ -152,8 +166,7 @@ template <class P, class Real> void write_singly(const RowBatch<Real>& rows, Ind
 
 // Writes the whole blocks of each row in the loop that sums the next, so that stores overlap loads.
 // In cache that loop tests nothing, as a branch would cost a twentieth of the time, and aligns
-// nothing, so that both passes load the weight once. Returns the first row whose sums are too
-// large, or else `count`.
+// nothing, so that both passes load the weight once.
 template <bool FromMemory, class P, class Real>
 Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index count) {
   using Sum = ChunkSum<SumGradientsOf<P>, Mode::rows>;
@@ -192,6 +205,35 @@ Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index coun
     move_on<false>(p, 1);
   } while (++of != end);
   return of - rows.of;
+}
+
+template <class P, class Real = typename P::Real> constexpr RowPasses<Real> make_passes() {
+  using Writer = typename WrittenAs<P>::Type;
+  RowPasses<Real> passes{Block<Real>::lanes,
+                         P::centred ? 2 : 1,
+                         has_wide_registers,
+                         streams_pairs<P>,
+                         &adopt_saved_stats<Real>,
+                         &around_pivot<MeasureOf<P>, Real>,
+                         &sum_rows<SumGradientsOf<P>, Real>,
+                         &write_part<Writer, Real>,
+                         &write_singly<Writer, Real>};
+  // With types that are known only at run time, these would gain little for their code.
+  if constexpr (!P::has_any_floats) {
+    passes.sum_narrow = &sum_narrow_gradients<SumGradientsOf<P>, Real>;
+    passes.write_pairs = &write_pairs<P, Real>;
+  }
+  if constexpr (may_overlap_in_cache<P>) passes.overlap_in_cache = &write_and_sum<false, P, Real>;
+  if constexpr (may_overlap<P>) passes.overlap_from_memory = &write_and_sum<true, P, Real>;
+  return passes;
+}
+template <class P> inline constexpr auto passes_of = make_passes<P>();
+
+template <class P, class Real>
+std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) {
+  const Operand* aligned = &p.source.x;
+  if constexpr (!is_none<decltype(p.input.dx)>) aligned = &p.input.dx;
+  return run_passes(&p, job, passes_of<P>, p.source.x, *aligned, has_fixed_parameters(p));
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -141,26 +141,26 @@ auto run_rows(const P& given, const Job<Real>& job)
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
   const Index width = job.width;
-  // Aligning one token pays only where each store would cross a cache line.
-  if (NORMKIT_UNLIKELY(job.groups.count > 1 || width % step != 0 ||
-                       (width > tuning::long_row_width &&
-                        (job.traffic.prefetches || (has_wide_registers && head_of(given) != 0)))))
-    return run_many_rows<Terms, IsBatch>(given, job, RowKernel<P>{&run_rows<IsBatch, P, Real>});
+  const Turns turns = turns_of(given, job);
+  if (NORMKIT_UNLIKELY(turns != Turns::singly || width % step != 0))
+    return run_many_rows<Terms, IsBatch>(given, job, turns);
 
   // One token goes straight down, as its code is as cold as its data.
   P p = given;
-  LineSums<Real> sums{};
-  RowStats<Real> stats{};
-  sum_line<Terms, Mode::plain>(p.source, none, width, sums, false, p.affine);
-  if (!Terms::end(given.source, job, 0, sums.total, stats)) return 0;
-  OneGroup<Real> group(stats.of);
-  constexpr Index turn = lesser(step, 2 * lanes);
-  Index i = 0;
-  do {
-    NORMKIT_UNROLL
-    for (Index k = 0; k < turn; k += lanes) write(p, group, InRow<P>{i + k, {}});
-  } while ((i += turn) < width);
-  return 1;
+  for (Index row = 0;; move_on(p, 1)) {
+    LineSums<Real> sums{};
+    RowStats<Real> stats{};
+    sum_line<Terms, Mode::plain>(p.source, none, width, sums, false, p.affine);
+    if (!Terms::end(given.source, job, row, sums.total, stats)) return row;
+    OneGroup<Real> group(stats.of);
+    constexpr Index turn = lesser(step, 2 * lanes);
+    Index i = 0;
+    do {
+      NORMKIT_UNROLL
+      for (Index k = 0; k < turn; k += lanes) write(p, group, InRow<P>{i + k, {}});
+    } while ((i += turn) < width);
+    if (NORMKIT_LIKELY(++row == job.groups.count)) return row;
+  }
 }
 
 template <class P, class Real>

@@ -31,6 +31,15 @@ template <class Real> constexpr int sum_lanes(bool centred, Pass pass) {
 template <class Real> constexpr Index chunk_of(bool centred, Pass pass) {
   return Index{tuning::sum_depth} * sum_lanes<Real>(centred, pass);
 }
+
+// The elements before an output reaches the start of a register. One that streams goes on to that
+// of a cache line, if its blocks of so many lanes are as long.
+template <class Real>
+NORMKIT_HOT Index head_at(std::uintptr_t start, Index bytes, Index lanes, bool streams) {
+  const Index boundary =
+      streams ? lesser(tuning::cache_line, lanes * bytes) : lanes / 2 * Index{sizeof(Real)};
+  return static_cast<Index>(((0 - start) & std::size_t(boundary - 1)) / std::size_t(bytes));
+}
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/loops.hpp"
 #endif
@@ -192,19 +201,11 @@ NORMKIT_HOT void sum_line(const typename Terms::Input& input, const Group& group
   } while (i < width);
 }
 
-// The elements before an output reaches the start of a register. One that streams goes on to that
-// of a cache line, if its blocks are as long.
-template <class Real> NORMKIT_HOT Index head_at(std::uintptr_t start, Index bytes, bool streams) {
-  const Index boundary = streams ? lesser(tuning::cache_line, Block<Real>::lanes * bytes)
-                                 : Index{sizeof(Vector<Real>)};
-  return static_cast<Index>(((0 - start) & std::size_t(boundary - 1)) / std::size_t(bytes));
-}
-
 template <class P> NORMKIT_HOT Index head_of(const P& p) {
   if constexpr (!is_none<Bare<decltype(p.main_output())>>) {
     const auto& output = p.main_output();
     return head_at<typename P::Real>(address_of(output.data), sizeof *output.line(),
-                                     output.streams);
+                                     Block<typename P::Real>::lanes, output.streams);
   }
   return 0;
 }

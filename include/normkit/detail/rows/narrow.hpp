@@ -3,14 +3,6 @@
 #ifndef NORMKIT_ROWS_NARROW
 #define NORMKIT_ROWS_NARROW
 #include "normkit/detail/rows/pivot.hpp"
-
-NORMKIT_BEGIN_DETAIL
-template <class Real> NORMKIT_HOT bool goes_in_batches(const Job<Real>& job, Index element_bytes) {
-  return job.groups.count >= tuning::fewest_narrow_rows &&
-         job.width * element_bytes <
-             (job.traffic.streams ? tuning::narrow_streamed_bytes : tuning::narrow_bytes);
-}
-NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/narrow.hpp"
 #endif
 

@@ -4,14 +4,16 @@
 #include "normkit/detail/rows/loops.hpp"
 #include "normkit/detail/stats/estimate.hpp"
 #include "normkit/detail/stats/second_attempt.hpp"
+
+NORMKIT_BEGIN_DETAIL
+template <class Real>
+using AroundPivot = bool (*)(const void* source, const Job<Real>&, Index row, Real* of, Index step);
+NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/pivot.hpp"
 #endif
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class Real>
-using AroundPivot = bool (*)(const void* source, const Job<Real>&, Index row, Real* of, Index step);
-
 template <bool Centred, class Real> NORMKIT_HOT void accept(const Job<Real>& job, Index row,
                                                             const Estimate<Lane<Real>>& e,
                                                             RowStats<Real>& stats, bool saves) {

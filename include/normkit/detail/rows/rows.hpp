@@ -7,26 +7,7 @@
 #define NORMKIT_ROWS_ROWS
 #include "normkit/detail/ops/source.hpp"
 #include "normkit/detail/rows/narrow.hpp"
-#include "normkit/detail/simd/cpu.hpp"
-
-NORMKIT_BEGIN_DETAIL
-// A row is written as a later one is summed, or with others that share its parameters, or alone.
-enum class Turns { overlap, share, singly };
-
-// For a forward's long rows in fp32 or double.
-template <class Real> NORMKIT_NOINLINE Turns turns_of_long_rows(const Job<Real>& job, int terms) {
-  const Caches caches = cache_sizes();
-  const Index bytes = job.width * Index{sizeof(Real)};
-  if (!job.traffic.prefetches) {
-    if (caches.holds(tuning::rows_for_forward_overlap + terms, bytes)) return Turns::overlap;
-    if (caches.holds(tuning::rows_for_forward_singles + terms, bytes + 1)) return Turns::singly;
-  }
-  const bool shares =
-      job.traffic.leaves_second_level && job.groups.count >= tuning::rows_in_panel &&
-      job.width >= (caches.is_roomy() ? tuning::narrowest_roomy_panel : tuning::narrowest_panel);
-  return shares ? Turns::share : Turns::overlap;
-}
-NORMKIT_END_DETAIL
+#include "normkit/detail/rows/turns.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/rows.hpp"
 #endif
 
@@ -156,38 +137,26 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   return count;
 }
 
-template <class P> using RowKernel = Index (*)(const P&, const Job<typename P::Real>&);
-
-// Each row as a token of its own.
-template <class P, class Real>
-NORMKIT_NOINLINE Index run_singly(const P& given, const Job<Real>& job, RowKernel<P> kernel) {
-  P p = given;
-  Job<Real> token = job.part(0, 1);
-  Index row = 0;
-  for (; row < job.groups.count && kernel(p, token) == 1; move_on(p, 1))
-    token.groups.first = job.groups[++row];
-  return row;
+// Aligning one token pays only where each store would cross a cache line.
+template <class P, class Real> NORMKIT_HOT Turns turns_of(const P& p, const Job<Real>& job) {
+  if (NORMKIT_UNLIKELY(job.groups.count > 1))
+    return forward_turns(job, sizeof *p.source.x.line(), P::centred ? 2 : 1);
+  const bool aligns = job.width > tuning::long_row_width &&
+                      (job.traffic.prefetches || (has_wide_registers && head_of(p) != 0));
+  return aligns ? Turns::overlap : Turns::singly;
 }
 
 // Returns the number of rows before the first that needs the second attempt. A narrow batch has by
 // then kept the sums of all its rows, which Rows::second_attempt allows for outside a buffer.
 template <class Terms, bool IsBuffered, class P, class Real>
-NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job,
-                                [[maybe_unused]] RowKernel<P> kernel) {
+NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job, [[maybe_unused]] Turns turns) {
   if constexpr (!IsBuffered || !decltype(p.source)::reads_sum) {
-    if (goes_in_batches(job, sizeof *p.source.x.line()))
-      return run_as_narrow<Terms>(p, job, &write_narrow_rows<P, Real>);
+    if (turns == Turns::batches) return run_as_narrow<Terms>(p, job, &write_narrow_rows<P, Real>);
   }
-  if constexpr (!IsBuffered && sizeof *p.source.x.line() == sizeof(Real) && NORMKIT_TARGET > 128) {
-    if (job.width > tuning::long_row_width && job.groups.count > 1) {
-      const Turns turns = turns_of_long_rows(job, P::centred ? 2 : 1);
-      if (turns == Turns::singly) return run_singly(p, job, kernel);
-      if constexpr (P::is_plain_in_float) {
-        // The rows of a panel share one head.
-        if (turns == Turns::share && p.main_output().pitch % Block<Real>::lanes == 0)
-          return sum_and_write<Terms, true>(p, job);
-      }
-    }
+  if constexpr (!IsBuffered && P::is_plain_in_float && NORMKIT_TARGET > 128) {
+    // The rows of a panel share one head.
+    if (turns == Turns::share && p.main_output().pitch % Block<Real>::lanes == 0)
+      return sum_and_write<Terms, true>(p, job);
   }
   return sum_and_write<Terms>(p, job);
 }

@@ -1,7 +1,7 @@
 // A pipeline's kernels for each backend.
 #ifndef NORMKIT_RUN_KERNELS
 #define NORMKIT_RUN_KERNELS
-#include "normkit/detail/rows/backward_rows.hpp"
+#include "normkit/detail/rows/backward_passes.hpp"
 #include "normkit/detail/rows/buffered.hpp"
 #include "normkit/detail/run/tasks.hpp"
 #include "normkit/detail/strided/buffered.hpp"

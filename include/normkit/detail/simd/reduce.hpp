@@ -90,7 +90,7 @@ template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
 
   template <int Distance> static NORMKIT_HOT V tree(const Real* from) {
     if constexpr (Distance == kept) {
-      return V::load(from);
+      return {Math<Real>::pin(V::load(from).raw)};  // or it is loaded twice
     } else {
       return fold<Kind, Distance>(tree<2 * Distance>(from),
                                   tree<2 * Distance>(from + Index{Distance} * V::lanes));

@@ -51,8 +51,9 @@ template <class Real> struct Rows : Flush {
   // For the row at which a kernel stopped, and the later ones whose sums it has kept. Moves
   // `origin` from the job's first row past them, and returns how far that is.
   NORMKIT_NOINLINE Index second_attempt(const Job<Real>& job, Index stopped) {
-    const bool has_kept_batch = call.operands.key != 0 && call.kernels.widest_row == max_offset &&
-                                goes_in_batches(job, call.operands.of[0].element_bytes);
+    const bool has_kept_batch =
+        call.operands.key != 0 && call.kernels.widest_row == max_offset &&
+        forward_turns(job, call.operands.of[0].element_bytes, 1) == Turns::batches;
     const Index end = has_kept_batch
                           ? lesser(round_up(stopped + 1, reduced_together), job.groups.count)
                           : stopped + 1;

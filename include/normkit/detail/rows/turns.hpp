@@ -1,0 +1,34 @@
+// How the rows of a call take turns to be summed and written. None of it changes a bit.
+#pragma once
+
+#include "normkit/detail/rows/loops.hpp"
+#include "normkit/detail/simd/cpu.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// A row is written right after its sums, or as a later one is summed, or with others that share its
+// parameters. A forward's narrow rows go in batches, which share the way to their coefficients.
+enum class Turns { singly, overlap, share, batches };
+
+// For a forward on several rows with elements of so many bytes, and with one sum or two.
+template <class Real>
+NORMKIT_NOINLINE Turns forward_turns(const Job<Real>& job, Index element_bytes, int terms) {
+  const Index count = job.groups.count, width = job.width, bytes = width * element_bytes;
+  if (count <= tuning::most_tiny_rows &&
+      count * width <= tuning::tiny_elements_per_byte * element_bytes &&
+      width % sum_lanes<Real>(false, Pass::measure) == 0)
+    return Turns::singly;
+  if (count >= tuning::fewest_narrow_rows &&
+      bytes < (job.traffic.streams ? tuning::narrow_streamed_bytes : tuning::narrow_bytes))
+    return Turns::batches;
+  if (width <= tuning::long_row_width || element_bytes != sizeof(Real)) return Turns::overlap;
+  const Caches caches = cache_sizes();
+  if (!job.traffic.prefetches) {
+    if (caches.holds(tuning::rows_for_forward_overlap + terms, bytes)) return Turns::overlap;
+    if (caches.holds(tuning::rows_for_forward_singles + terms, bytes + 1)) return Turns::singly;
+  }
+  const bool has_panels =
+      job.traffic.leaves_second_level && count >= tuning::rows_in_panel &&
+      width >= (caches.is_roomy() ? tuning::narrowest_roomy_panel : tuning::narrowest_panel);
+  return has_panels ? Turns::share : Turns::overlap;
+}
+NORMKIT_END_DETAIL
