@@ -63,7 +63,7 @@ inline constexpr Index most_tiny_rows = 8;
 inline constexpr Index tiny_elements_per_byte = 256;
 
 // In cache, the next batch of rows up to this size is summed while the roots are taken, which saves
-// a tenth to a fifth. Two batches of wider ones would crowd L1 (Zen 5).
+// a tenth to a fifth. Two batches of wider ones, or of rows with gaps, would crowd L1 (Zen 5).
 inline constexpr Index early_sum_bytes = 512;
 
 // The lanes of each sum that wait for the end of such a batch. All of them would be a tenth faster,
