@@ -66,19 +66,23 @@ TEST(Properties, DoubtfulRowsKeepTheirBitsInABatch) {
   for (const Norm norm : {Norm::layer, Norm::rms}) {
     for (const Dtype dtype : {Dtype::f32, Dtype::bf16}) {
       for (const Index width : {5, 40, 128}) {
-        const Problem batch = rows(norm, dtype, {200, width}, random);
+        Problem batch = rows(norm, dtype, {200, width}, random);
+        Problem one = rows(norm, dtype, {1, width}, random);
+        batch.reads_statistics = one.reads_statistics = false;
+        if (width == 40) batch.epsilon = one.epsilon = 1e-12;  // which makes some rows steep
         for (Index k = 0; k < batch.groups(); ++k) {
           const auto [mean, spread] = means_and_spreads[random.below(6)];
           random.fill(batch.x.slice(0, k, 1), mean, spread);
         }
-        forward(batch);
-        const Problem one = rows(norm, dtype, {1, width}, random);
+        run(batch);
         one.weight.fill(batch.weight.values());
         if (one.bias) one.bias.fill(batch.bias.values());
         for (Index k = 0; k < batch.groups(); ++k) {
           one.x.fill(batch.x.slice(0, k, 1).values());
-          forward(one);
-          ASSERT_TRUE(one.y.bits() == batch.y.slice(0, k, 1).bits())
+          one.dy.fill(batch.dy.slice(0, k, 1).values());
+          run(one);
+          ASSERT_TRUE(one.y.bits() + one.dx.bits() ==
+                      batch.y.slice(0, k, 1).bits() + batch.dx.slice(0, k, 1).bits())
               << "row " << k << " of " << batch.describe();
         }
       }

@@ -120,7 +120,7 @@ template <class P> NORMKIT_HOT void request_seam(P& p, Index i, int count) {
 
 // From an element to the one that is some rows and at least `distance` elements later. Between rows
 // with gaps it goes by whole rows, so that no request falls into a gap.
-NORMKIT_HOT Index offset_ahead(Index rows, Index distance, Index width, Index pitch) {
+NORMKIT_NOINLINE inline Index offset_ahead(Index rows, Index distance, Index width, Index pitch) {
   return rows * pitch +
          (NORMKIT_LIKELY(pitch == width) ? distance : divide_up(distance, width) * pitch);
 }

@@ -19,6 +19,38 @@ template <class P> inline constexpr bool may_overlap_in_cache =
 template <class P> inline constexpr bool streams_pairs =
     has_wide_registers&& may_overlap_in_cache<P>;
 
+// The first attempt for narrow rows whose statistics were not saved. Returns those that must be
+// measured alone.
+template <bool Centred, class Real>
+NORMKIT_NOINLINE Marks measure_in_batches(const RowBatch<Real>& rows, const Job<Real>& job,
+                                          NarrowPass<Real> sum) {
+  using V = Vector<Real>;
+  NarrowBatch<Real> batch;
+  batch.pipeline = rows.pipeline, batch.width = rows.width;
+  Marks doubtful{};
+  for (Index first = 0; first < rows.count; first += reduced_together) {
+    const Index count = batch.take(rows.first + first, rows.first + rows.count);
+    sum(batch);
+    estimate_batch<Centred>(batch, job);
+    unsigned doubts = batch.off_centre | batch.out_of_range;
+    for (int k = 0; k < count; k += V::lanes) {
+      V slope = V::load(batch.of[coefficient::slope] + k);
+      slope.store(rows.of + first + k);
+      if constexpr (Centred)
+        V::load(batch.of[coefficient::shift] + k)
+            .store(rows.of + coefficient::shift * rows.capacity + first + k);
+      doubts |= slope.beyond(V::broadcast(Range<Real>::steep)) << k;
+    }
+    doubtful.add(first, doubts);
+  }
+  return doubtful;
+}
+
+template <class Terms, class Real>
+Marks measure_narrow_rows(const RowBatch<Real>& rows, const Job<Real>& job) {
+  return measure_in_batches<Terms::centred>(rows, job, &sum_narrow_rows<Terms, Real>);
+}
+
 // Completes a row's coefficients. Returns false if its sums are too large.
 template <bool Centred, class Real>
 NORMKIT_HOT bool set_means(const Job<Real>& job, const Sums<Real>& sums, Real* of) {
@@ -220,6 +252,7 @@ template <class P, class Real = typename P::Real> constexpr RowPasses<Real> make
                          &write_singly<Writer, Real>};
   // With types that are known only at run time, these would gain little for their code.
   if constexpr (!P::has_any_floats) {
+    passes.measure_narrow = &measure_narrow_rows<MeasureOf<P>, Real>;
     passes.sum_narrow = &sum_narrow_gradients<SumGradientsOf<P>, Real>;
     passes.write_pairs = &write_pairs<P, Real>;
   }

@@ -33,6 +33,7 @@ template <class Real> struct RowPasses {
   void (*write_part)(const RowBatch<Real>&, Index i, int count);
   Write write_singly;
   // Shorter ways, where the pipeline has them.
+  Marks (*measure_narrow)(const RowBatch<Real>&, const Job<Real>&) = nullptr;
   Sum sum_narrow = nullptr;
   Write write_pairs = nullptr;
   WriteAndSum overlap_in_cache = nullptr, overlap_from_memory = nullptr;
@@ -46,7 +47,10 @@ template <class Real> NORMKIT_NOINLINE Turns backward_turns(const RowPasses<Real
     if (passes.streams_pairs && job.traffic.streams && job.rstd != nullptr &&
         width > tuning::widest_streamed_overlap)
       return Turns::share;
-    if (passes.overlap_from_memory && bytes >= tuning::narrowest_overlap_bytes)
+    // Long rows in fp32 that must be measured first save a fifth by going singly (Zen 5).
+    const bool waits =
+        job.rstd == nullptr && passes.overlap_in_cache && width > tuning::long_row_width;
+    if (passes.overlap_from_memory && bytes >= tuning::narrowest_overlap_bytes && !waits)
       return Turns::overlap;
     return width >= tuning::aligned_store_width ? Turns::singly : Turns::share;
   }
@@ -114,6 +118,8 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
                 "A narrow row is one chunk.");
   const bool are_narrow = passes.sum_narrow && !overlaps && most >= tuning::fewest_narrow_rows;
   const auto sum_plain = are_narrow ? passes.sum_narrow : passes.sum;
+  const bool measures_batches = passes.measure_narrow && job.rstd == nullptr &&
+                                forward_turns(job, bytes, passes.terms) == Turns::batches;
   const auto write_and_sum = prefetches ? passes.overlap_from_memory : passes.overlap_in_cache;
   const bool aligns = width >= tuning::aligned_store_width && (!overlaps || prefetches);
   RowBatch<Real> rows;
@@ -127,10 +133,13 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   Index summed = 0;  // of a batch's rows, and with `overlaps` of the first of the next
   for (Index first = 0; first < count; first += most, summed -= most) {
     const Index slot = first & (capacity - 1), wanted = lesser(most, count - first);
-    if (slot == 0)
+    rows.of = stats.of[0] + slot, rows.first = first;
+    if (slot == 0) {
       unknown = passes.adopt_saved_stats(job.part(first, capacity), stats,
                                          lesser(job.largest_rstd, Range<Real>::steep));
-    rows.of = stats.of[0] + slot, rows.first = first;
+      rows.count = lesser(capacity, count - first);
+      if (measures_batches) unknown = passes.measure_narrow(rows, job);
+    }
     if (aligns && (first == 0 || (aligned.pitch & (lanes - 1)) != 0)) align(rows, aligned, lanes);
     bool are_plain = true;  // every pivot is 0
     Index known = lesser(most + overlaps, lesser(capacity - slot, count - first));

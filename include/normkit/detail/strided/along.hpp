@@ -13,7 +13,7 @@ template <class Real> struct Along : Tiles<Real> {
 
   const Index joined = runs_in_line();
 
-  Along(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
+  NORMKIT_NOINLINE Along(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     stage.follow(whole.plan.elements);
   }
 
@@ -22,7 +22,7 @@ template <class Real> struct Along : Tiles<Real> {
         greater<Index>(tuning::along_elements / round_up(call.job.width, most_lanes), 1);
     return call.plan.is_interleaved ? most_groups : lesser(fitting, most_groups);
   }
-  void run(const Offsets& first, Index count) {
+  NORMKIT_NOINLINE void run(const Offsets& first, Index count) {
     this->in_batches(*this, first, count, groups_in_batch());
   }
 
