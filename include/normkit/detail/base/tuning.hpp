@@ -40,6 +40,9 @@ inline constexpr Index requested_bytes_per_element = 1;
 inline constexpr Index rows_ahead = 2;
 inline constexpr Index long_row_width = 1024;
 
+// Where each store fills a cache line with fp32, they are repaid from this width (Zen 5).
+inline constexpr Index aligned_line_width = 512;
+
 // In cache that needs L1 to hold this many fp32 rows beside the parameters. While it holds more
 // than the second number, rows go singly instead, which saves a tenth to a third (Zen 5).
 inline constexpr Index rows_for_forward_overlap = 3;

@@ -141,11 +141,13 @@ auto run_rows(const P& given, const Job<Real>& job)
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
   const Index width = job.width;
-  const Turns turns = turns_of(given, job);
+  const Turns turns = NORMKIT_LIKELY(job.groups.count == 1 && !job.traffic.prefetches)
+                          ? Turns::singly
+                          : forward_turns(job, sizeof *given.source.x.line(), P::centred ? 2 : 1);
   if (NORMKIT_UNLIKELY(turns != Turns::singly || width % step != 0))
     return run_many_rows<Terms, IsBatch>(given, job, turns);
 
-  // One token goes straight down, as its code is as cold as its data.
+  // One token goes straight down, as its code is as cold as its data. Aligning it would cost more.
   P p = given;
   for (Index row = 0;; move_on(p, 1)) {
     LineSums<Real> sums{};

@@ -57,7 +57,9 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   auto ahead = behind.source;
   const Index width = job.width;
   const bool is_long = InPanels || width > tuning::long_row_width;
-  const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width);
+  constexpr bool has_wide_stores = has_wide_registers && sizeof *given.source.x.line() > 2;
+  const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width) ||
+                      (has_wide_stores && width >= tuning::aligned_line_width);
   const bool prefetches = job.traffic.prefetches, is_near = job.traffic.is_near;
   const Index lag =
       InPanels ? panel : opaque(is_long || job.groups.count == 1 ? 1 : tuning::rows_ahead);
@@ -136,15 +138,6 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       count = opaque(row);
   }
   return count;
-}
-
-// Aligning one token pays only where each store would cross a cache line.
-template <class P, class Real> NORMKIT_HOT Turns turns_of(const P& p, const Job<Real>& job) {
-  if (NORMKIT_UNLIKELY(job.groups.count > 1))
-    return forward_turns(job, sizeof *p.source.x.line(), P::centred ? 2 : 1);
-  const bool aligns = job.width > tuning::long_row_width &&
-                      (job.traffic.prefetches || (has_wide_registers && head_of(p) != 0));
-  return aligns ? Turns::overlap : Turns::singly;
 }
 
 // Returns the number of rows before the first that needs the second attempt. A narrow batch has by

@@ -9,7 +9,7 @@ NORMKIT_BEGIN_DETAIL
 // parameters. A forward's narrow rows go in batches, which share the way to their coefficients.
 enum class Turns { singly, overlap, share, batches };
 
-// For a forward on several rows with elements of so many bytes, and with one sum or two.
+// For a forward with elements of so many bytes, and with one sum or two.
 template <class Real>
 NORMKIT_NOINLINE Turns forward_turns(const Job<Real>& job, Index element_bytes, int terms) {
   const Index count = job.groups.count, width = job.width, bytes = width * element_bytes;
