@@ -16,7 +16,8 @@ template <class Real> struct NarrowBatch {
   unsigned off_centre, out_of_range;  // a bit for each row
   const void* pipeline;               // whose source is its first part
   Index first, count, width;
-  Index ahead;  // elements to what is worth prefetching
+  Index whole, rest;  // the elements of a row that are written in whole blocks, and in its last
+  Index ahead;        // elements to what is worth prefetching
 
   NORMKIT_HOT Index take(Index from, Index end) {
     first = from;
@@ -43,20 +44,32 @@ template <class P> NORMKIT_HOT void request_row(P& p, Index width, Index ahead) 
 
 template <class P, class Real> void write_narrow_rows(NarrowBatch<Real>& batch) {
   constexpr Index lanes = Block<Real>::lanes;
-  const Index width = batch.width, blocks_end = width & -lanes, ahead = batch.ahead;
-  const auto rest = static_cast<int>(width - blocks_end);
+  const Index width = batch.width, whole = batch.whole, ahead = batch.ahead;
+  const auto rest = static_cast<int>(batch.rest);
   P p = *static_cast<const P*>(batch.pipeline);
   move_on(p, batch.first);
   p.sink.last().y.streams = false;  // a test for that would cost rows in cache a twentieth
   for (Index k = 0, count = batch.count; k < count; ++k, move_on(p, 1)) {
     OneGroup<Real, NarrowBatch<Real>::coefficients> group(batch.of[0] + k, reduced_together);
     request_row(p, width, ahead);
-    for (Index i = 0; i < blocks_end; i += lanes) write(p, group, InRow<P>{i, {}});
-    if (rest > 0) write(p, group, InRow<P, int>{blocks_end, rest});
+    for (Index i = 0; i < whole; i += lanes) write(p, group, InRow<P>{i, {}});
+    if (rest > 0) write(p, group, InRow<P, int>{width & -lanes, rest});
   }
 }
 
 template <class Real> using NarrowPass = void (*)(NarrowBatch<Real>&);
+
+// A masked store holds up the loads of all that it reaches over, which in place would double the
+// next row's time. So the partial blocks then come after all the whole ones.
+template <class Real>
+NORMKIT_NOINLINE void write_apart(NarrowBatch<Real>& batch, NarrowPass<Real> write) {
+  const Index whole = batch.whole, rest = batch.rest, ahead = batch.ahead;
+  batch.rest = 0;
+  if (whole > 0) write(batch), batch.ahead = 0;
+  batch.whole = 0, batch.rest = rest;
+  write(batch);
+  batch.whole = whole, batch.ahead = ahead;
+}
 
 // The first attempt for a summed batch, which also saves its statistics. A row that is off centre
 // gets its mean as the next pivot.
@@ -92,12 +105,14 @@ NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& 
 
 // Returns the number of rows before the first that needs the second attempt.
 template <bool Centred, class Real>
-NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, const Operand& x,
+NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, bool is_in_place,
                                        NarrowPass<Real> sum, AroundPivot<Real> pivot,
                                        NarrowPass<Real> write) {
+  const auto& x = *static_cast<const Operand*>(pipeline);
   NarrowBatch<Real> batch;
   batch.pipeline = pipeline, batch.width = job.width;
   batch.ahead = job.traffic.prefetches ? x.pitch * 2 * reduced_together : 0;
+  batch.whole = job.width & -Block<Real>::lanes, batch.rest = job.width - batch.whole;
   const bool sums_early = !job.traffic.prefetches && x.pitch == job.width &&
                           job.width * x.bytes_as<Real>() <= tuning::early_sum_bytes;
   for (Index first = 0, count = job.groups.count; first < count; first += reduced_together) {
@@ -111,7 +126,8 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
     }
     if (sums_early && rows == wanted && batch.take(first + rows, count) > 0) sum(batch);
     batch.first = first, batch.count = rows;
-    write(batch);
+    has_wide_registers&& NORMKIT_UNLIKELY(is_in_place && batch.rest > 0) ? write_apart(batch, write)
+                                                                         : write(batch);
     if (NORMKIT_UNLIKELY(rows < wanted)) return first + rows;
   }
   return job.groups.count;
@@ -121,7 +137,9 @@ template <class Terms, class P, class Real>
 NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job, NarrowPass<Real> write) {
   AroundPivot<Real> pivot = nullptr;
   if constexpr (P::centred) pivot = &around_pivot<Terms, Real>;
-  return run_narrow_rows<P::centred>(&p, job, p.source.x, &sum_narrow_rows<Terms, Real>, pivot,
+  const bool is_in_place =
+      has_wide_registers && P::phases == 0 && p.main_output().data == p.source.x.data;
+  return run_narrow_rows<P::centred>(&p, job, is_in_place, &sum_narrow_rows<Terms, Real>, pivot,
                                      write);
 }
 #include "normkit/detail/simd/end_kernels.inc"
