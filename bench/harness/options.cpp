@@ -27,7 +27,7 @@ const std::map<std::string, Options>& suites() {
       {"widths",
        {{"shapes",
          "8192x8,4096x13,4096x26,2048x33,2048x48,1024x80,1024x97,1024x144,512x255,256x385,"
-         "64x1601,8x12289,4x100000"},
+         "64x1601,8x12289,4x100000,4x128,128x2048,8x2560,8x4096,64x5120"},
         {"dtypes", "f32,bf16"}}},
       {"layouts",
        {{"ops", "layer,layer_backward,group_nchw,group_nhwc"},

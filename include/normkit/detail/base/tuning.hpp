@@ -36,20 +36,19 @@ inline constexpr Index requested_first_bytes = 512;
 inline constexpr Index requested_bytes_per_element = 1;
 
 // A row is written this many rows after it was summed, to hide the way from its sums to its
-// coefficients. A long one hides that by itself, and repays the steps that align its stores.
+// coefficients. A long one hides that by itself, and repays the steps that align its stores. So
+// does one of the last width, where each store fills a cache line with fp32 (Zen 5).
 inline constexpr Index rows_ahead = 2;
 inline constexpr Index long_row_width = 1024;
-
-// Where each store fills a cache line with fp32, they are repaid from this width (Zen 5).
 inline constexpr Index aligned_line_width = 512;
 
-// In cache that needs L1 to hold this many fp32 rows beside the parameters. While it holds more
-// than the second number, rows go singly instead, which saves a tenth to a third (Zen 5).
+// In cache, that overlap needs L1 to hold this many fp32 rows beside the parameters. While it holds
+// more than the second number, rows go singly instead, which saves a tenth to a third (Zen 5).
 inline constexpr Index rows_for_forward_overlap = 3;
 inline constexpr Index rows_for_forward_singles = 1;
 
-// From this width, or the second with a large L1, fp32 rows are written in panels, which takes a
-// tenth to a third off their time. More rows in one gain little, and nor do 16 bits (Zen 4 and 5).
+// Other fp32 rows go in panels from this width, or the second with a large L1. Beyond L2 that saves
+// a tenth to a third. More rows in one gain little, and nor do 16 bits (Zen 4 and 5).
 inline constexpr Index narrowest_panel = 2560;
 inline constexpr Index narrowest_roomy_panel = 3072;
 inline constexpr Index rows_in_panel = 4;
@@ -82,8 +81,8 @@ inline constexpr Index sharing_bytes = 6144;
 inline constexpr Index narrowest_overlap = 64;
 
 // That needs L1 to hold this many rows (Zen 3 to 5). While it holds the second number, for one sum
-// or for two, rows go singly, which saves a tenth to a third with AVX-512. Wider ones share their
-// parameters again, and where it cannot hold the last number they go backwards: a tenth (Zen 5).
+// or for two, rows go singly with AVX-512. Wider ones go in pairs again, and backwards where it
+// cannot hold the last number. Each of those saves about a tenth (Zen 5).
 inline constexpr Index rows_for_overlap = 8;
 inline constexpr Index rows_for_singles[] = {4, 6};
 inline constexpr Index rows_for_pairs = 4;

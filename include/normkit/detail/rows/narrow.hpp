@@ -126,8 +126,11 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
     }
     if (sums_early && rows == wanted && batch.take(first + rows, count) > 0) sum(batch);
     batch.first = first, batch.count = rows;
-    has_wide_registers&& NORMKIT_UNLIKELY(is_in_place && batch.rest > 0) ? write_apart(batch, write)
-                                                                         : write(batch);
+    if (has_wide_registers && NORMKIT_UNLIKELY(is_in_place && batch.rest > 0)) {
+      write_apart(batch, write);
+    } else {
+      write(batch);
+    }
     if (NORMKIT_UNLIKELY(rows < wanted)) return first + rows;
   }
   return job.groups.count;
