@@ -1,7 +1,7 @@
 // The backward's loops over a batch of contiguous rows, for a pipeline's own types.
 #ifndef NORMKIT_ROWS_BACKWARD_PASSES
 #define NORMKIT_ROWS_BACKWARD_PASSES
-#include "normkit/detail/rows/backward_rows.hpp"
+#include "normkit/detail/rows/backward_narrow.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward_passes.hpp"
 #endif
 
@@ -18,38 +18,6 @@ template <class P> inline constexpr bool may_overlap_in_cache =
 // Whether very wide rows that stream go in pairs.
 template <class P> inline constexpr bool streams_pairs =
     has_wide_registers&& may_overlap_in_cache<P>;
-
-// The first attempt for narrow rows whose statistics were not saved. Returns those that must be
-// measured alone.
-template <bool Centred, class Real>
-NORMKIT_NOINLINE Marks measure_in_batches(const RowBatch<Real>& rows, const Job<Real>& job,
-                                          NarrowPass<Real> sum) {
-  using V = Vector<Real>;
-  NarrowBatch<Real> batch;
-  batch.pipeline = rows.pipeline, batch.width = rows.width;
-  Marks doubtful{};
-  for (Index first = 0; first < rows.count; first += reduced_together) {
-    const Index count = batch.take(rows.first + first, rows.first + rows.count);
-    sum(batch);
-    estimate_batch<Centred>(batch, job);
-    unsigned doubts = batch.off_centre | batch.out_of_range;
-    for (int k = 0; k < count; k += V::lanes) {
-      V slope = V::load(batch.of[coefficient::slope] + k);
-      slope.store(rows.of + first + k);
-      if constexpr (Centred)
-        V::load(batch.of[coefficient::shift] + k)
-            .store(rows.of + coefficient::shift * rows.capacity + first + k);
-      doubts |= slope.beyond(V::broadcast(Range<Real>::steep)) << k;
-    }
-    doubtful.add(first, doubts);
-  }
-  return doubtful;
-}
-
-template <class Terms, class Real>
-Marks measure_narrow_rows(const RowBatch<Real>& rows, const Job<Real>& job) {
-  return measure_in_batches<Terms::centred>(rows, job, &sum_narrow_rows<Terms, Real>);
-}
 
 // Completes a row's coefficients. Returns false if its sums are too large.
 template <bool Centred, class Real>
@@ -76,46 +44,6 @@ Index sum_rows(const RowBatch<Real>& rows, const Job<Real>& job) {
     move_on(input, 1);
   } while (++row < count);
   return row;
-}
-
-// Does for the waiting lanes of a batch what set_means does for one row. The lanes beyond its rows
-// overwrite nothing that is in use.
-template <class Real>
-NORMKIT_NOINLINE Index set_narrow_means(const RowBatch<Real>& rows, const Job<Real>& job,
-                                        Reducer<Reduction::sum, Real>* lanes, bool centred) {
-  using V = Vector<Real>;
-  Real* const of = rows.of;
-  const Index count = rows.count;
-  for (Index k = count; NORMKIT_UNLIKELY(k % V::lanes != 0); ++k)
-    lanes[term::products].set(k, V::broadcast(0)), lanes[term::values].set(k, V::broadcast(0));
-  unsigned too_large = 0;
-  for (int k = 0; k < count; k += V::lanes) {
-    V products = lanes[term::products].results(k);
-    V values = centred ? lanes[term::values].results(k) : V::broadcast(0);
-    too_large |= to_means(job, products, values) << k;
-    products.store(of + coefficient::minus_projection * rows.capacity + k);
-    values.store(of + coefficient::gradient_mean * rows.capacity + k);
-  }
-  Index good = NORMKIT_LIKELY(too_large == 0) ? count : 0;
-  while (good < count && (too_large >> good & 1U) == 0) ++good;
-  return good;
-}
-
-// For plain rows of one chunk, which share their reduction.
-template <class Terms, class Real>
-Index sum_narrow_gradients(const RowBatch<Real>& rows, const Job<Real>& job) {
-  Reducer<Reduction::sum, Real> lanes[term::all];
-  auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
-  move_on<false>(input, rows.first);
-  const Index width = rows.width, count = rows.count;
-  const Real* const of = rows.of;
-  Index row = 0;
-  do {
-    OneGroup<Real> group(of + row, rows.capacity);
-    ChunkSum<Terms, Mode::plain>().add_narrow(input, group, width, lanes, row);
-    move_on<false>(input, 1);
-  } while (++row < count);
-  return set_narrow_means(rows, job, lanes, Terms::centred);
 }
 
 template <class P, class Real, class A, class B>
@@ -157,23 +85,24 @@ NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& 
   write_block(rows.below, rows.second, at, weight, dweight, dbias);
 }
 
-// The whole blocks of an even number of plain rows.
-template <class P, class Real> void write_pairs(const RowBatch<Real>& rows, Index from, Index to) {
+// The whole blocks of an even number of plain rows. Wide ones in cache may go Backwards, from the
+// end that is still in L1. A step that is not a constant would cost rows from memory a tenth.
+template <bool Backwards, class P, class Real>
+void write_pairs(const RowBatch<Real>& rows, Index from, Index to) {
   constexpr Index lanes = Block<Real>::lanes;
   P p = *static_cast<const P*>(rows.pipeline);
   move_on<false>(p, rows.first + from);
-  const Index step = rows.step, start = step > 0 ? rows.head : rows.end - lanes;
-  const Index stop = step > 0 ? rows.end : rows.head - lanes;
-  const Index ahead = has_wide_registers ? rows.ahead : 0;  // AVX2 has no time for it
+  const Index head = rows.head, end = rows.end;
+  const Index ahead = has_wide_registers && !Backwards ? rows.ahead : 0;  // AVX2 has no time for it
   const Real *of = rows.of + from, *const last = rows.of + to;
   do {
     TwoRows<P> two(p, of);
-    Index i = start;
+    Index i = Backwards ? end - lanes : head;
     do {
       if (NORMKIT_UNLIKELY(ahead != 0))
         request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
-      write(p, two, At<Real, Mode::plain, false>{i, {}, streams_pairs<P>, true});
-    } while ((i += step) != stop);
+      write(p, two, At<Real, Mode::plain, false>{i, {}, streams_pairs<P> && !Backwards, true});
+    } while (Backwards ? (i -= lanes) >= head : (i += lanes) < end);
     move_on<false>(p, 2);
   } while ((of += 2) != last);
 }
@@ -253,9 +182,10 @@ template <class P, class Real = typename P::Real> constexpr RowPasses<Real> make
   // With types that are known only at run time, these would gain little for their code.
   if constexpr (!P::has_any_floats) {
     passes.measure_narrow = &measure_narrow_rows<MeasureOf<P>, Real>;
-    passes.sum_narrow = &sum_narrow_gradients<SumGradientsOf<P>, Real>;
-    passes.write_pairs = &write_pairs<P, Real>;
+    passes.sum_narrow = &sum_in_batch<SumGradientsOf<P>, Real>;
+    passes.write_pairs = &write_pairs<false, P, Real>;
   }
+  if constexpr (streams_pairs<P>) passes.write_pairs_backwards = &write_pairs<true, P, Real>;
   if constexpr (may_overlap_in_cache<P>) passes.overlap_in_cache = &write_and_sum<false, P, Real>;
   if constexpr (may_overlap<P>) passes.overlap_from_memory = &write_and_sum<true, P, Real>;
   return passes;

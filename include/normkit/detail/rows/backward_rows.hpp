@@ -13,7 +13,6 @@ template <class Real> struct RowBatch {
   Real* of;              // the coefficients of the first row
   Index first, count, width;
   Index head, end;  // of the whole blocks that are written
-  Index step;       // from one of those to the next, in a pair
   Index ahead;      // the elements to what is requested, or 0
 };
 
@@ -35,7 +34,7 @@ template <class Real> struct RowPasses {
   // Shorter ways, where the pipeline has them.
   Marks (*measure_narrow)(const RowBatch<Real>&, const Job<Real>&) = nullptr;
   Sum sum_narrow = nullptr;
-  Write write_pairs = nullptr;
+  Write write_pairs = nullptr, write_pairs_backwards = nullptr;
   WriteAndSum overlap_in_cache = nullptr, overlap_from_memory = nullptr;
 };
 
@@ -80,16 +79,16 @@ NORMKIT_INLINE void align(RowBatch<Real>& rows, const Operand& tensor, Index lan
 }
 
 // First the partial blocks of all the rows. Then, after those whose whole blocks are `written`,
-// plain rows go in pairs and the others one by one.
+// they go in pairs if they can, and the others one by one.
 template <class Real> NORMKIT_INLINE void write_batch(const RowBatch<Real>& rows,
                                                       const RowPasses<Real>& passes, Index written,
-                                                      bool are_plain) {
+                                                      typename RowPasses<Real>::Write write_pairs) {
   if (rows.head > 0) passes.write_part(rows, 0, static_cast<int>(rows.head));
   if (rows.end < rows.width)
     passes.write_part(rows, rows.end, static_cast<int>(rows.width - rows.end));
   if (rows.head == rows.end) return;
-  const Index paired = are_plain && passes.write_pairs ? (rows.count - written) & -2 : 0;
-  if (paired > 0) passes.write_pairs(rows, written, written + paired);
+  const Index paired = write_pairs ? (rows.count - written) & -2 : 0;
+  if (paired > 0) write_pairs(rows, written, written + paired);
   if (written + paired < rows.count) passes.write_singly(rows, written + paired, rows.count);
 }
 
@@ -121,10 +120,12 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   const bool measures_batches = passes.measure_narrow && job.rstd == nullptr &&
                                 forward_turns(job, bytes, passes.terms) == Turns::batches;
   const auto write_and_sum = prefetches ? passes.overlap_from_memory : passes.overlap_in_cache;
+  const bool goes_backwards = passes.write_pairs_backwards && !prefetches &&
+                              !cache_sizes().holds(tuning::rows_for_pairs, width * bytes);
+  const auto write_pairs = goes_backwards ? passes.write_pairs_backwards : passes.write_pairs;
   const bool aligns = width >= tuning::aligned_store_width && (!overlaps || prefetches);
   RowBatch<Real> rows;
   rows.pipeline = pipeline, rows.width = width, rows.head = 0, rows.end = width & -lanes;
-  rows.step = cache_sizes().holds(tuning::rows_for_pairs, width * bytes) ? lanes : -lanes;
   rows.ahead = prefetches ? offset_ahead(has_long_batches ? 1 : most + overlaps,
                                          tuning::prefetch_bytes / 2 / bytes, width, x.pitch)
                           : 0;
@@ -158,7 +159,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
       written = lesser(summed, known - 1);
     }
     const Index done = rows.count = lesser(summed, wanted);
-    if (done > 0) write_batch(rows, passes, written, are_plain);
+    if (done > 0) write_batch(rows, passes, written, are_plain ? write_pairs : nullptr);
     const bool is_due = (first + most) % tuning::rows_per_flush == 0 && first + most < count;
     if (is_due && job.flush != nullptr) job.flush->move_sums(job.flush);
     if (done < wanted) return first + done;

@@ -1,0 +1,90 @@
+// The backward's measuring and sums on narrow rows, which share their reductions in batches.
+#ifndef NORMKIT_ROWS_BACKWARD_NARROW
+#define NORMKIT_ROWS_BACKWARD_NARROW
+#include "normkit/detail/rows/backward_rows.hpp"
+#define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward_narrow.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// The first attempt for narrow rows whose statistics were not saved. Returns those that must be
+// measured alone.
+template <bool Centred, class Real>
+NORMKIT_NOINLINE Marks measure_in_batches(const RowBatch<Real>& rows, const Job<Real>& job,
+                                          NarrowPass<Real> sum) {
+  using V = Vector<Real>;
+  NarrowBatch<Real> batch;
+  batch.pipeline = rows.pipeline, batch.width = rows.width;
+  Marks doubtful{};
+  for (Index first = 0; first < rows.count; first += reduced_together) {
+    const Index count = batch.take(rows.first + first, rows.first + rows.count);
+    sum(batch);
+    estimate_batch<Centred>(batch, job);
+    unsigned doubts = batch.off_centre | batch.out_of_range;
+    for (int k = 0; k < count; k += V::lanes) {
+      V slope = V::load(batch.of[coefficient::slope] + k);
+      slope.store(rows.of + first + k);
+      if constexpr (Centred)
+        V::load(batch.of[coefficient::shift] + k)
+            .store(rows.of + coefficient::shift * rows.capacity + first + k);
+      doubts |= slope.beyond(V::broadcast(Range<Real>::steep)) << k;
+    }
+    doubtful.add(first, doubts);
+  }
+  return doubtful;
+}
+
+template <class Terms, class Real>
+Marks measure_narrow_rows(const RowBatch<Real>& rows, const Job<Real>& job) {
+  return measure_in_batches<Terms::centred>(rows, job, &sum_narrow_rows<Terms, Real>);
+}
+
+template <class Real> using WaitingLanes = Reducer<Reduction::sum, Real>;
+
+// For plain rows of one chunk. Their lanes wait for a reduction that they share.
+template <class Terms, class Real>
+void sum_narrow_gradients(const RowBatch<Real>& rows, WaitingLanes<Real>* lanes) {
+  auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
+  move_on<false>(input, rows.first);
+  const Index width = rows.width, count = rows.count;
+  const Real* const of = rows.of;
+  Index row = 0;
+  do {
+    OneGroup<Real> group(of + row, rows.capacity);
+    ChunkSum<Terms, Mode::plain>().add_narrow(input, group, width, lanes, row);
+    move_on<false>(input, 1);
+  } while (++row < count);
+}
+
+// Completes their coefficients, and returns the first row whose sums are too large, or else the
+// count. The lanes beyond the rows overwrite nothing that is in use.
+template <class Real>
+NORMKIT_NOINLINE Index find_narrow_means(const RowBatch<Real>& rows, const Job<Real>& job,
+                                         void (*sum)(const RowBatch<Real>&, WaitingLanes<Real>*),
+                                         bool centred) {
+  using V = Vector<Real>;
+  WaitingLanes<Real> lanes[term::all];
+  sum(rows, lanes);
+  Real* const of = rows.of;
+  const Index count = rows.count;
+  for (Index k = count; NORMKIT_UNLIKELY(k % V::lanes != 0); ++k)
+    lanes[term::products].set(k, V::broadcast(0)), lanes[term::values].set(k, V::broadcast(0));
+  unsigned too_large = 0;
+  for (int k = 0; k < count; k += V::lanes) {
+    V products = lanes[term::products].results(k);
+    V values = centred ? lanes[term::values].results(k) : V::broadcast(0);
+    too_large |= to_means(job, products, values) << k;
+    products.store(of + coefficient::minus_projection * rows.capacity + k);
+    values.store(of + coefficient::gradient_mean * rows.capacity + k);
+  }
+  Index good = NORMKIT_LIKELY(too_large == 0) ? count : 0;
+  while (good < count && (too_large >> good & 1U) == 0) ++good;
+  return good;
+}
+
+template <class Terms, class Real>
+Index sum_in_batch(const RowBatch<Real>& rows, const Job<Real>& job) {
+  return find_narrow_means(rows, job, &sum_narrow_gradients<Terms, Real>, Terms::centred);
+}
+#include "normkit/detail/simd/end_kernels.inc"
+#endif
