@@ -81,8 +81,8 @@ inline constexpr Index sharing_bytes = 6144;
 inline constexpr Index narrowest_overlap = 64;
 
 // That needs L1 to hold this many rows (Zen 3 to 5). While it holds the second number, for one sum
-// or for two, rows go singly with AVX-512. Wider ones go in pairs again, and backwards where it
-// cannot hold the last number. Each of those saves about a tenth (Zen 5).
+// or for two, rows go singly with AVX-512. Wider ones go in pairs again, which it writes backwards
+// in fp32 where L1 cannot hold the last number. Each of those saves about a tenth (Zen 5).
 inline constexpr Index rows_for_overlap = 8;
 inline constexpr Index rows_for_singles[] = {4, 6};
 inline constexpr Index rows_for_pairs = 4;
