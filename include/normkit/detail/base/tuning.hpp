@@ -47,8 +47,9 @@ inline constexpr Index aligned_line_width = 512;
 inline constexpr Index rows_for_forward_overlap = 3;
 inline constexpr Index rows_for_forward_singles = 1;
 
-// Other fp32 rows go in panels from this width, or the second with a large L1. Beyond L2 that saves
-// a tenth to a third. More rows in one gain little, and nor do 16 bits (Zen 4 and 5).
+// Other fp32 rows go in panels from this width. With a large L1 they do so from the second, and
+// only beyond L2. That saves a tenth to a third. More rows gain little, and nor do 16 bits (Zen 3
+// to 5).
 inline constexpr Index narrowest_panel = 2560;
 inline constexpr Index narrowest_roomy_panel = 3072;
 inline constexpr Index rows_in_panel = 4;
@@ -61,6 +62,7 @@ inline constexpr Index fewest_narrow_rows = 4;
 
 // One token's few heads go one by one, which runs less cold code and saves up to a third. They may
 // have this many elements for each byte of one, as conversions make a row's way longer (Zen 5).
+// With AVX2, 16-bit heads gain only while they are too few for a batch (Zen 3).
 inline constexpr Index most_tiny_rows = 8;
 inline constexpr Index tiny_elements_per_byte = 256;
 

@@ -13,7 +13,8 @@ enum class Turns { singly, overlap, share, batches };
 template <class Real>
 NORMKIT_NOINLINE Turns forward_turns(const Job<Real>& job, Index element_bytes, int terms) {
   const Index count = job.groups.count, width = job.width, bytes = width * element_bytes;
-  if (count <= tuning::most_tiny_rows &&
+  const bool converts_slowly = element_bytes == 2 && current_tier() != Tier::avx512;
+  if (count <= (converts_slowly ? tuning::fewest_narrow_rows - 1 : tuning::most_tiny_rows) &&
       count * width <= tuning::tiny_elements_per_byte * element_bytes &&
       width % sum_lanes<Real>(false, Pass::measure) == 0)
     return Turns::singly;
@@ -27,8 +28,8 @@ NORMKIT_NOINLINE Turns forward_turns(const Job<Real>& job, Index element_bytes, 
     if (caches.holds(tuning::rows_for_forward_singles + terms, bytes + 1)) return Turns::singly;
   }
   const bool has_panels =
-      job.traffic.leaves_second_level && count >= tuning::rows_in_panel &&
-      width >= (caches.is_roomy() ? tuning::narrowest_roomy_panel : tuning::narrowest_panel);
-  return has_panels ? Turns::share : Turns::overlap;
+      caches.is_roomy() ? job.traffic.leaves_second_level && width >= tuning::narrowest_roomy_panel
+                        : width >= tuning::narrowest_panel;
+  return has_panels && count >= tuning::rows_in_panel ? Turns::share : Turns::overlap;
 }
 NORMKIT_END_DETAIL
