@@ -210,6 +210,14 @@ inline void peaks() {
   }
   for (int k = 0; k < reduced_together; k += V::lanes) reducer.results(k).store(got.data() + k);
   EXPECT_EQ(got, wanted);
+
+  V above = V::broadcast(0), below = -V::broadcast(0);
+  for (const float value : {2.0F, -3.0F, 5.0F, -7.0F, 1.0F, -4.0F}) {
+    above = above.larger_magnitude(V::broadcast(value));
+    below = below.larger_negative(V::broadcast(value));
+  }
+  EXPECT_EQ(above.first_lane(), 5);
+  EXPECT_EQ(below.first_lane(), -7);
 }
 
 template <class Real> void exponentials() {

@@ -167,6 +167,9 @@ inline constexpr Index fewest_reread_channels = 256;
 // ones go in tiles. It is the most that leaves a call within 48 KiB.
 inline constexpr Index waiting_bytes = 32768;
 
+// Q8_0 finds this many scales before it uses the first, which then waits for no division.
+inline constexpr Index scales_together = 128;
+
 // Bits. A strip of neighbouring groups spans eight cache lines. Wider strips stream better, but
 // their statistics take 11 times this much stack.
 inline constexpr int strip_bytes = 512;

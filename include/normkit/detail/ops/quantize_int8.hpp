@@ -29,29 +29,58 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
+template <class Float> NORMKIT_HOT Vector<Float> row_peaks(const Float* values, Index count,
+                                                           Vector<Float> peaks,
+                                                           Requests& requests) {
+  using B = Block<Float>;
+  Index i = 0;
+  for (; i + most_lanes <= count; i += most_lanes)
+    peaks = peaks.larger_magnitude(lane_peaks(values + i, requests));
+  for (; i < count; i += B::lanes)  // the buffer is padded
+    peaks =
+        peaks.larger_magnitude(lane_peaks(B::load(values + i).first(lanes_in<Float>(count - i))));
+  return peaks;
+}
+
+template <class Float> NORMKIT_HOT void round_row(const Float* values, Index count, Float inverse,
+                                                  std::int8_t* to, Requests& requests) {
+  using V = Vector<Float>;
+  V factor = V::broadcast(inverse);
+  Index i = 0;
+  for (; is_tuned && i + most_lanes <= count; i += most_lanes)
+    round_to_int8(values + i, factor, to + i, requests);
+  for (; i + V::lanes <= count; i += V::lanes) (V::load(values + i) * factor).store_int8(to + i);
+  if (i == count) return;
+  std::int8_t last[std::size_t{V::lanes}];
+  (Block<Float>::load(values + i, static_cast<int>(count - i)).low * factor).store_int8(last);
+  std::memcpy(to + i, last, static_cast<std::size_t>(count - i));
+}
+
 template <class Real, class Float = float>
-NORMKIT_NOINLINE void drain(const QuantizeInt8<Real>& sink, Backend<Real>, const Tile& tile, int) {
-  const Float* const y = in_buffer<Float, Real>(tile);
-  const Index pitch = tile.pitch;
-  const bool whole = tile.lanes == tile.width;
+NORMKIT_NOINLINE void drain(const QuantizeInt8<Real>& sink, Backend<Real>, const Tile& given, int) {
+  using V = Vector<Float>;
+  const Tile tile = given;
+  Requests requests(tile);
+  const bool is_first = tile.lanes == tile.width || (tile.is_survey && tile.first_element == 0),
+             is_last = !tile.is_survey && tile.first_element + tile.lanes == tile.width;
   for (Index line = 0; line < tile.lines; line += reduced_together) {
     const auto rows = lesser<Index>(tile.lines - line, reduced_together);
-    const Float* const values = y + line * pitch;
+    const Float* const values = in_buffer<Float, Real>(tile) + line * tile.pitch;
     Real* const stored = sink.scales.line() + tile.groups[line];
-    Scales<Float> scales;
+    Peaks<Float> peaks;
     for (Index k = 0; k < rows; ++k) {
-      const Real so_far =
-          whole || (tile.is_survey && tile.first_element == 0) ? 0 : stored[k * tile.groups.stride];
-      Vector<Float> earlier = Vector<Float>::broadcast(static_cast<Float>(so_far));
-      scales.lanes.set(k, lane_peaks(values + k * pitch, tile.lanes).larger_magnitude(earlier));
+      V so_far = V::broadcast(is_first ? 0 : static_cast<Float>(stored[k * tile.groups.stride]));
+      peaks.set(k, row_peaks(values + k * tile.pitch, tile.lanes, so_far, requests));
     }
-    scales.find(rows);
-    const bool last = !tile.is_survey && tile.first_element + tile.lanes == tile.width;
+    Float peak[reduced_together], scale[reduced_together], inverse[reduced_together];
+    store_peaks(peaks, rows, peak);
+    find_scales(peak, rows, scale, inverse);
+    const auto output = sink.values;
     for (Index k = 0; k < rows; ++k) {
-      stored[k * tile.groups.stride] = static_cast<Real>(last ? scales.scale[k] : scales.peak[k]);
+      stored[k * tile.groups.stride] = static_cast<Real>(is_last ? scale[k] : peak[k]);
       if (tile.is_survey) continue;
-      round_to_int8(values + k * pitch, tile.lanes, scales.inverse[k],
-                    sink.values.line() + (line + k) * sink.values.pitch, {tile, y});
+      round_row(values + k * tile.pitch, tile.lanes, inverse[k],
+                output.line() + (line + k) * output.pitch, requests);
     }
   }
 }

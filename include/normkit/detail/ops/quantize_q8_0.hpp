@@ -12,32 +12,41 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
+// All scales are found before any is used, so that nothing waits for their divisions.
+template <class Float>
+NORMKIT_HOT void quantize(const Float* values, Index count, BlockQ8_0* blocks, Requests& requests) {
+  using V = Vector<Float>;
+  constexpr Index run = values_covered<BlockQ8_0>;
+  static_assert(run == most_lanes);
+  Float scales[tuning::scales_together + most_lanes], inverses[tuning::scales_together];
+  for (Index first = 0; first < count; first += reduced_together) {
+    const auto runs = lesser<Index>(count - first, reduced_together);
+    Peaks<Float> peaks;
+    for (Index k = 0; k < runs; ++k) peaks.set(k, lane_peaks(values + (first + k) * run, requests));
+    store_peaks(peaks, runs, scales + first);
+  }
+  find_scales(scales, count, scales, inverses);
+  float16 halves[tuning::scales_together];
+  V::broadcast(0).store(scales + round_up(count, V::lanes));
+  for (Index k = 0; k < count; k += Block<Float>::lanes)
+    Block<Float>::load(scales + k).store(halves + k);
+  for (Index k = 0; k < count; ++k) {
+    std::memcpy(&blocks[k].scale, halves + k, sizeof(float16));
+    round_to_int8(values + k * run, V::broadcast(inverses[k]), blocks[k].values, requests);
+  }
+}
+
 template <class Real, class Float = float>
 NORMKIT_NOINLINE void drain(const QuantizeBlocks<BlockQ8_0>& sink, Backend<Real>, const Tile& tile,
                             int) {
-  constexpr Index run = values_covered<BlockQ8_0>;
-  const Requests requests(tile, in_buffer<Float, Real>(tile));
-  // Whole rows that follow one another count as one, so that narrow ones fill the 16 scales.
-  const Index together = tile.groups.stride == 1 && tile.lanes == tile.width ? tile.lines : 1;
+  constexpr Index run = values_covered<BlockQ8_0>, most = tuning::scales_together;
+  Requests requests(tile);
+  const Index together = lines_together(tile);
+  const Index count = together * tile.lanes / run;
   for (Index line = 0; line < tile.lines; line += together) {
-    const Float* values = in_buffer<Float, Real>(tile) + line * tile.pitch;
-    BlockQ8_0* block = sink.block_at(tile, line);
-    for (Index left = together * tile.lanes / run; left > 0; left -= reduced_together) {
-      const auto runs = lesser<Index>(left, reduced_together);
-      Scales<Float> scales;
-      for (Index k = 0; k < runs; ++k) scales.lanes.set(k, lane_peaks(values + k * run, run));
-      scales.find(runs);
-      float16 halves[most_lanes];
-      for (int k = 0; k < reduced_together; k += Block<Float>::lanes) {
-        auto low = Vector<Float>::load(scales.scale + k);
-        constexpr int next = Vector<Float>::lanes % reduced_together;
-        Block<Float>{low, Vector<Float>::load(scales.scale + k + next)}.store(halves + k);
-      }
-      for (Index k = 0; k < runs; ++k, values += run, ++block) {
-        std::memcpy(&block->scale, halves + k, sizeof(float16));
-        round_to_int8(values, run, scales.inverse[k], block->values, requests);
-      }
-    }
+    const Float* const values = in_buffer<Float, Real>(tile) + line * tile.pitch;
+    for (Index k = 0; k < count; k += most)
+      quantize(values + k * run, lesser(count - k, most), sink.block_at(tile, line) + k, requests);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -13,51 +13,64 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// That first value of the largest magnitude.
-template <class Float> NORMKIT_HOT Float signed_peak(const Float* values) {
+// What would follow from either of a block's two peaks: that of its positive values, and then that
+// of the others. Half as many blocks as a Reducer has places so share their divisions.
+template <class Float> struct SignedPeaks {
   using V = Vector<Float>;
-  V peaks = V::broadcast(0), highest = peaks, lowest = peaks;
-  NORMKIT_UNROLL_4
-  for (int i = 0; i < values_covered<BlockQ8_K>; i += V::lanes) {
-    V next = V::load(values + i);
-    peaks = peaks.larger_magnitude(next.absolute()), highest = highest.larger(next),
-    lowest = lowest.smaller(next);
-  }
-  const Float peak = reduce<Reduction::peak>(peaks).first_lane();
-  // A lane that holds the peak is not below it.
-  constexpr unsigned all = (1U << V::lanes) - 1;
-  const bool above = V::broadcast(peak).beyond(highest) != all,
-             below = V::broadcast(peak).beyond(lowest) != all;
-  if (NORMKIT_LIKELY(above != below) || !is_finite(peak))
-    return with_bits<Float>(with_bits<unsigned>(peak) | unsigned{below} << 31);
-  while (beyond(peak, *values)) ++values;
-  return *values;
-}
+  static constexpr Index run = values_covered<BlockQ8_K>, most_blocks = reduced_together / 2;
 
-template <class Float>
-NORMKIT_HOT void quantize(const Float* values, Float peak, BlockQ8_K& block, Requests requests) {
-  using V = Vector<Float>;
-  using L = Lane<Float>;
-  constexpr Index run = 16;
-  if (NORMKIT_UNLIKELY(magnitude_bits(peak) == 0))
-    return static_cast<void>(std::memset(&block, 0, sizeof block));
-  const Float inverse = (L::broadcast(-127) / L::broadcast(peak)).first_lane();
-  block.scale = (L::broadcast(1) / L::broadcast(inverse)).first_lane();
-  if (NORMKIT_UNLIKELY(!is_finite(inverse) || !is_finite(peak))) {
-    std::memset(block.values, 0, sizeof block.values);
-    return static_cast<void>(std::memset(block.sums, 0, sizeof block.sums));
+  Float peak[reduced_together], inverse[reduced_together], scale[reduced_together];
+
+  NORMKIT_HOT SignedPeaks(const Float* values, Index blocks, Requests& requests) {
+    Peaks<Float> peaks;
+    for (Index k = 0; k < blocks; ++k) {
+      V above = V::broadcast(0), below = V::broadcast(with_bits<Float>(~magnitude_mask<Float>));
+      for (const Float* const end = values + run; values != end; values += most_lanes) {
+        requests.in_pass();
+        NORMKIT_UNROLL
+        for (int i = 0; i < most_lanes; i += Block<Float>::lanes) {
+          auto next = Block<Float>::load(values + i).in_registers();
+          above = above.larger_magnitude(next.low.larger_magnitude(next.high));
+          below = below.larger_negative(next.low.larger_negative(next.high));
+        }
+      }
+      peaks.set(2 * k, above), peaks.set(2 * k + 1, below.absolute());
+    }
+    store_peaks(peaks, 2 * blocks, peak);
+    for (int k = 0; k < 2 * blocks; k += V::lanes) {
+      V inverses = V::broadcast(-127) / V::load(peak + k);
+      inverses.store(inverse + k), (V::broadcast(1) / inverses).store(scale + k);
+    }
   }
+  static NORMKIT_HOT Float with_sign(const Float* of, Index place) {
+    return with_bits<Float>(with_bits<unsigned>(of[place]) ^ static_cast<unsigned>(place) << 31);
+  }
+  // The place of the k-th block's first value of the largest magnitude.
+  NORMKIT_HOT Index first(Index k, const Float* values) const {
+    const auto above = with_bits<unsigned>(peak[2 * k]),
+               below = with_bits<unsigned>(peak[2 * k + 1]);
+    if (NORMKIT_LIKELY(above != below)) return 2 * k + Index{below > above};
+    while (beyond(peak[2 * k], *values)) ++values;
+    return 2 * k + (with_bits<unsigned>(*values) >> 31);
+  }
+};
+
+template <class Float> NORMKIT_HOT void quantize(const Float* values, Float inverse,
+                                                 BlockQ8_K& block, Requests& requests) {
+  using V = Vector<Float>;
+  constexpr int run = 16;
   // Adding this rounds to even. No product lies beyond 127.5, so none needs a clamp.
   V rounder = V::broadcast(0x1.8p23F), factor = V::broadcast(inverse);
   Reducer<Reduction::sum, Float> lanes;
-  for (Index i = 0; i < values_covered<BlockQ8_K>; i += most_lanes) {
-    requests.at(values + i, block.values + i);
+  for (int group = 0; group < reduced_together; group += most_lanes / run) {
+    const int i = group * run;
+    requests.in_pass(block.values + i);
     V wholes[std::size_t{most_lanes / V::lanes}], sum = V::broadcast(0);
     NORMKIT_UNROLL
     for (int k = 0; k < most_lanes; k += V::lanes) {
       V whole = wholes[k / V::lanes] = (V::load(values + i + k) * factor + rounder) - rounder;
       sum = k % run == 0 ? whole : sum + whole;
-      if ((k + V::lanes) % run == 0) lanes.set((i + k) / run, sum);
+      if ((k + V::lanes) % run == 0) lanes.set(group + k / run, sum);
     }
     store_int8<true>(block.values + i, wholes);
   }
@@ -66,19 +79,27 @@ NORMKIT_HOT void quantize(const Float* values, Float peak, BlockQ8_K& block, Req
   for (int k = 0; k < reduced_together; ++k) block.sums[k] = static_cast<std::int16_t>(sums[k]);
 }
 
-// A block is quantized while the peak of the next is found.
 template <class Real, class Float = float>
 NORMKIT_NOINLINE void drain(const QuantizeBlocks<BlockQ8_K>& sink, Backend<Real>, const Tile& tile,
                             int) {
-  constexpr Index run = values_covered<BlockQ8_K>;
-  for (Index line = 0; line < tile.lines; ++line) {
+  constexpr Index run = values_covered<BlockQ8_K>, most = SignedPeaks<Float>::most_blocks;
+  Requests requests(tile);
+  const Index together = lines_together(tile);
+  for (Index line = 0; line < tile.lines; line += together) {
     const Float* values = in_buffer<Float, Real>(tile) + line * tile.pitch;
     BlockQ8_K* block = sink.block_at(tile, line);
-    Float peak = 0;
-    for (Index i = -run; i < tile.lanes; i += run) {
-      const Float next = i + run < tile.lanes ? signed_peak(values + i + run) : 0;
-      if (i >= 0) quantize(values + i, peak, *block++, {tile, in_buffer<Float, Real>(tile)});
-      peak = next;
+    for (Index left = together * tile.lanes / run; left > 0; left -= most) {
+      const Index count = lesser(left, most);
+      const SignedPeaks<Float> of(values, count, requests);
+      for (Index k = 0; k < count; ++k, values += run, ++block) {
+        const Index m = of.first(k, values);
+        if (NORMKIT_LIKELY(is_finite(of.inverse[m]) && is_finite(of.peak[m]))) {
+          quantize(values, of.with_sign(of.inverse, m), *block, requests);
+        } else {
+          clear(*block);
+        }
+        if (magnitude_bits(of.peak[m]) != 0) block->scale = of.with_sign(of.scale, m);
+      }
     }
   }
 }

@@ -20,23 +20,10 @@ struct Quantizer {
   }
 };
 
-// A quantizer leaves memory idle. So it requests its own next lines, and the next batch's x.
-struct Requests {
-  std::uintptr_t x, values;
-  std::uintptr_t x_bytes;
-
-  NORMKIT_HOT Requests(const Tile& tile, const float* first)
-      : x(tile.next_x),
-        values(address_of(first)),
-        x_bytes(static_cast<std::uintptr_t>(tile.x_bytes)) {}
-  // For `most_lanes` values.
-  NORMKIT_HOT void at(const float* value, const void* output) const {
-    if (NORMKIT_LIKELY(x == 0)) return;
-    const std::uintptr_t first = x + (address_of(value) - values) / sizeof(float) * x_bytes;
-    prefetch(first), prefetch(first + most_lanes / 2 * x_bytes);
-    prefetch(address_of(output, tuning::prefetch_bytes / 2));
-  }
-};
+// Whole rows that follow one another count as one, so that narrow ones share their divisions.
+NORMKIT_HOT Index lines_together(const Tile& tile) {
+  return tile.groups.stride == 1 && tile.lanes == tile.width ? tile.lines : 1;
+}
 
 template <class Format> inline constexpr const char* format_name = nullptr;
 
@@ -70,68 +57,76 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
+// A quantizer leaves memory idle. So it requests the next batch's x, half in each of its two
+// passes, and its own next lines.
+struct Requests {
+  std::uintptr_t x, step;
+  bool is_far;
+
+  NORMKIT_HOT explicit Requests(const Tile& tile)
+      : x(tile.next_x),
+        step(static_cast<std::uintptr_t>(tile.x_bytes * most_lanes / 2)),
+        is_far(tile.is_far) {}
+  // For `most_lanes` values.
+  template <class... Output> NORMKIT_HOT void in_pass(const Output*... output) {
+    if (!is_tuned || step == 0) return;
+    is_far ? prefetch(x) : prefetch<true>(x), x += step;
+    (prefetch<true>(address_of(output, tuning::prefetch_bytes / 2)), ...);
+  }
+};
+
 template <class Float> NORMKIT_HOT Vector<Float> lane_peaks(const Block<Float>& block) {
   return block.low.absolute().larger_magnitude(block.high.absolute());
 }
 
-// `values` is padded to whole blocks.
-template <class Float> NORMKIT_HOT Vector<Float> lane_peaks(const Float* values, Index count) {
+// Of `most_lanes` values.
+template <class Float>
+NORMKIT_HOT Vector<Float> lane_peaks(const Float* values, Requests& requests) {
   using B = Block<Float>;
-  const Index last = (count - 1) & -B::lanes;
-  B rest = B::load(values + last);
-  if (count - last < B::lanes) rest = rest.first(static_cast<int>(count - last));
-  Vector<Float> peaks = lane_peaks(rest);
-  NORMKIT_UNROLL_4
-  for (Index i = 0; i < last; i += B::lanes)
+  requests.in_pass();
+  Vector<Float> peaks = lane_peaks(B::load(values));
+  NORMKIT_UNROLL
+  for (int i = B::lanes; i < most_lanes; i += B::lanes)
     peaks = peaks.larger_magnitude(lane_peaks(B::load(values + i)));
   return peaks;
 }
 
-// The scales of 16 runs, which share their reductions and divisions.
-template <class Float> struct Scales {
+// The peaks of up to 16 runs, which share their reductions and divisions.
+template <class Float> using Peaks = Reducer<Reduction::peak, Float>;
+
+// Stores whole vectors, which it fills up with ones.
+template <class Float>
+NORMKIT_NOINLINE void store_peaks(Peaks<Float>& peaks, Index runs, Float* to) {
   using V = Vector<Float>;
+  for (; runs % V::lanes != 0; ++runs) peaks.set(runs, V::broadcast(1));
+  for (int k = 0; k < runs; k += V::lanes) peaks.results(k).store(to + k);
+}
 
-  Reducer<Reduction::peak, Float> lanes;
-  Float peak[reduced_together], inverse[reduced_together];
-  Float scale[reduced_together] = {};  // Q8_0 converts those beyond its runs too
-
-  // A scale that is zero, NaN or too small to invert gets the inverse 0, and so quantizes to zeros.
-  NORMKIT_HOT void find(Index runs) {
-    for (Index k = runs; k % V::lanes != 0; ++k) lanes.set(k, V::broadcast(1));
-    unsigned unusable = 0;
-    for (int k = 0; k < runs; k += V::lanes) {
-      lanes.results(k).store(peak + k);
-      V scales = V::load(peak + k) / V::broadcast(127);
-      V inverses = V::broadcast(1) / scales;
-      scales.store(scale + k);
-      inverses.store(inverse + k);
-      unusable |= inverses.beyond(V::broadcast(largest<Float>)) << k;
-    }
-    for (int k = 0; unusable != 0; ++k, unusable >>= 1) {
-      if ((unusable & 1U) != 0) inverse[k] = 0;
+// A scale that is zero, NaN or too small to invert gets the inverse 0, and so quantizes to zeros.
+template <class Float>
+NORMKIT_HOT void find_scales(const Float* peak, Index runs, Float* scale, Float* inverse) {
+  using V = Vector<Float>;
+  for (Index k = 0; k < runs; k += V::lanes) {
+    V scales = V::load(peak + k) / V::broadcast(127);
+    V inverses = V::broadcast(1) / scales;
+    scales.store(scale + k), inverses.store(inverse + k);
+    unsigned unusable = inverses.beyond(V::broadcast(largest<Float>));
+    for (Index i = k; NORMKIT_UNLIKELY(unusable != 0); ++i, unusable >>= 1) {
+      if ((unusable & 1U) != 0) inverse[i] = 0;
     }
   }
-};
+}
 
-template <class Float> NORMKIT_HOT void round_to_int8(const Float* values, Index count,
-                                                      Float inverse, std::int8_t* to,
-                                                      Requests requests) {
+// Of `most_lanes` values.
+template <class Float> NORMKIT_HOT void round_to_int8(const Float* values, Vector<Float> inverse,
+                                                      std::int8_t* to, Requests& requests) {
   using V = Vector<Float>;
-  V factor = V::broadcast(inverse);
-  Index i = 0;
-  for (; is_tuned && i + most_lanes <= count; i += most_lanes) {
-    requests.at(values + i, to + i);
-    V products[std::size_t{most_lanes / V::lanes}];
-    NORMKIT_UNROLL
-    for (int k = 0; k < most_lanes; k += V::lanes)
-      products[k / V::lanes] = V::load(values + i + k) * factor;
-    store_int8(to + i, products);
-  }
-  for (; i + V::lanes <= count; i += V::lanes) (V::load(values + i) * factor).store_int8(to + i);
-  if (i == count) return;
-  std::int8_t last[std::size_t{V::lanes}];
-  (Block<Float>::load(values + i, static_cast<int>(count - i)).low * factor).store_int8(last);
-  std::memcpy(to + i, last, static_cast<std::size_t>(count - i));
+  requests.in_pass(to);
+  V products[std::size_t{most_lanes / V::lanes}];
+  NORMKIT_UNROLL
+  for (int k = 0; k < most_lanes; k += V::lanes)
+    products[k / V::lanes] = V::load(values + k) * inverse;
+  store_int8(to, products);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -57,7 +57,7 @@ template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job
           job.traffic.prefetches) {
         tile.x_bytes = sizeof *p.source.x.line();
         tile.next_x = address_of(p.source.x.line(), most * job.width * tile.x_bytes);
-        batch.traffic.prefetches = false;
+        tile.is_far = !job.traffic.is_near, batch.traffic.prefetches = false;
       }
       tile.lines = done = run_rows<true>(p.template until_buffer<Mode::rows>(tile), batch);
       drain(p.sink, BackendIn<Real, Mode::rows>{}, tile, 0);

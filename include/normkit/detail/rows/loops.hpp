@@ -46,8 +46,6 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-inline constexpr bool has_wide_registers = NORMKIT_TARGET >= 512;
-
 // The first Count coefficients of the one group that a line belongs to.
 template <class Real, int Count = coefficient::ordinary> struct OneGroup {
   Vector<Real> of[std::size_t{Count}];
@@ -101,12 +99,13 @@ template <class Terms, Mode M> struct ChunkSum {
       if constexpr (Terms::centred) values[k] = products[k];
     }
   }
-  template <class Group>
-  NORMKIT_HOT void add_step(const Input& input, const Group& group, Index i) {
+  template <class Group> NORMKIT_HOT void add_step(const Input& input, const Group& group, Index i,
+                                                   bool may_stream = false) {
     NORMKIT_UNROLL
     for (int k = 0; k < blocks; ++k) {
-      Terms::add(input, group, At<Real, M, split>{i + Index{k} * B::lanes, {}}, products[k],
-                 values[k]);
+      Terms::add(input, group,
+                 At<Real, M, split>{i + Index{k} * B::lanes, {}, may_stream, false, may_stream},
+                 products[k], values[k]);
     }
   }
   // What is left after the steps. The tree is the same for any rotation of the lanes, so these

@@ -18,13 +18,9 @@ NORMKIT_HOT __m256i splat(long long value) { return _mm256_set1_epi64x(value); }
 NORMKIT_HOT __m128i half_of(__m256i value, bool high) {
   return high ? _mm256_extracti128_si256(value, 1) : _mm256_castsi256_si128(value);
 }
-NORMKIT_HOT __m128i to_int8(__m256 value) {
-  const __m256i fours =
-      _mm256_shuffle_epi8(_mm256_cvttps_epi32(value), _mm256_set1_epi32(0x0c080400));
+NORMKIT_HOT __m128i low_bytes(__m256i words) {
+  const __m256i fours = _mm256_shuffle_epi8(words, _mm256_set1_epi32(0x0c080400));
   return _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(fours, _mm256_set1_epi64x(4LL << 32)));
-}
-NORMKIT_HOT __m256i masked_or(__m256i value, __m256i mask, __m256i others) {
-  return _mm256_or_si256(_mm256_and_si256(value, mask), others);
 }
 // The 32-bit words of a and b, in the given order.
 NORMKIT_HOT __m256 pick_words(__m256 a, __m256 b, __m256i order) {
@@ -147,12 +143,9 @@ template <class Real> struct Native {
     mark_upper_halves();
   }
 
-  // Four registers share the permutation, which is slow. Twice a value is truncated, and a factor
-  // just above a half then rounds away from zero. Only what was a NaN saturates.
+  // Four registers share the permutation, which is slow. Only what was a NaN saturates.
   template <bool AreWhole> static NORMKIT_HOT __m256i to_int16(__m256 a, __m256 b) {
-    if constexpr (!AreWhole) a = Math<float>::add(a, a), b = Math<float>::add(b, b);
-    const __m256i both = _mm256_packs_epi32(_mm256_cvttps_epi32(a), _mm256_cvttps_epi32(b));
-    return AreWhole ? both : _mm256_mulhrs_epi16(both, constant(0x40014001));
+    return _mm256_packs_epi32(to_int32<AreWhole>(a), to_int32<AreWhole>(b));
   }
   template <bool AreWhole>
   static NORMKIT_HOT void store_32_int8(std::int8_t* to, __m256 a, __m256 b, __m256 c, __m256 d) {

@@ -30,9 +30,7 @@ NORMKIT_HOT __m512i splat(long long value) { return _mm512_set1_epi64(value); }
 NORMKIT_HOT __m256i half_of(__m512i value, bool high) {
   return high ? _mm512_extracti64x4_epi64(value, 1) : _mm512_castsi512_si256(value);
 }
-NORMKIT_HOT __m128i to_int8(__m512 value) {
-  return _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(value));
-}
+NORMKIT_HOT __m128i low_bytes(__m512i words) { return _mm512_cvtepi32_epi8(words); }
 NORMKIT_HOT __m512i masked_or(__m512i value, __m512i mask, __m512i others) {
   constexpr int a_or_b_and_c = 0xf8;
   return _mm512_ternarylogic_epi32(others, value, mask, a_or_b_and_c);

@@ -29,6 +29,8 @@ NORMKIT_BEGIN_KERNELS
 // compile time.
 inline constexpr bool is_tuned = NORMKIT_TARGET > 128 || !NORMKIT_AVX2 || NORMKIT_FMA;
 
+inline constexpr bool has_wide_registers = NORMKIT_TARGET >= 512;
+
 // See Block. Where one instruction narrows to bfloat16, a split would only add to it.
 #ifdef __ARM_FEATURE_BF16_VECTOR_ARITHMETIC
 inline constexpr bool has_split_blocks = false;
@@ -74,8 +76,10 @@ template <class Real, class M = Math<Real>> struct Vector {
   NORMKIT_HOT Vector low_bits_as_exponent() const { return {M::low_bits_as_exponent(raw)}; }
 
   NORMKIT_HOT Vector absolute() const { return {M::absolute(raw)}; }
-  // In these two, a NaN is larger than every number. The first takes no negative value.
+  // In these three, a NaN is larger than every number. The first passes over a b that is negative,
+  // and the second over one that is positive. This vector must not be.
   NORMKIT_HOT Vector larger_magnitude(Vector b) const { return {M::larger_magnitude(raw, b.raw)}; }
+  NORMKIT_HOT Vector larger_negative(Vector b) const { return {M::larger_negative(raw, b.raw)}; }
   // One bit for each lane where |this| > |b|.
   NORMKIT_HOT unsigned beyond(Vector b) const { return M::beyond(raw, b.raw); }
 };

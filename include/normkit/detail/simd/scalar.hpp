@@ -34,9 +34,11 @@ template <class Real> struct Math {
   static Real smaller(Real a, Real b) { return lesser(a, b); }
   static Real larger(Real a, Real b) { return greater(a, b); }
   static Real absolute(Real a) { return with_bits<Real>(magnitude_bits(a)); }
-  static Real larger_magnitude(Real a, Real b) {
-    return with_bits<Real>(greater(magnitude_bits(a), magnitude_bits(b)));
+  template <class Bits> static Real larger_as(Real a, Real b) {
+    return with_bits<Real>(greater(with_bits<Bits>(pin(a)), with_bits<Bits>(pin(b))));
   }
+  static Real larger_magnitude(Real a, Real b) { return larger_as<std::int32_t>(a, b); }
+  static Real larger_negative(Real a, Real b) { return larger_as<std::uint32_t>(a, b); }
   static unsigned beyond(Real a, Real b) { return detail::beyond(a, b) ? 1 : 0; }
   static Real low_bits_as_exponent(Real a) {
     return with_bits<Real>(with_bits<std::make_unsigned_t<BitsOf<Real>>>(a) << mantissa_bits<Real>);

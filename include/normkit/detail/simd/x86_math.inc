@@ -28,6 +28,15 @@ NORMKIT_HOT void mark_upper_halves() {
 #endif
 }
 
+// Rounds halves away from zero: their lowest bit is clear, and setting it moves no other value as
+// far as a half.
+template <bool AreWhole, class Floats> NORMKIT_HOT Integers to_int32(Floats value) {
+  if constexpr (!AreWhole)
+    value = NORMKIT_RECAST(Floats,
+                           NORMKIT_MM_BITS(or_si)(NORMKIT_RECAST(Integers, value), constant(1)));
+  return NORMKIT_MM(cvtps_epi32)(value);
+}
+
 template <class To> NORMKIT_HOT To load_bytes(const void* from) {
   To value;
   std::memcpy(&value, from, sizeof value);
@@ -95,6 +104,10 @@ template <class Real> struct Math {
     static_assert(sizeof(Real) == 4, "AVX2 has no maximum of 64-bit integers.");
     return NORMKIT_RECAST(
         Register, NORMKIT_MM(max_epi32)(NORMKIT_RECAST(Integers, a), NORMKIT_RECAST(Integers, b)));
+  }
+  static NORMKIT_HOT Register larger_negative(Register a, Register b) {
+    return NORMKIT_RECAST(
+        Register, NORMKIT_MM(max_epu32)(NORMKIT_RECAST(Integers, a), NORMKIT_RECAST(Integers, b)));
   }
   static NORMKIT_HOT unsigned beyond(Register a, Register b) {
     return Native<Real>::greater_bits(magnitude(a), magnitude(b));
@@ -200,12 +213,7 @@ template <class Real> struct Memory : Native<Real> {
     ((std::memcpy(static_cast<void*>(line + i), &values, register_bytes), i += step), ...);
   }
   template <bool AreWhole> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
-    if constexpr (!AreWhole) {
-      const auto nudge = masked_or(NORMKIT_RECAST(Integers, value), constant(0x80000000U),
-                                   constant(with_bits<std::uint32_t>(0x1.fffffep-2F)));
-      value = NORMKIT_MM(add_ps)(value, NORMKIT_RECAST(Register, nudge));
-    }
-    const __m128i bytes = to_int8(value);
+    const __m128i bytes = low_bytes(to_int32<AreWhole>(value));
     std::memcpy(to, &bytes, register_bytes / 4);
   }
 };

@@ -100,6 +100,11 @@ template <class Real> struct Math {
   static NORMKIT_HOT Register larger_magnitude(Register a, Register b) {
     return with_bits<Register>((xsimd::max)(with_bits<Bits>(a), with_bits<Bits>(b)));
   }
+  static NORMKIT_HOT Register larger_negative(Register a, Register b) {
+    const Bits sign(~magnitude_mask<Real>);
+    return with_bits<Register>((xsimd::max)(with_bits<Bits>(a) ^ sign, with_bits<Bits>(b) ^ sign) ^
+                               sign);
+  }
   static NORMKIT_HOT unsigned beyond(Register a, Register b) {
     const Bits room = magnitude(b) - magnitude(a);
 #if NORMKIT_X86 && !defined(__AVX__)
