@@ -68,6 +68,13 @@ Tensor::Tensor(Dtype type, Shape extents, Shape steps)
   owner = memory;
 }
 
+Tensor Tensor::placed(Index offset) const {
+  Tensor room(dtype, {size() + 64});
+  room.data += Index(-reinterpret_cast<std::uintptr_t>(room.data) % 64) + offset * bytes_of(dtype);
+  room.shape = shape, room.strides = strides;
+  return room;
+}
+
 Tensor Tensor::of(Dtype type, Shape extents, const Values& values) {
   return Tensor(type, std::move(extents)).fill(values);
 }

@@ -76,6 +76,8 @@ struct Tensor {
   Tensor slice(int axis, Index first, Index count) const;
   Tensor like(Dtype type) const { return {type, shape}; }
   Tensor copy() const;  // dense
+  // Like a dense one, in new memory that starts so many elements into a cache line.
+  Tensor placed(Index offset) const;
 
   template <class T> nk::View<T> view() const {
     return nk::view(static_cast<T*>(static_cast<void*>(data)), shape, strides);

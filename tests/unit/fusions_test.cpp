@@ -126,6 +126,38 @@ TEST(Fusions, StreamedAddKeepsBothOutputs) {
   }
 }
 
+#if NORMKIT_LAST_TARGET > 128
+// Those are the caches of a CPU whose sums stream, but with nothing beyond L1.
+TEST(Fusions, StreamedSumsHaveTheBitsOfCachedOnes) {
+  Random random(13);
+  for (const AddTypes types : {AddTypes::f32, AddTypes::bf16_on_f32_stream}) {
+    const Dtype dtype = activation_type(types);
+    for (const Index width : {320, 1040, 2112}) {
+      const Index count = nk::detail::tuning::cached_elements / width + 1;
+      Problem p =
+          rows(dtype == Dtype::f32 ? Norm::layer : Norm::rms, dtype, {count, width}, random);
+      random.fill(p.x.slice(0, 9, 1), 50);        // measured around a pivot
+      random.fill(p.x.slice(0, 20, 1), 0, 1e30);  // takes the second attempt
+      const Tensor residual = random.tensor(Dtype::f32, p.x.shape);
+      Tensor sum = residual.like(Dtype::f32);
+      forward_add(p, types, residual, sum);
+      const std::string cached = p.y.bits() + sum.bits();
+      // The last is in place.
+      for (const auto& [in_y, in_sum] : {std::pair(0, 0), {0, 4}, {4, 0}, {0, -1}}) {
+        p.y = p.y.placed(in_y), sum = sum.placed(std::max(in_sum, 0));
+        if (in_sum < 0) sum.fill(residual.values());
+        const auto real = nk::detail::known_caches.exchange(
+            nk::detail::with_bits<std::uint64_t>(nk::detail::Caches{1, 48, 1, 1}));
+        forward_add(p, types, in_sum < 0 ? sum : residual, sum);
+        nk::detail::known_caches = real;
+        ASSERT_TRUE(p.y.bits() + sum.bits() == cached)
+            << in_y << " " << in_sum << " " << p.describe();
+      }
+    }
+  }
+}
+#endif
+
 TEST(Fusions, GateIsAccurate) {
   for (const Dtype dtype : all_dtypes) {
     for_each_layout(dtype, [&](const Problem& p, Random& random) {

@@ -77,12 +77,7 @@ std::string bits_with_caches(const Problem& p, bool is_in_place, nk::detail::Cac
 // With outputs that start anywhere in a cache line, and at times a backward in place.
 testing::AssertionResult ignores_caches(Problem p, Random& random) {
   p.reads_statistics = random.one_in(2);
-  for (Tensor* output : {&p.y, &p.dx}) {
-    const Tensor room(output->dtype, {output->size() + 64});
-    const auto to_line = Index(-reinterpret_cast<std::uintptr_t>(room.data) % 64);
-    output->data = room.data + to_line + random.pick({0, 0, 3, 16}) * bytes_of(room.dtype);
-    output->owner = room.owner;
-  }
+  for (Tensor* output : {&p.y, &p.dx}) *output = output->placed(random.pick({0, 0, 3, 16}));
   const bool is_in_place = p.dy.dtype == p.dx.dtype && random.one_in(3);
   const auto first = static_cast<std::uint8_t>(random.pick({32, 48}));
   const std::string bits = bits_with_caches(p, is_in_place, {0, 255, 65535, 1 << 30});

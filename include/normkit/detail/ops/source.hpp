@@ -5,8 +5,8 @@
 
 NORMKIT_BEGIN_DETAIL
 // A source's values may be `kept` in a tensor, whose type it then Rounds them to or not. If so,
-// rows keep them while they are measured, and read them back. All else forms them anew in each
-// pass.
+// rows keep them while they are measured, and read them back unless they went past the cache. All
+// else forms them anew in each pass.
 template <class X, class Values = Absent, class Rounds = std::true_type> struct Source {
   static constexpr bool reads_kept = Rounds::value && !is_none<Values>;
   static constexpr bool reads_sum = reads_kept && has_shape<Values, Shape::sum>;
@@ -48,12 +48,20 @@ template <class S, class A> NORMKIT_HOT bool is_kept_early([[maybe_unused]] cons
   return S::reads_kept;
 }
 
+// A sum that is rounded would cost more to form again than streaming it saves.
+template <class S, class = void> inline constexpr bool may_stream_sum = false;
+template <class S> inline constexpr bool may_stream_sum<S, std::enable_if_t<S::reads_sum>> =
+    has_wide_registers&& std::is_same_v<typename decltype(S::kept)::Element, float>;
+
 // The value to normalize.
 template <class S, class A> NORMKIT_HOT typename A::B read(const S& source, A at) {
   if constexpr (!S::reads_kept) {
     return form(source, at);
   } else {
     using T = typename decltype(source.kept)::Element;
+    if constexpr (may_stream_sum<S> && A::mode == Mode::rows) {
+      if (at.is_aligned && source.kept.streams) return form(source, at);
+    }
     if (A::mode != Mode::plain && is_kept_early(source, at)) return at.load(source.kept);
     typename A::B value = form(source, at);
     if (A::mode == Mode::plain) {

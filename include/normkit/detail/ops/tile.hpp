@@ -67,6 +67,11 @@ template <class P> NORMKIT_HOT bool has_fixed_parameters(P p) {
   return visitor.holds;
 }
 
+inline bool fills_cache_lines(const Operand& output, Index width, Index bytes) {
+  const auto steps = static_cast<std::uintptr_t>((output.pitch | width) * bytes);
+  return (address_of(output.data) | steps) % tuning::cache_line == 0;
+}
+
 // Requests the memory of a block that is yet to come.
 template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   using SkipsNone::operator();
@@ -75,7 +80,7 @@ template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
     if constexpr (may_be_like_x(Kind)) {
-      if (Kind == Shape::like_x && !std::is_const_v<T> && tensor.streams) return;
+      if (!std::is_const_v<T> && tensor.streams) return;
       NORMKIT_UNROLL
       for (Index k = 0; k < Lanes * Index{sizeof(T)}; k += tuning::cache_line)
         prefetch<Near>(address_of(tensor.data, i * tensor.element_bytes() + k));

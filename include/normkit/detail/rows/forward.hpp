@@ -86,6 +86,7 @@ NORMKIT_HOT typename A::B normalized(const typename A::B& x, const Group& group,
 template <class RealType, bool Centred, class SourceOp> struct Measure {
   using Real = RealType;
   using Input = SourceOp;
+  template <class Other> using Of = Measure<Real, Centred, Other>;
   static constexpr bool centred = Centred;
   static constexpr Pass pass = Pass::measure;
 

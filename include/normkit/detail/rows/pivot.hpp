@@ -1,6 +1,7 @@
 // Measures one contiguous row around a pivot.
 #ifndef NORMKIT_ROWS_PIVOT
 #define NORMKIT_ROWS_PIVOT
+#include "normkit/detail/ops/source.hpp"
 #include "normkit/detail/rows/loops.hpp"
 #include "normkit/detail/stats/estimate.hpp"
 #include "normkit/detail/stats/second_attempt.hpp"
@@ -27,9 +28,9 @@ template <bool Centred, class Real> NORMKIT_HOT void accept(const Job<Real>& job
 // Starts from the pivot among the row's coefficients, which lie `step` apart, and moves it while
 // that helps. In a backward, a saved mean that was refused is still the best one. Returns false
 // where the row needs the second attempt.
-template <class Terms, class Real>
-NORMKIT_NOINLINE bool around_pivot(const void* source, const Job<Real>& job, Index row, Real* of,
-                                   Index step) {
+template <class Terms, class Real> NORMKIT_NOINLINE bool try_pivots(const void* source,
+                                                                    const Job<Real>& job, Index row,
+                                                                    Real* of, Index step) {
   constexpr bool centred = Terms::centred;
   auto line = *static_cast<const typename Terms::Input*>(source);
   move_on(line, row);
@@ -54,6 +55,19 @@ NORMKIT_NOINLINE bool around_pivot(const void* source, const Job<Real>& job, Ind
     return !job.backward || !beyond(stats.of[coefficient::slope], Range<Real>::steep);
   }
   return false;
+}
+
+// Values that were kept are a plain x, so their sources share its loop.
+template <class Terms, class Real>
+bool around_pivot(const void* source, const Job<Real>& job, Index row, Real* of, Index step) {
+  if constexpr (Terms::Input::reads_kept) {
+    const auto& kept = static_cast<const typename Terms::Input*>(source)->kept;
+    using Plain = Source<Tensor<const typename Bare<decltype(kept)>::Element, Shape::like_x>>;
+    const Plain x{{kept}, none};
+    return try_pivots<typename Terms::template Of<Plain>>(&x, job, row, of, step);
+  } else {
+    return try_pivots<Terms>(source, job, row, of, step);
+  }
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

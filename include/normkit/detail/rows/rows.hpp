@@ -54,8 +54,16 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   constexpr Index slots = 2 * greater(panel, tuning::rows_ahead);
   constexpr bool streams_apart = !InPanels && has_streaming_loop<P>;
   P behind = given;
-  auto ahead = behind.source;
   const Index width = job.width;
+  constexpr bool streams_sum = streams_apart && may_stream_sum<decltype(given.source)>;
+  if constexpr (streams_sum) {
+    auto& sum = behind.source.kept;
+    const auto& y = behind.main_output();
+    sum.streams = job.traffic.streams_sum && y.streams && width % Sum::step == 0 &&
+                  fills_cache_lines(sum, 0, sizeof(float)) &&
+                  fills_cache_lines(y, 0, sizeof *y.line());
+  }
+  auto ahead = behind.source;
   const bool is_long = InPanels || width > tuning::long_row_width;
   constexpr bool has_wide_stores = has_wide_registers && sizeof *given.source.x.line() > 2;
   const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width) ||
@@ -101,7 +109,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
             address_of(behind.main_output().data) % sizeof(Vector<Real>) == 0) {
           for (; i < end; i += Sum::step) {
             request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
-            sum.add_step(ahead, none, i);
+            sum.add_step(ahead, none, i, streams_sum);
             NORMKIT_UNROLL
             for (Index k = 0; k < Sum::step; k += lanes)
               write(behind, written, InRow<P>{i + k, {}, true, false, true});

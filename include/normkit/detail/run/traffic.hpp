@@ -6,8 +6,9 @@
 
 NORMKIT_BEGIN_DETAIL
 // Marks the output that streams. That pays only for one that cannot stay in cache, whose lines were
-// not just read, and whose rows suit it. Tiles ask again for their own lines. Two that stream in
-// one loop take up to 7 times as long where they start alike in their pages (Zen 3).
+// not just read, and whose rows suit it. Tiles ask again for their own lines. A fused sum that
+// streams too saves a fifth on Zen 5, but takes up to 7 times as long on Zen 3, where the two start
+// alike in their pages.
 NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometry& geometry,
                                                bool backward, bool has_threads) {
   if (geometry.x->size < tuning::cached_elements) return {};
@@ -22,17 +23,23 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
       is_amd ? usable * tuning::factor_for_strips : usable / tuning::factor_for_strips;
   const bool is_near = is_amd && caches.is_roomy();
   const Index for_rows = has_threads && !is_near ? usable * tuning::factor_for_threads : usable;
-  Traffic traffic{bytes > for_strips * 1024, bytes > for_rows * 1024,
-                  bytes > Index{caches.second} * 1024, is_near, false};
+  Traffic traffic{bytes > for_strips * 1024,
+                  bytes > for_rows * 1024,
+                  bytes > Index{caches.second} * 1024,
+                  is_near,
+                  false,
+                  false};
   for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
-    if (!info.written || info.shape != Shape::like_x) continue;
+    if (!info.written || !may_be_like_x(info.shape)) continue;
+    bool is_unread = true;
+    for (const OperandInfo& in : operands) is_unread &= in.written || in.data != info.data;
+    if (info.shape == Shape::sum) traffic.streams_sum = is_near && is_unread;
+    if (info.shape == Shape::sum || !is_unread) continue;
     const Index lanes =
         (current_tier() == Tier::avx512 ? 128 : 64) / greater(info.element_bytes, 4);
-    info.streams = suits_streaming(operand_of(info.data, geometry.width), geometry.width,
-                                   info.element_bytes, lanes, backward);
-    for (const OperandInfo& in : operands) info.streams &= in.written || in.data != info.data;
-    traffic.streams = info.in(operands.pipeline).streams = info.streams;
+    traffic.streams = info.in(operands.pipeline).streams = info.streams = suits_streaming(
+        operand_of(info.data, geometry.width), geometry.width, info.element_bytes, lanes, backward);
   }
   return traffic;
 }

@@ -48,8 +48,9 @@ template <class Real> struct Range {
 struct Traffic {
   bool prefetches_strips, prefetches;
   bool leaves_second_level;
-  bool is_near;  // rows are requested into L1
-  bool streams;  // some output goes past the cache
+  bool is_near;      // rows are requested into L1
+  bool streams;      // some output goes past the cache
+  bool streams_sum;  // and rows may send a fused sum after it
 
   NORMKIT_INLINE bool is_far() const { return prefetches_strips && !is_near; }
 };

@@ -37,11 +37,6 @@ struct OperandInfo : Operand, OperandKind {
   bool may_repeat() const { return !written && (is_parameter() || shape == Shape::broadcast); }
 };
 
-inline bool fills_cache_lines(const Operand& output, Index width, Index bytes) {
-  const auto steps = static_cast<std::uintptr_t>((output.pitch | width) * bytes);
-  return (address_of(output.data) | steps) % tuning::cache_line == 0;
-}
-
 // A cache line that streams in parts, or that also takes ordinary stores, costs as much as dozens
 // of whole ones (Zen 3). Only long lines, whose kernels align them, can keep their ends apart. A
 // backward's partial sums must then be aligned too, for all lines at once.
