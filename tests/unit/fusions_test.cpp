@@ -9,13 +9,14 @@
 namespace test {
 namespace {
 
-// Narrow, wide, too wide to stash and large enough for threads, and with the features strided.
+// Narrow, wide, too wide to stash and large enough for threads, in pieces, and with the features
+// strided.
 template <class Check> void for_each_layout(Dtype dtype, Check check) {
   Random random(1);
   for (const Norm norm : both_norms) {
     if (!is_built(norm, dtype)) continue;
-    for (const Shape& shape :
-         {Shape{37, 32}, Shape{5, 21}, Shape{5, 1120}, Shape{4, 301}, Shape{32, 8224}}) {
+    for (const Shape& shape : {Shape{37, 32}, Shape{5, 21}, Shape{5, 1120}, Shape{4, 301},
+                               Shape{32, 8224}, Shape{3, 12352}}) {
       for (const bool transposed : {false, true}) {
         if (transposed && shape[1] > 8000) continue;
         Problem p = rows(norm, dtype, shape, random);

@@ -22,6 +22,9 @@ Values over(const Tensor& operand, const Shape& shape, int axis) {
   return wide.values();
 }
 
+// From this seed on, rows are too wide for the buffer, and suit its pieces.
+constexpr Index wide_seed = 1000000;
+
 // One call in a random layout, with the unfused passes over its plain result.
 template <class T> struct Unfused {
   using Real = typename TypeSet<T>::Real;
@@ -36,6 +39,7 @@ template <class T> struct Unfused {
     Shape shape{random.pick({1, 1, 2, 3}), random.pick({1, 4, 18, 70}),
                 random.pick({2, 6, 64, 128, 200})};
     if (random.one_in(12)) shape = {2, 2, random.pick({1100, 4200, 8300})};
+    if (seed >= wide_seed) shape = {1, 3, random.pick({8320, 12352})};
     p.norm = norm, p.types = dtype, p.first = first, p.last = last;
     p.x = tensor(shape, false);
     p.channel_groups = shape[p.axis(first)] % 2 == 0 ? 2 : 1;
@@ -160,9 +164,11 @@ template <class T> struct Unfused {
 
 template <class Check> void for_each_seed(Index usual, Check check) {
   const Index cases = usual * setting("NORMKIT_TEST_CASES", 1000) / 1000;
-  for (Index seed = 1; seed <= cases && !testing::Test::HasFailure(); ++seed) {
-    SCOPED_TRACE(seed);
-    check(seed);
+  for (const auto& [first, count] : {std::pair(Index{1}, cases), {wide_seed, cases / 15}}) {
+    for (Index seed = first; seed < first + count && !testing::Test::HasFailure(); ++seed) {
+      SCOPED_TRACE(seed);
+      check(seed);
+    }
   }
 }
 
@@ -345,6 +351,21 @@ template <bool Centred, bool Rounds> void check_sums() {
 
 TEST(Sums, WithABiasAndAGateHaveTheBitsOfAPlainCall) { check_sums<true, true>(); }
 TEST(Sums, UnroundedHaveThoseOfOneInFloat) { check_sums<false, false>(); }
+
+// The peak of a wide row takes a pass of its own, which must not add to the stream.
+TEST(Sums, UnroundedInPlaceAreAddedOnceBeforeAQuantizer) {
+  using T = nk::bfloat16;
+  for (const Index width : {4096, 12352}) {
+    const std::vector<T> x(width, T(1));
+    std::vector<T> stream(width, T(2));
+    std::vector<std::int8_t> values(width);
+    std::vector<float> scale(1);
+    nk::RMSNorm<T>{0}(nk::add(x, stream, stream).unrounded(), nk::none,
+                      nk::quantize_int8(values, scale));
+    EXPECT_TRUE(std::all_of(stream.begin(), stream.end(), [](float sum) { return sum == 3; }));
+    EXPECT_EQ(std::count(values.begin(), values.end(), 127), width);
+  }
+}
 
 TEST(Steps, BadOperandsAreRefused) {
   Random random(1);

@@ -164,7 +164,7 @@ inline constexpr Index reread_elements = Index{1} << 17;
 inline constexpr Index fewest_reread_channels = 256;
 
 // Rows that are gated, rotated or quantized wait in this much stack between their passes, and wider
-// ones go in tiles. It is the most that leaves a call within 48 KiB.
+// ones go in pieces. It is the most that leaves a call within 48 KiB.
 inline constexpr Index waiting_bytes = 32768;
 
 // Q8_0 finds this many scales before it uses the first, which then waits for no division.

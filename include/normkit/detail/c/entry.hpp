@@ -19,7 +19,7 @@ template <class Pipeline> struct CallFromC {
       if (info.storage != Storage::wide) info.element_bytes = 2;
       if (info.repeats) info.shape = Shape::scalar, info.name = info.written ? "dgain" : "gain";
     }
-    if (typed != nullptr) kernels.rows = typed->rows, kernels.widest_row = typed->widest_row;
+    if (typed != nullptr) kernels.rows = typed->rows, kernels.row_widths = typed->row_widths;
     return kernels;
   }
 };
@@ -70,7 +70,7 @@ NORMKIT_NOINLINE inline void read_and_run(const normkit_forward_args* args, Inde
   const Index size = reader.x().size;
   if (NORMKIT_LIKELY(stopped < 0 && dense && size < tuning::cached_elements &&
                      !extras.executor.takes(size, false) &&
-                     geometry.width <= call.typed->widest_row)) {
+                     call.typed->row_widths.include(geometry.width))) {
     Job<float> job = extras.job(call.family, reader.settings, geometry);
     stopped = run_dense<true>(call.p, extras.executor, job, *call.typed);
     if (NORMKIT_LIKELY(stopped == finished)) return;

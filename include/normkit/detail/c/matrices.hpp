@@ -110,7 +110,7 @@ NORMKIT_INLINE Index run_if_matrices(const normkit_forward_args& args) {
                                                : fusion_on_matrices(args);
   const TypedKernel* const kernel = find_typed(
       typed_forwards, typed_key(centred, Storage(args.x.dtype), Storage(args.weight.dtype), fused));
-  if (NORMKIT_UNLIKELY(kernel == nullptr || width > kernel->widest_row)) return -1;
+  if (NORMKIT_UNLIKELY(kernel == nullptr || !kernel->row_widths.include(width))) return -1;
   const Layout matrix = dense_layout(2, args.x.extents), row = line_layout(width);
   if (NORMKIT_LIKELY(is_plain))
     return centred ? run_matrices<true>(args, matrix, row, *kernel)

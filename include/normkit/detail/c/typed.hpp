@@ -115,7 +115,7 @@ NORMKIT_INLINE auto typed(const AnyForward<>& any) {
   using AffineOp = Affine<T, Tensor<const W, Shape::parameter, may_lack_weight(F)>, decltype(bias)>;
   const AffineOp affine{
       {{any.affine.weight.values}, any.affine.weight.one_plus}, bias, any.affine.rounding};
-  using Kind = std::conditional_t<(F == Fused::rope || F == Fused::times_silu) && is_half<T>,
+  using Kind = std::conditional_t<F == Fused::rope || (F == Fused::times_silu && is_half<T>),
                                   NormOfHeads, Norm<float, Centred, Over::last_axes>>;
   return Forward<Kind, decltype(source), AffineOp, decltype(sink)>{blank, source, affine, sink};
 }
@@ -153,7 +153,7 @@ template <bool Folds> struct AnyDenseCheck : DenseCheck {
 
 struct TypedKernel {
   int key;
-  Index widest_row;
+  RowWidths row_widths;
   Index (*rows)(const void* any, const Job<float>&);
   Index (*typed_rows)(const void* typed, const Job<float>&);
 
@@ -173,7 +173,7 @@ constexpr TypedKernel typed_kernel() {
     const P p = typed<Centred, T, W, F>(*static_cast<const Any*>(any));
     return typed_rows<P>(&p, job);
   };
-  return {typed_key(Centred, storage_of<T>, storage_of<W>, F), P::widest_row, rows, &typed_rows<P>};
+  return {typed_key(Centred, storage_of<T>, storage_of<W>, F), P::row_widths, rows, &typed_rows<P>};
 }
 
 template <class T, class W = T, Fused F = Fused::nothing>

@@ -47,7 +47,7 @@ NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... option
     dense = detail::is_dense<saves>(Kind, p, extras, settings, geometry);
     const Index size = p.source.x.layout->size;
     if (NORMKIT_LIKELY(dense && !extras.executor.takes(size, false) &&
-                       (!P::uses_stash || geometry.width <= P::widest_row))) {
+                       (!P::uses_stash || P::row_widths.include(geometry.width)))) {
       auto job = extras.job(Kind, settings, geometry);
       if (NORMKIT_UNLIKELY(size >= tuning::cached_elements))
         job.traffic = detail::dense_traffic<(operands_in<P> <= 6 ? 8 : most_operands)>(

@@ -28,7 +28,7 @@ template <class Kind, class Inputs, class InputOp, class ParameterOp> struct Bac
   static constexpr bool backward = true;
   static constexpr int phases = 0;
   static constexpr bool surveys = false, uses_stash = false;
-  static constexpr Index widest_row = max_offset;
+  static constexpr RowWidths row_widths{};
   static constexpr bool sums_parameters = !std::is_same_v<ParameterOp, NoGradients>;
   static constexpr bool writes =
       !is_none<decltype(InputOp::dx)> || !is_none<decltype(InputOp::dresidual)> || sums_parameters;

@@ -38,33 +38,66 @@ template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) 
   }
 }
 
-// Batches that fill half of the stash and the buffer.
+// A stash that cannot hold a row is filled once to measure it, and again as it is written.
+template <class P, class Real>
+NORMKIT_NOINLINE bool measure_in_pieces(P p, const Job<Real>& job, RowStats<Real>& stats) {
+  const auto stash = p.source.kept;
+  LineSums<Real> sums{};
+  for (Index first = 0; first < job.width; first += P::widest_row) {
+    sum_line<MeasureOf<P>, Mode::plain>(p.source, none, lesser(job.width - first, P::widest_row),
+                                        sums, first > 0, p.affine);
+    move_on(p, 0, P::widest_row), p.source.kept = stash;
+  }
+  return MeasureOf<P>::end(p.source, job, 0, sums.total, stats);
+}
+
+// Batches that fill half of the stash and the buffer, or pieces of a row that overfills them.
 template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job<Real>& job) {
   constexpr bool stashes = decltype(p.source)::stashes;
+  constexpr Index longest_piece = P::widest_row / (stashes ? 1 : 2);
+  static_assert(longest_piece >= tile_buffer_elements<Real>, "Rope's pairs must fit the first.");
   alignas(tuning::cache_line)
       Real room[std::size_t{P::widest_row * P::waiting_bytes} / sizeof(Real)];
-  const Index pitch = round_up(job.width, most_lanes);
+  const Index width = job.width, pitch = round_up(width, most_lanes);
   const auto most = greater<Index>(P::widest_row / 2 / pitch, 1);
-  for (Index row = 0; row < job.groups.count; row += most, move_on(p, most)) {
+  const bool is_wide = P::row_widths.has_pieces && width > P::widest_row;
+  Piece<Real> piece{width, false, {}};
+  bool is_survey = P::surveys && is_wide;
+  for (Index row = 0, first = 0; row < job.groups.count;) {
     Job<Real> batch = job.part(row, most);
     Index& done = batch.groups.count;
     if constexpr (stashes) p.source.kept = {operand_of(+room, pitch)};
+    if (NORMKIT_UNLIKELY(is_wide)) {
+      if constexpr (stashes && P::row_widths.has_pieces) {
+        if (!piece.is_measured && !measure_in_pieces(p, batch, piece.stats)) return row;
+        piece.is_measured = true;
+      }
+      piece.lanes = lesser(width - first, longest_piece);
+      batch.width = piece.is_measured ? piece.lanes : width, batch.traffic.prefetches = false;
+    }
     if constexpr (P::phases > 0) {
-      Tile tile = whole_rows(batch.groups, job.width, 0);
+      Tile tile = whole_rows(batch.groups, width, 0);
       tile.buffer = room + (stashes ? P::widest_row : 0), tile.capacity = P::widest_row,
       tile.pitch = pitch;
-      if (P::phases == 1 && operands_in<decltype(p.source)> == 1 && p.source.x.pitch == job.width &&
+      tile.first_element = first, tile.origin = -first, tile.lanes = piece.lanes,
+      tile.is_survey = is_survey;
+      if (P::phases == 1 && operands_in<decltype(p.source)> == 1 && p.source.x.pitch == width &&
           job.traffic.prefetches) {
         tile.x_bytes = sizeof *p.source.x.line();
-        tile.next_x = address_of(p.source.x.line(), most * job.width * tile.x_bytes);
+        tile.next_x = address_of(p.source.x.line(), most * width * tile.x_bytes);
         tile.is_far = !job.traffic.is_near, batch.traffic.prefetches = false;
       }
-      tile.lines = done = run_rows<true>(p.template until_buffer<Mode::rows>(tile), batch);
+      tile.lines = done = run_rows<true>(p.template until_buffer<Mode::rows>(tile), batch, &piece);
       drain(p.sink, BackendIn<Real, Mode::rows>{}, tile, 0);
     } else {
-      done = run_rows<true>(p, batch);
+      done = run_rows<true>(p, batch, &piece);
     }
     if (done < most) return row + done;
+    const Index next = first + piece.lanes < width ? first + piece.lanes : 0;
+    piece.is_measured = next > 0 || is_survey;
+    if (next == 0) is_survey = P::surveys && is_wide && !is_survey;
+    const Index rows = piece.is_measured ? 0 : most;
+    move_on(p, rows, next - first), row += rows, first = next;
   }
   return job.groups.count;
 }

@@ -24,6 +24,11 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
       Kind::only_heads ? widest_in_batch
       : uses_stash ? power_of_two_up_to(tuning::waiting_bytes / greater<Index>(waiting_bytes, 1))
                    : max_offset;
+  // A pivot needs all of a stash, and a sum that is stored late must be written only once.
+  static constexpr RowWidths row_widths{
+      widest_row,
+      !Kind::only_heads && !(SourceOp::stashes && Kind::centred) &&
+          !(surveys && has_shape<decltype(SourceOp::kept), Shape::sum> && !SourceOp::reads_sum)};
 
   SourceOp source;
   AffineOp affine;
@@ -134,10 +139,17 @@ NORMKIT_HOT void write(const Forward<Kind, Ops...>& p, const Group& group, A at)
   write_block(p, group, at, weight_at(p.affine.weight, at), bias_at(p.affine.bias, at));
 }
 
+// All of a row, unless that is too wide for the stash or the buffer.
+template <class Real> struct Piece {
+  Index lanes;  // to write
+  bool is_measured;
+  RowStats<Real> stats;
+};
+
 // The kernel of a dense call. Returns the number of rows before the first that needs the second
-// attempt, whose source has by then been kept.
+// attempt, whose source has by then been kept. Only a batch for the stash or buffer has a `piece`.
 template <bool IsBatch = false, class P, class Real>
-auto run_rows(const P& given, const Job<Real>& job)
+auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr)
     -> std::enable_if_t<!P::backward && !P::only_heads && (IsBatch || !P::uses_stash), Index> {
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
@@ -153,15 +165,19 @@ auto run_rows(const P& given, const Job<Real>& job)
   for (Index row = 0;; move_on(p, 1)) {
     LineSums<Real> sums{};
     RowStats<Real> stats{};
-    sum_line<Terms, Mode::plain>(p.source, none, width, sums, false, p.affine);
-    if (!Terms::end(given.source, job, row, sums.total, stats)) return row;
+    const bool is_measured = IsBatch && piece->is_measured;
+    if (!is_measured || decltype(p.source)::stashes)
+      sum_line<Terms, Mode::plain>(p.source, none, width, sums, false, p.affine);
+    if (!is_measured && !Terms::end(given.source, job, row, sums.total, stats)) return row;
+    if constexpr (IsBatch) stats = piece->stats = is_measured ? piece->stats : stats;
+    const Index end = IsBatch ? piece->lanes : width;
     OneGroup<Real> group(stats.of);
     constexpr Index turn = lesser(step, 2 * lanes);
     Index i = 0;
     do {
       NORMKIT_UNROLL
       for (Index k = 0; k < turn; k += lanes) write(p, group, InRow<P>{i + k, {}});
-    } while ((i += turn) < width);
+    } while ((i += turn) < end);
     if (NORMKIT_LIKELY(++row == job.groups.count)) return row;
   }
 }

@@ -32,6 +32,16 @@ template <class Real> constexpr Index chunk_of(bool centred, Pass pass) {
   return Index{tuning::sum_depth} * sum_lanes<Real>(centred, pass);
 }
 
+// The rows that a row kernel takes. Wider ones go in tiles, unless they suit its pieces.
+struct RowWidths {
+  Index widest = max_offset;
+  bool has_pieces = false;
+
+  NORMKIT_INLINE bool include(Index width) const {
+    return width <= widest || (has_pieces && width % sum_lanes<float>(false, Pass::measure) == 0);
+  }
+};
+
 // The elements before an output reaches the start of a register. One that streams goes on to that
 // of a cache line, if its blocks of so many lanes are as long.
 template <class Real>

@@ -26,7 +26,7 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
   const bool empty = geometry.x->size == 0;
   if (!empty) {
     const bool may_use_rows = kernels.rows != nullptr && shard.exchange == nullptr &&
-                              geometry.width <= kernels.widest_row;
+                              kernels.row_widths.include(geometry.width);
     const bool sums_by_channels = kernels.walk_runs != nullptr && geometry.channel_groups > 0;
     const bool has_across = kernels.sum_across[0] != nullptr;
     plan_loops(operands, geometry, may_use_rows, sums_by_channels, kernels.phases > 0,

@@ -152,6 +152,6 @@ template <class Real> struct Kernels : Estimators<Real> {
   void (*write_buffered)(Tiles<Real>&);
   int phases;
   bool surveys;
-  Index widest_row;
+  RowWidths row_widths;
 };
 NORMKIT_END_DETAIL
