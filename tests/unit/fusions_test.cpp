@@ -175,6 +175,31 @@ TEST(Fusions, GateIsAccurate) {
   }
 }
 
+// Many rows share one place in the stash.
+TEST(Fusions, GatedRowsHaveTheBitsOfSingleOnes) {
+  Random random(14);
+  for (const auto& [norm, dtype] :
+       {std::pair(Norm::layer, Dtype::f32), {Norm::rms, Dtype::bf16}, {Norm::rms, Dtype::f64}}) {
+    for (const auto& [count, width] :
+         {std::pair<Index, Index>(140, 512), {140, 777}, {20, 4096}, {20, 8192}}) {
+      Problem p = rows(norm, dtype, {count, width}, random);
+      p.mean = p.rstd = Tensor();
+      p.y = p.y.placed(random.pick({0, 3, 16}));
+      const Tensor z = random.tensor(dtype, p.x.shape, 0, 3);
+      random.fill(p.x.slice(0, 1, 1), 50), z.slice(0, 1, 1).fill({4});  // measured around a pivot
+      random.fill(p.x.slice(0, 3, 1), 0, 1e30);                         // takes the second attempt
+      forward_gate(p, z);
+      Problem one = p;
+      one.y = Tensor(dtype, {1, width});
+      for (Index row = 0; row < count; ++row) {
+        one.x = p.x.slice(0, row, 1);
+        forward_gate(one, z.slice(0, row, 1));
+        ASSERT_TRUE(one.y.bits() == p.y.slice(0, row, 1).bits()) << row << " " << p.describe();
+      }
+    }
+  }
+}
+
 // A row of one value, under an epsilon that swamps it, shows the gated value itself.
 TEST(Fusions, GatedValueIsWithinItsBound) {
   constexpr Index count = 100000;

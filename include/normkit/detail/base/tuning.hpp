@@ -167,6 +167,9 @@ inline constexpr Index fewest_reread_channels = 256;
 // ones go in pieces. It is the most that leaves a call within 48 KiB.
 inline constexpr Index waiting_bytes = 32768;
 
+// A stash has room for even its widest rows to follow one another this many times.
+inline constexpr Index fewest_sliding_rows = 8;
+
 // Q8_0 finds this many scales before it uses the first, which then waits for no division.
 inline constexpr Index scales_together = 128;
 

@@ -52,21 +52,31 @@ NORMKIT_NOINLINE bool measure_in_pieces(P p, const Job<Real>& job, RowStats<Real
 }
 
 // Batches that fill half of the stash and the buffer, or pieces of a row that overfills them.
+//
+// Without a buffer, a row that is not narrow is written as the next is summed. That one then takes
+// its place in the stash, a step lower, so that loads and stores overlap for many rows.
 template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job<Real>& job) {
   constexpr bool stashes = decltype(p.source)::stashes;
   constexpr Index longest_piece = P::widest_row / (stashes ? 1 : 2);
   static_assert(longest_piece >= tile_buffer_elements<Real>, "Rope's pairs must fit the first.");
-  alignas(tuning::cache_line)
-      Real room[std::size_t{P::widest_row * P::waiting_bytes} / sizeof(Real)];
+  constexpr Index step = sum_lanes<Real>(false, Pass::measure);
+  constexpr Index capacity = P::widest_row * P::waiting_bytes / Index{sizeof(Real)} +
+                             (P::phases == 0 ? tuning::fewest_sliding_rows * step : 0);
+  alignas(tuning::cache_line) Real room[std::size_t{capacity}];
   const Index width = job.width, pitch = round_up(width, most_lanes);
-  const auto most = greater<Index>(P::widest_row / 2 / pitch, 1);
   const bool is_wide = P::row_widths.has_pieces && width > P::widest_row;
+  const bool slides = P::phases == 0 && !is_wide &&
+                      width * Index{sizeof *p.source.x.line()} >= tuning::narrow_bytes;
+  const Index most =
+      slides ? (capacity - pitch) / step : greater<Index>(P::widest_row / 2 / pitch, 1);
   Piece<Real> piece{width, false, {}};
   bool is_survey = P::surveys && is_wide;
   for (Index row = 0, first = 0; row < job.groups.count;) {
     Job<Real> batch = job.part(row, most);
     Index& done = batch.groups.count;
-    if constexpr (stashes) p.source.kept = {operand_of(+room, pitch)};
+    if constexpr (stashes)
+      p.source.kept = {slides ? operand_of(room + (most - 1) * step, -step)
+                              : operand_of(+room, pitch)};
     if (NORMKIT_UNLIKELY(is_wide)) {
       if constexpr (stashes && P::row_widths.has_pieces) {
         if (!piece.is_measured && !measure_in_pieces(p, batch, piece.stats)) return row;

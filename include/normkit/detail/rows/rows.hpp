@@ -69,8 +69,11 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width) ||
                       (has_wide_stores && width >= tuning::aligned_line_width);
   const bool prefetches = job.traffic.prefetches, is_near = job.traffic.is_near;
-  const Index lag =
-      InPanels ? panel : opaque(is_long || job.groups.count == 1 ? 1 : tuning::rows_ahead);
+  // A stash holds only one row; see run_batches.
+  const Index lag = InPanels ? panel
+                             : opaque(is_long || decltype(ahead)::stashes || job.groups.count == 1
+                                          ? 1
+                                          : tuning::rows_ahead);
   const Index distance = tuning::prefetch_bytes / given.source.x.element_bytes();
   const Index requested = prefetches ? offset_ahead(lag, distance, width, given.source.x.pitch) : 0;
   RowStats<Real> waiting[std::size_t{slots}];
