@@ -91,11 +91,11 @@ template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job
       tile.pitch = pitch;
       tile.first_element = first, tile.origin = -first, tile.lanes = piece.lanes,
       tile.is_survey = is_survey;
-      if (P::phases == 1 && operands_in<decltype(p.source)> == 1 && p.source.x.pitch == width &&
-          job.traffic.prefetches) {
+      if (P::phases == 1 && p.source.x.pitch == width && job.traffic.prefetches) {
         tile.x_bytes = sizeof *p.source.x.line();
         tile.next_x = address_of(p.source.x.line(), most * width * tile.x_bytes);
-        tile.is_far = !job.traffic.is_near, batch.traffic.prefetches = false;
+        tile.is_far = !job.traffic.is_near;
+        batch.traffic.prefetches &= operands_in<decltype(p.source)> > 1;
       }
       tile.lines = done = run_rows<true>(p.template until_buffer<Mode::rows>(tile), batch, &piece);
       drain(p.sink, BackendIn<Real, Mode::rows>{}, tile, 0);

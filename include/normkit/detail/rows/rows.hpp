@@ -75,7 +75,8 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
                                           ? 1
                                           : tuning::rows_ahead);
   const Index distance = tuning::prefetch_bytes / given.source.x.element_bytes();
-  const Index requested = prefetches ? offset_ahead(lag, distance, width, given.source.x.pitch) : 0;
+  // From `behind`, which falls back by a row at a time.
+  Index requested = prefetches ? offset_ahead(0, distance, width, given.source.x.pitch) : 0;
   RowStats<Real> waiting[std::size_t{slots}];
   // Braces would take a string instruction, which is slow to start.
   NORMKIT_UNROLL
@@ -141,6 +142,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       behind = given, move_on(behind, lesser(greater<Index>(row + 1 - lag, 0), count));
     } else {
       move_on(behind, row >= lag ? 1 : 0, -head);
+      if (NORMKIT_UNLIKELY(row < lag)) requested += given.source.x.pitch;
     }
     if (NORMKIT_UNLIKELY(row >= count)) continue;
     move_on(ahead, 1);
