@@ -17,7 +17,8 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
                               Index{caches.second} * tuning::most_second_levels);
   Index bytes = 0;
   for (const OperandInfo& info : operands)
-    bytes += may_be_like_x(info.shape) ? info.layout->size * info.element_bytes : 0;
+    bytes +=
+        may_be_like_x(info.shape) || info.covered > 0 ? info.layout->size * info.element_bytes : 0;
   const bool is_amd = caches.is_amd != 0;
   const Index for_strips =
       is_amd ? usable * tuning::factor_for_strips : usable / tuning::factor_for_strips;
