@@ -22,6 +22,9 @@ NORMKIT_HOT __m128i low_bytes(__m256i words) {
   const __m256i fours = _mm256_shuffle_epi8(words, _mm256_set1_epi32(0x0c080400));
   return _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(fours, _mm256_set1_epi64x(4LL << 32)));
 }
+NORMKIT_HOT __m256i masked_or(__m256i value, __m256i mask, __m256i others) {
+  return _mm256_or_si256(_mm256_and_si256(value, mask), others);
+}
 // The 32-bit words of a and b, in the given order.
 NORMKIT_HOT __m256 pick_words(__m256 a, __m256 b, __m256i order) {
   return _mm256_blendv_ps(_mm256_permutevar8x32_ps(a, order), _mm256_permutevar8x32_ps(b, order),

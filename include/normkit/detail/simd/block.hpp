@@ -230,7 +230,9 @@ template <class Real> struct Block {
   // The value that a store to T and a load would give.
   template <class T, bool Split = false> NORMKIT_HOT Block rounded() const {
     Block block{low, high};
-    if constexpr (is_paired<T>) {
+    if constexpr (Split && NORMKIT_TARGET > 128) {
+      return {{Io::round_in_place(low.raw)}, {Io::round_in_place(high.raw)}};
+    } else if constexpr (is_paired<T>) {
       Io::template widen_both<Split, T>(narrowed<Split, T>(), block.low.raw, block.high.raw);
     } else if constexpr (is_half<T> && is_tuned) {
       return {{Io::round(low.raw, As<T>{})}, {Io::round(high.raw, As<T>{})}};

@@ -188,6 +188,15 @@ template <class Real> struct Memory : Native<Real> {
     }
   }
 
+  // To bfloat16, on a shorter way than narrowing and widening. An odd upper half tips a tie over.
+  static NORMKIT_HOT Register round_in_place(Register value) {
+    const auto bits = NORMKIT_RECAST(Integers, value);
+    const Integers tipped = masked_or(NORMKIT_MM(srli_epi32)(bits, 16), constant(1), bits);
+    return NORMKIT_RECAST(Register,
+                          NORMKIT_MM_BITS(and_si)(NORMKIT_MM(add_epi32)(tipped, constant(0x7fff)),
+                                                  constant(0xffff0000)));
+  }
+
   template <class T> static NORMKIT_HOT void store(T* to, Register value) {
     if constexpr (sizeof(T) < sizeof(Real)) {
       const HalfOfFloats floats = NORMKIT_MM(cvtpd_ps)(value);
