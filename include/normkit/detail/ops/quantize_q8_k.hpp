@@ -55,28 +55,29 @@ template <class Float> struct SignedPeaks {
   }
 };
 
-template <class Float> NORMKIT_HOT void quantize(const Float* values, Float inverse,
-                                                 BlockQ8_K& block, Requests& requests) {
-  using V = Vector<Float>;
-  constexpr int run = 16;
-  // Adding this rounds to even. No product lies beyond 127.5, so none needs a clamp.
-  V rounder = V::broadcast(0x1.8p23F), factor = V::broadcast(inverse);
-  Reducer<Reduction::sum, Float> lanes;
-  for (int group = 0; group < reduced_together; group += most_lanes / run) {
-    const int i = group * run;
-    requests.in_pass(block.values + i);
-    V wholes[std::size_t{most_lanes / V::lanes}], sum = V::broadcast(0);
-    NORMKIT_UNROLL
-    for (int k = 0; k < most_lanes; k += V::lanes) {
-      V whole = wholes[k / V::lanes] = (V::load(values + i + k) * factor + rounder) - rounder;
-      sum = k % run == 0 ? whole : sum + whole;
-      if ((k + V::lanes) % run == 0) lanes.set(group + k / run, sum);
-    }
-    store_int8<true>(block.values + i, wholes);
+struct RegisterByRegister {
+  static constexpr int lane(int place, int lanes) {
+    return place % (lanes / 4) * 4 + place / (lanes / 4);
   }
-  Float sums[reduced_together];
-  for (int k = 0; k < reduced_together; k += V::lanes) lanes.results(k).store(sums + k);
-  for (int k = 0; k < reduced_together; ++k) block.sums[k] = static_cast<std::int16_t>(sums[k]);
+};
+
+template <class Float> NORMKIT_HOT void find_sums(BlockQ8_K& block) {
+  constexpr int run = 16, count = values_covered<BlockQ8_K> / run;
+  if constexpr (NORMKIT_TARGET > 128) {
+    using V = Vector<Float>;
+    Float sums[count];
+    for (Index k = 0; k < count; k += V::lanes) {
+      V mixed{Memory<Float>::sum_sixteens(block.values + k * run)};
+      permuted<RegisterByRegister>(mixed, mixed).store(sums + k);
+    }
+    for (int k = 0; k < count; ++k) block.sums[k] = static_cast<std::int16_t>(sums[k]);
+  } else {
+    for (int k = 0; k < count; ++k) {
+      int sum = 0;
+      for (int i = 0; i < run; ++i) sum += block.values[k * run + i];
+      block.sums[k] = static_cast<std::int16_t>(sum);
+    }
+  }
 }
 
 template <class Real, class Float = float>
@@ -94,12 +95,16 @@ NORMKIT_NOINLINE void drain(const QuantizeBlocks<BlockQ8_K>& sink, Backend<Real>
       for (Index k = 0; k < count; ++k, values += run, ++block) {
         const Index m = of.first(k, values);
         if (NORMKIT_LIKELY(is_finite(of.inverse[m]) && is_finite(of.peak[m]))) {
-          quantize(values, of.with_sign(of.inverse, m), *block, requests);
+          // No product lies beyond 127.5, so none needs a clamp.
+          auto inverse = Vector<Float>::broadcast(of.with_sign(of.inverse, m));
+          for (Index i = 0; i < run; i += most_lanes)
+            round_to_int8<true>(values + i, inverse, block->values + i, requests);
         } else {
           clear(*block);
         }
         if (magnitude_bits(of.peak[m]) != 0) block->scale = of.with_sign(of.scale, m);
       }
+      for (Index k = -count; k < 0; ++k) find_sums<Float>(block[k]);
     }
   }
 }

@@ -118,15 +118,16 @@ NORMKIT_HOT void find_scales(const Float* peak, Index runs, Float* scale, Float*
 }
 
 // Of `most_lanes` values.
-template <class Float> NORMKIT_HOT void round_to_int8(const Float* values, Vector<Float> inverse,
-                                                      std::int8_t* to, Requests& requests) {
+template <bool ToEven = false, class Float>
+NORMKIT_HOT void round_to_int8(const Float* values, Vector<Float> inverse, std::int8_t* to,
+                               Requests& requests) {
   using V = Vector<Float>;
   requests.in_pass(to);
   V products[std::size_t{most_lanes / V::lanes}];
   NORMKIT_UNROLL
   for (int k = 0; k < most_lanes; k += V::lanes)
     products[k / V::lanes] = V::load(values + k) * inverse;
-  store_int8(to, products);
+  store_int8<ToEven>(to, products);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

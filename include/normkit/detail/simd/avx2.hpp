@@ -147,13 +147,13 @@ template <class Real> struct Native {
   }
 
   // Four registers share the permutation, which is slow. Only what was a NaN saturates.
-  template <bool AreWhole> static NORMKIT_HOT __m256i to_int16(__m256 a, __m256 b) {
-    return _mm256_packs_epi32(to_int32<AreWhole>(a), to_int32<AreWhole>(b));
+  template <bool ToEven> static NORMKIT_HOT __m256i to_int16(__m256 a, __m256 b) {
+    return _mm256_packs_epi32(to_int32<ToEven>(a), to_int32<ToEven>(b));
   }
-  template <bool AreWhole>
+  template <bool ToEven>
   static NORMKIT_HOT void store_32_int8(std::int8_t* to, __m256 a, __m256 b, __m256 c, __m256 d) {
-    __m256i bytes = _mm256_packs_epi16(to_int16<AreWhole>(a, b), to_int16<AreWhole>(c, d));
-    if constexpr (!AreWhole)
+    __m256i bytes = _mm256_packs_epi16(to_int16<ToEven>(a, b), to_int16<ToEven>(c, d));
+    if constexpr (!ToEven)
       bytes = _mm256_andnot_si256(_mm256_cmpeq_epi8(bytes, constant(0x80808080)), bytes);
     bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
     std::memcpy(to, &bytes, sizeof bytes);

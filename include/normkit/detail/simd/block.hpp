@@ -48,9 +48,10 @@ template <class Real, class M = Math<Real>> struct Vector {
     return {Memory<Real>::load(from)};
   }
   template <class T> NORMKIT_HOT void store(T* to) const { Memory<Real>::store(to, raw); }
-  // Rounds halves away from zero. The values lie within 127.5 of zero, or are NaN, which gives 0.
-  template <bool AreWhole = false> NORMKIT_HOT void store_int8(std::int8_t* to) const {
-    Memory<Real>::template store_int8<AreWhole>(to, raw);
+  // Rounds halves away from zero, or ToEven. The values lie within 127.5 of zero. In the first case
+  // they may be NaN, which gives 0.
+  template <bool ToEven = false> NORMKIT_HOT void store_int8(std::int8_t* to) const {
+    Memory<Real>::template store_int8<ToEven>(to, raw);
   }
   NORMKIT_HOT Real first_lane() const {
     Real value;
@@ -84,16 +85,16 @@ template <class Real, class M = Math<Real>> struct Vector {
   NORMKIT_HOT unsigned beyond(Vector b) const { return M::beyond(raw, b.raw); }
 };
 
-// Vector::store_int8 for the vectors of `most_lanes` values. Those that AreWhole hold no NaN.
-template <bool AreWhole = false, class Float>
+// Vector::store_int8 for the vectors of `most_lanes` values.
+template <bool ToEven = false, class Float>
 NORMKIT_HOT void store_int8(std::int8_t* to, const Vector<Float>* values) {
   if constexpr (NORMKIT_TARGET == 256) {
-    Memory<Float>::template store_32_int8<AreWhole>(to, values[0].raw, values[1].raw, values[2].raw,
-                                                    values[3].raw);
+    Memory<Float>::template store_32_int8<ToEven>(to, values[0].raw, values[1].raw, values[2].raw,
+                                                  values[3].raw);
   } else {
     NORMKIT_UNROLL
     for (int i = 0; i < most_lanes; i += Vector<Float>::lanes)
-      values++->template store_int8<AreWhole>(to + i);
+      values++->template store_int8<ToEven>(to + i);
   }
 }
 

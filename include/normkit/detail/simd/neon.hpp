@@ -67,8 +67,9 @@ template <class Real> struct Memory {
     return vsraq_n_u16(upper, excess(upper, vtrn1q_u16(a, b)), 15);
   }
 
-  template <bool> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
-    const int16x4_t words = vmovn_s32(vcvtaq_s32_f32(value.data));
+  template <bool ToEven> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
+    const int16x4_t words =
+        vmovn_s32(ToEven ? vcvtnq_s32_f32(value.data) : vcvtaq_s32_f32(value.data));
     const int8x8_t bytes = vmovn_s16(vcombine_s16(words, words));
     std::memcpy(to, &bytes, Register::size);
   }

@@ -54,8 +54,9 @@ template <class Real> struct Memory {
     const auto narrow = static_cast<T>(value);
     std::memcpy(to, &narrow, sizeof narrow);
   }
-  template <bool> static void store_int8(std::int8_t* to, float value) {
-    *to = static_cast<std::int8_t>(is_finite(value) ? std::roundf(value) : 0.0F);
+  template <bool ToEven> static void store_int8(std::int8_t* to, float value) {
+    if (!is_finite(value)) value = 0;
+    *to = static_cast<std::int8_t>(ToEven ? std::nearbyintf(value) : std::roundf(value));
   }
   static Real first(Real value, int count) { return count > 0 ? value : 0; }
 };

@@ -28,10 +28,10 @@ NORMKIT_HOT void mark_upper_halves() {
 #endif
 }
 
-// Rounds halves away from zero: their lowest bit is clear, and setting it moves no other value as
-// far as a half.
-template <bool AreWhole, class Floats> NORMKIT_HOT Integers to_int32(Floats value) {
-  if constexpr (!AreWhole)
+// The lowest bit of a half is clear. Setting it sends that away from zero, and moves no other value
+// as far as a half.
+template <bool ToEven, class Floats> NORMKIT_HOT Integers to_int32(Floats value) {
+  if constexpr (!ToEven)
     value = NORMKIT_RECAST(Floats,
                            NORMKIT_MM_BITS(or_si)(NORMKIT_RECAST(Integers, value), constant(1)));
   return NORMKIT_MM(cvtps_epi32)(value);
@@ -221,9 +221,23 @@ template <class Real> struct Memory : Native<Real> {
     }
     ((std::memcpy(static_cast<void*>(line + i), &values, register_bytes), i += step), ...);
   }
-  template <bool AreWhole> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
-    const __m128i bytes = low_bytes(to_int32<AreWhole>(value));
+  template <bool ToEven> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
+    const __m128i bytes = low_bytes(to_int32<ToEven>(value));
     std::memcpy(to, &bytes, register_bytes / 4);
+  }
+  // Of four registers of bytes. Lane 4 j + k has the sum of the j-th 16 in the k-th.
+  static NORMKIT_HOT Register sum_sixteens(const std::int8_t* from) {
+    Integers eights[4];
+    NORMKIT_UNROLL
+    for (Integers& sums : eights) {
+      sums = NORMKIT_MM(sad_epu8)(
+          NORMKIT_MM_BITS(xor_si)(load_bytes<Integers>(from), constant(0x80808080)), constant(0));
+      from += register_bytes;
+    }
+    const Integers all = NORMKIT_MM(packs_epi32)(NORMKIT_MM(packs_epi32)(eights[0], eights[1]),
+                                                 NORMKIT_MM(packs_epi32)(eights[2], eights[3]));
+    return NORMKIT_MM(cvtepi32_ps)(NORMKIT_MM(madd_epi16)(
+        NORMKIT_MM(sub_epi16)(all, constant(0x04000400)), constant(0x00010001)));
   }
 };
 

@@ -92,7 +92,9 @@ template <class Real> struct Memory {
     }
   }
 
-  template <bool> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
+  template <bool ToEven> static NORMKIT_HOT void store_int8(std::int8_t* to, Register value) {
+    const Register rounder(0x1.8p23F);
+    if constexpr (ToEven) value = Math<Real>::subtract(Math<Real>::add(value, rounder), rounder);
     const Words sign = with_bits<Words>(value) & Words(~magnitude_mask<float>);
     const auto nudge = with_bits<Register>(sign | with_bits<Words>(Register(0x1.fffffep-2F)));
     xsimd::to_int(value + nudge).store_unaligned(to);
