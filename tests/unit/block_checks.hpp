@@ -175,6 +175,8 @@ inline void rounding() {
     store_int8(bytes, vectors);
     for (int k = 0; k < most_lanes; ++k)
       EXPECT_EQ(bytes[k], k == 30 ? 0 : std::lround(values[k])) << values[k];
+    store_int8<true>(bytes, vectors);
+    for (int k = 0; k < 30; ++k) EXPECT_EQ(bytes[k], std::lrint(values[k])) << values[k];
   }
 }
 
