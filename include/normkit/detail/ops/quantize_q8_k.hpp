@@ -55,6 +55,7 @@ template <class Float> struct SignedPeaks {
   }
 };
 
+// Puts the results of sum_sixteens in order.
 struct RegisterByRegister {
   static constexpr int lane(int place, int lanes) {
     return place % (lanes / 4) * 4 + place / (lanes / 4);
