@@ -26,4 +26,14 @@ inline bool has_fma() {
 #endif
 }
 
+#if NORMKIT_LAST_TARGET > 128
+// Runs `calls` as if the CPU had reported these caches.
+template <class Calls> void with_caches(normkit::detail::Caches caches, const Calls& calls) {
+  const auto real =
+      normkit::detail::known_caches.exchange(normkit::detail::with_bits<std::uint64_t>(caches));
+  calls();
+  normkit::detail::known_caches = real;
+}
+#endif
+
 }  // namespace test

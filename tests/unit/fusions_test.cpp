@@ -147,10 +147,8 @@ TEST(Fusions, StreamedSumsHaveTheBitsOfCachedOnes) {
       for (const auto& [in_y, in_sum] : {std::pair(0, 0), {0, 4}, {4, 0}, {0, -1}}) {
         p.y = p.y.placed(in_y), sum = sum.placed(std::max(in_sum, 0));
         if (in_sum < 0) sum.fill(residual.values());
-        const auto real = nk::detail::known_caches.exchange(
-            nk::detail::with_bits<std::uint64_t>(nk::detail::Caches{1, 48, 1, 1}));
-        forward_add(p, types, in_sum < 0 ? sum : residual, sum);
-        nk::detail::known_caches = real;
+        const Tensor& added = in_sum < 0 ? sum : residual;
+        with_caches({1, 48, 1, 1}, [&] { forward_add(p, types, added, sum); });
         ASSERT_TRUE(p.y.bits() + sum.bits() == cached)
             << in_y << " " << in_sum << " " << p.describe();
       }

@@ -63,12 +63,12 @@ TEST(Large, StreamedRowsHaveTheBitsOfCachedOnes) {
 #if NORMKIT_LAST_TARGET > 128
 // A CPU whose caches hold nothing, some or all takes other loops.
 std::string bits_with_caches(const Problem& p, bool is_in_place, nk::detail::Caches caches) {
-  const auto real = nk::detail::known_caches.exchange(nk::detail::with_bits<std::uint64_t>(caches));
-  forward(p);
-  Problem back = p;
-  if (is_in_place) back.dy = p.dx.fill(p.dy.values());
-  backward(back);
-  nk::detail::known_caches = real;
+  with_caches(caches, [&] {
+    forward(p);
+    Problem back = p;
+    if (is_in_place) back.dy = p.dx.fill(p.dy.values());
+    backward(back);
+  });
   std::string bits = p.bits();
   for (const Tensor& output : {p.y, p.dx}) output.fill([](Index) { return 77; });
   return bits;
