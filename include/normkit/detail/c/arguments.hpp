@@ -207,7 +207,8 @@ NORMKIT_INLINE void read_pipeline(ArgumentReader& reader, const normkit_forward_
   if (args.add != nullptr) read_add(reader, *args.add, source);
 
   reader.refuse(!is_centred(reader.family) && args.bias.data != nullptr, "bias");
-  p.affine.weight = {{reader.weight(args.weight, "weight")}, reader.settings.one_plus_weight};
+  p.affine.weight = {{reader.weight(args.weight, "weight")},
+                     offset_if(reader.settings.one_plus_weight)};
   p.affine.bias = {reader.parameter(args.bias, "bias")};
   p.affine.rounding = reader.settings.round_before_weight ? source.x.storage : Storage::wide;
 
@@ -226,7 +227,7 @@ inline void read_pipeline(ArgumentReader& reader, const normkit_backward_args& a
   reader.refuse(!is_centred(reader.family) && args.dbias.data != nullptr, "dbias");
   p.source.x = {reader.required(args.x, "x")};
   p.dy = {reader.required(args.dy, "dy")};
-  p.weight = {{reader.weight(args.weight, "weight")}, reader.settings.one_plus_weight};
+  p.weight = {{reader.weight(args.weight, "weight")}, offset_if(reader.settings.one_plus_weight)};
   p.input = {{reader.optional(args.add_gradient, "the added gradient")},
              {reader.optional(args.dx, "dx")},
              {reader.optional(args.dresidual, "dresidual")},

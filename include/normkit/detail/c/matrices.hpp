@@ -21,7 +21,7 @@ NORMKIT_INLINE Index run_matrices(const normkit_forward_args& args, const Layout
     p.source.alpha = alpha_of(1);
   }
   p.affine.weight.values = {operand_on(args.weight, row)};
-  p.affine.weight.one_plus = args.one_plus_weight != 0;
+  p.affine.weight.offset = offset_if(args.one_plus_weight != 0);
   if constexpr (Centred) p.affine.bias = {operand_on(args.bias, row)};
   p.affine.rounding = args.round_before_weight != 0 ? x : Storage::wide;
   [[maybe_unused]] Layout other;

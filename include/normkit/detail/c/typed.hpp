@@ -114,7 +114,7 @@ NORMKIT_INLINE auto typed(const AnyForward<>& any) {
   auto bias = parameter_if<const W, Shape::parameter, Centred>(any.affine.bias);
   using AffineOp = Affine<T, Tensor<const W, Shape::parameter, may_lack_weight(F)>, decltype(bias)>;
   const AffineOp affine{
-      {{any.affine.weight.values}, any.affine.weight.one_plus}, bias, any.affine.rounding};
+      {{any.affine.weight.values}, any.affine.weight.offset}, bias, any.affine.rounding};
   using Kind = std::conditional_t<F == Fused::rope || (F == Fused::times_silu && is_half<T>),
                                   NormOfHeads, Norm<float, Centred, Over::last_axes>>;
   return Forward<Kind, decltype(source), AffineOp, decltype(sink)>{blank, source, affine, sink};
@@ -129,7 +129,7 @@ NORMKIT_INLINE auto typed(const AnyBackward<>& any) {
                   InputGradient<Absent, Tensor<T, Shape::like_x>, Absent>,
                   ParameterGradients<Tensor<W, Shape::parameter, true>, decltype(dbias)>>{
       blank,
-      {{{any.source.x}, blank}, {any.dy}, {{any.weight.values}, any.weight.one_plus}},
+      {{{any.source.x}, blank}, {any.dy}, {{any.weight.values}, any.weight.offset}},
       {blank, {any.input.dx}, blank, blank},
       {{any.parameters.dweight}, dbias}};
 }

@@ -42,7 +42,7 @@ void call_backward(const Settings& settings, const Dy& dy, const X& x, const W& 
            InputGradient<decltype(addend_in), decltype(dx_out), decltype(dresidual_out)>,
            ParameterGradients<decltype(dweight_out), decltype(dbias_out)>>
       p;
-  p.source.x = x_in, p.dy = dy_in, p.weight = {weight_in, settings.one_plus_weight};
+  p.source.x = x_in, p.dy = dy_in, p.weight = {weight_in, offset_if(settings.one_plus_weight)};
   p.input = {addend_in, dx_out, dresidual_out, alpha_of(residual.alpha)};
   p.parameters = {dweight_out, dbias_out};
   detail::run_general<Kind>(p, settings, true, -1, options...);

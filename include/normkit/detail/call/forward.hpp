@@ -73,7 +73,7 @@ NORMKIT_INLINE auto forward_pipeline(const Settings& settings, const X& x, const
   const Storage rounding = settings.round_before_weight ? storage_of<T> : Storage::wide;
   using AffineOp = Affine<T, decltype(weight_in), decltype(bias_in)>;
   return Forward<NormOf<Kind, T, Last>, decltype(source), AffineOp, SinkOp>{
-      blank, source, {{weight_in, settings.one_plus_weight}, bias_in, rounding}, sink};
+      blank, source, {{weight_in, offset_if(settings.one_plus_weight)}, bias_in, rounding}, sink};
 }
 
 // The tensors are as `hold` gives them.

@@ -4,9 +4,18 @@
 #include "normkit/detail/ops/operand.hpp"
 
 NORMKIT_BEGIN_DETAIL
+// What is added to each weight: 1, or else -0, which changes nothing.
+struct WeightOffset {
+  bool is_one;
+  float value;
+};
+NORMKIT_INLINE WeightOffset offset_if(bool one_plus) {
+  return {one_plus, with_bits<float>(one_plus ? 0x3f800000U : 0x80000000U)};
+}
+
 template <class Values> struct Weight {
   Values values;
-  bool one_plus;
+  WeightOffset offset;
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor, Pass first) {
     visitor(values, has_shape<Values, Shape::scalar> ? "gain" : "weight", first);
@@ -35,16 +44,13 @@ NORMKIT_HOT typename A::B weight_at(const Weight<Values>& weight, A at) {
   if constexpr (!is_none<Values>) {
     if (weight.values.is_present()) {
       B value = at.load(weight.values);
-      // Adding -0 changes nothing, and costs less than a branch unless conversions fill the ALUs.
+      // Adding -0 costs less than a branch, unless conversions fill the ALUs.
       if constexpr (is_half<std::remove_const_t<typename Values::Element>>) {
         value = value.in_registers();
-        if (weight.one_plus) value = value + B::broadcast(1);
+        if (weight.offset.is_one) value = value + B::broadcast(1);
         return value;
       }
-      using Real = typename A::Real;
-      const auto offset =
-          weight.one_plus ? with_bits<BitsOf<Real>>(Real{1}) : ~magnitude_mask<Real>;
-      return value + B::broadcast(with_bits<Real>(offset));
+      return value + B::broadcast(static_cast<typename A::Real>(weight.offset.value));
     }
   }
   return B::broadcast(1);

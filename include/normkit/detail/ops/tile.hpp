@@ -39,7 +39,9 @@ template <bool All> struct Advance : SkipsNone {
       const bool has_no_lanes = Kind == Shape::table || (is_gain && std::is_const_v<T>);
       const Index bytes = tensor.element_bytes();
       const Index step = lines * tensor.pitch + (has_no_lanes ? 0 : elements);
-      if (tensor.is_present()) tensor.data = opaque(static_cast<char*>(tensor.data) + step * bytes);
+      // As an integer, an absent operand may move too, which spares a test.
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      tensor.data = opaque(reinterpret_cast<void*>(address_of(tensor.data, step * bytes)));
     }
   }
 };
@@ -81,9 +83,11 @@ template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
     if constexpr (may_be_like_x(Kind)) {
       if (!std::is_const_v<T> && tensor.streams) return;
+      constexpr std::size_t bytes = Lanes * sizeof(T);
+      auto start = address_of(tensor.data, i * tensor.element_bytes());
+      if (bytes > tuning::cache_line) start = opaque(start);  // or each line gets a register
       NORMKIT_UNROLL
-      for (Index k = 0; k < Lanes * Index{sizeof(T)}; k += tuning::cache_line)
-        prefetch<Near>(address_of(tensor.data, i * tensor.element_bytes() + k));
+      for (std::size_t k = 0; k < bytes; k += tuning::cache_line) prefetch<Near>(start + k);
     }
   }
 };

@@ -42,8 +42,11 @@ Marks measure_narrow_rows(const RowBatch<Real>& rows, const Job<Real>& job) {
 template <class Real> using WaitingLanes = Reducer<Reduction::sum, Real>;
 
 // For plain rows of one chunk. Their lanes wait for a reduction that they share.
-template <class Terms, class Real>
+template <class Terms, class Real, class Count = int>
 void sum_narrow_gradients(const RowBatch<Real>& rows, WaitingLanes<Real>* lanes) {
+  if constexpr (has_twin_for_few<typename Terms::Input, Count>) {
+    if (ends_in_few<Real>(rows.width)) return sum_narrow_gradients<Terms, Real, Few>(rows, lanes);
+  }
   auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
   move_on<false>(input, rows.first);
   const Index width = rows.width, count = rows.count;
@@ -51,7 +54,7 @@ void sum_narrow_gradients(const RowBatch<Real>& rows, WaitingLanes<Real>* lanes)
   Index row = 0;
   do {
     OneGroup<Real> group(of + row, rows.capacity);
-    ChunkSum<Terms, Mode::plain>().add_narrow(input, group, width, lanes, row);
+    ChunkSum<Terms, Mode::plain>().template add_narrow<Count>(input, group, width, lanes, row);
     move_on<false>(input, 1);
   } while (++row < count);
 }

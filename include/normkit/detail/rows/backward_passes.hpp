@@ -61,10 +61,14 @@ NORMKIT_HOT void write_block(const P& p, const RowBatch<Real>& rows, A at, const
 }
 
 // One partial block of all the rows.
-template <class P, class Real> void write_part(const RowBatch<Real>& rows, Index i, int count) {
+template <class P, class Real, class Count = int>
+void write_part(const RowBatch<Real>& rows, Index i, int count) {
+  if constexpr (has_twin_for_few<P, Count>) {
+    if (ends_in_few<Real>(count)) return write_part<P, Real, Few>(rows, i, count);
+  }
   P p = *static_cast<const P*>(rows.pipeline);
   move_on(p, rows.first);
-  write(p, rows, At<Real, Mode::rows, false, int>{i, count});
+  write(p, rows, At<Real, Mode::rows, false, Count>{i, Count{count}});
 }
 
 // A row and the next, with their coefficients in registers.

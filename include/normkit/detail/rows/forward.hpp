@@ -113,7 +113,9 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
       if (NORMKIT_UNLIKELY(e.off_centre != 0)) {
         RowStats<Real> moved{{0, 0, -e.offset.first_lane()}};  // so that `stats` needs no address
         const bool is_centred = around_pivot<Measure>(&source, job, row, moved.of, 1);
-        stats = moved;
+        // One load of them all would wait until their stores had retired.
+        NORMKIT_UNROLL
+        for (int k = 0; k <= coefficient::minus_pivot; ++k) stats.of[k] = pinned(moved.of[k]);
         return is_centred;
       }
     }

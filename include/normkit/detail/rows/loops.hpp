@@ -70,6 +70,15 @@ template <class Real, int Count = coefficient::ordinary> struct OneGroup {
 template <class P, class Count = Whole> using InRow =
     At<typename P::Real, Mode::rows, may_split<P>, Count>;
 
+// Whether a loop over narrow rows, whose last block is a Count, has a twin for Few. That pays where
+// blocks are longest, on widths such as 13, 48 and 80.
+template <class Op, class Count> inline constexpr bool has_twin_for_few =
+    has_wide_registers&& std::is_same_v<Count, int>&& std::is_same_v<Retyped<Op, float>, Op>;
+
+template <class Real> NORMKIT_HOT bool ends_in_few(Index width) {
+  return ((width - 1) & Vector<Real>::lanes) == 0;
+}
+
 template <class B, std::size_t Count> NORMKIT_HOT void rotate(B (&blocks)[Count]) {
   B first = blocks[0];
   NORMKIT_UNROLL
@@ -119,15 +128,16 @@ template <class Terms, Mode M> struct ChunkSum {
     }
   }
   // What is left after the steps. The tree is the same for any rotation of the lanes, so these
-  // blocks can all take the first place in turn.
+  // blocks can all take the first place in turn, unless the lanes do not fit registers anyway.
   template <class Group>
   NORMKIT_HOT void add_rest(const Input& input, const Group& group, Index i, Index end) {
     NORMKIT_ROLLED
     for (; NORMKIT_UNLIKELY(i < end); i = opaque(i + B::lanes)) {
-      Terms::add(input, group, At<Real, M, split, int>{i, lanes_in<Real>(end - i)}, products[0],
-                 values[0]);
-      rotate(products);
-      if constexpr (Terms::centred) rotate(values);
+      const Index place = is_tuned ? 0 : i / B::lanes & (blocks - 1);
+      Terms::add(input, group, At<Real, M, split, int>{i, lanes_in<Real>(end - i)}, products[place],
+                 values[place]);
+      if constexpr (is_tuned) rotate(products);
+      if constexpr (is_tuned && Terms::centred) rotate(values);
     }
   }
   // A chunk, or the start of one.
@@ -145,9 +155,9 @@ template <class Terms, Mode M> struct ChunkSum {
   // All of the k-th of some narrow lines, which leave the last levels of the tree to a Reducer for
   // each term. Much of one would be its rest, so this rotates the lanes beforehand: the first
   // blocks take the last places, and only a partial one is left after the steps.
-  template <class Group, class Lanes> NORMKIT_HOT void add_narrow(const Input& input,
-                                                                  const Group& group, Index width,
-                                                                  Lanes* lanes, Index k) {
+  template <class Count = int, class Group, class Lanes>
+  NORMKIT_HOT void add_narrow(const Input& input, const Group& group, Index width, Lanes* lanes,
+                              Index k) {
     const Index before = width & (step - B::lanes), end = width & -B::lanes;
     NORMKIT_UNROLL
     for (int place = blocks - 1; place > 0; --place) {
@@ -156,9 +166,9 @@ template <class Terms, Mode M> struct ChunkSum {
       Terms::add(input, group, At<Real, M, split>{i, {}}, products[place], values[place]);
     }
     for (Index i = before; i < end; i += step) add_step(input, group, i);
-    if (NORMKIT_UNLIKELY(end < width))
-      Terms::add(input, group, At<Real, M, split, int>{end, static_cast<int>(width - end)},
-                 products[0], values[0]);
+    if (std::is_same_v<Count, Few> || NORMKIT_UNLIKELY(end < width))
+      Terms::add(input, group, At<Real, M, split, Count>{end, Count{int(width - end)}}, products[0],
+                 values[0]);
     lanes[term::products].set(k, fold_blocks<split, blocks>(products));
     if constexpr (Terms::centred) lanes[term::values].set(k, fold_blocks<split, blocks>(values));
   }

@@ -14,7 +14,8 @@ template <class Real> struct NarrowBatch {
   Reducer<Reduction::sum, Real, tuning::waiting_lane_bytes / int{sizeof(Real)}> lanes[term::all];
   Real of[coefficients][reduced_together];
   unsigned off_centre, out_of_range;  // a bit for each row
-  const void* pipeline;               // whose source is its first part
+  int pivots;            // the rows that were off centre at first, and so got their mean as one
+  const void* pipeline;  // whose source is its first part
   Index first, count, width;
   Index whole, rest;  // the elements of a row that are written in whole blocks, and in its last
   Index ahead;        // elements to what is worth prefetching
@@ -25,13 +26,19 @@ template <class Real> struct NarrowBatch {
   }
 };
 
-template <class Terms, class Real> void sum_narrow_rows(NarrowBatch<Real>& batch) {
+// For the first time, or with Mode::rows around their pivots.
+template <class Terms, class Real, Mode M = Mode::plain, class Count = int>
+void sum_narrow_rows(NarrowBatch<Real>& batch) {
   const Index width = batch.width, count = batch.count;
+  if constexpr (has_twin_for_few<typename Terms::Input, Count> && M == Mode::plain) {
+    if (ends_in_few<Real>(width)) return sum_narrow_rows<Terms, Real, M, Few>(batch);
+  }
   auto input = *static_cast<const typename Terms::Input*>(batch.pipeline);
   move_on(input, batch.first);
   Index k = 0;
   do {
-    ChunkSum<Terms, Mode::plain>().add_narrow(input, none, width, batch.lanes, k);
+    OneGroup<Real, NarrowBatch<Real>::coefficients> group(batch.of[0] + k, reduced_together);
+    ChunkSum<Terms, M>().template add_narrow<Count>(input, group, width, batch.lanes, k);
     move_on(input, 1);
   } while (++k < count);
 }
@@ -42,10 +49,13 @@ template <class P> NORMKIT_HOT void request_row(P& p, Index width, Index ahead) 
     request<lanes, true>(p, opaque(i) + ahead);
 }
 
-template <class P, class Real> void write_narrow_rows(NarrowBatch<Real>& batch) {
+template <class P, class Real, class Count = int> void write_narrow_rows(NarrowBatch<Real>& batch) {
   constexpr Index lanes = Block<Real>::lanes;
   const Index width = batch.width, whole = batch.whole, ahead = batch.ahead;
-  const auto rest = static_cast<int>(batch.rest);
+  if constexpr (has_twin_for_few<P, Count> && P::is_stored) {
+    if (ends_in_few<Real>(batch.rest)) return write_narrow_rows<P, Real, Few>(batch);
+  }
+  const Count rest{static_cast<int>(batch.rest)};
   P p = *static_cast<const P*>(batch.pipeline);
   move_on(p, batch.first);
   p.sink.last().y.streams = false;  // a test for that would cost rows in cache a twentieth
@@ -53,7 +63,8 @@ template <class P, class Real> void write_narrow_rows(NarrowBatch<Real>& batch) 
     OneGroup<Real, NarrowBatch<Real>::coefficients> group(batch.of[0] + k, reduced_together);
     request_row(p, width, ahead);
     for (Index i = 0; i < whole; i += lanes) write(p, group, InRow<P>{i, {}});
-    if (rest > 0) write(p, group, InRow<P, int>{width & -lanes, rest});
+    if (std::is_same_v<Count, Few> || rest > 0)
+      write(p, group, InRow<P, Count>{width & -lanes, rest});
   }
 }
 
@@ -71,10 +82,10 @@ NORMKIT_NOINLINE void write_apart(NarrowBatch<Real>& batch, NarrowPass<Real> wri
   batch.whole = whole, batch.ahead = ahead;
 }
 
-// The first attempt for a summed batch, which also saves its statistics. A row that is off centre
-// gets its mean as the next pivot.
-template <bool Centred, class Real>
-NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job) {
+// The coefficients of a summed batch, which also saves its statistics.
+template <bool Centred, class Real> NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch,
+                                                                         const Job<Real>& job,
+                                                                         bool has_pivots = false) {
   using V = Vector<Real>;
   auto& [squares, values] = batch.lanes;
   const GroupRange rows{job.groups[batch.first], job.groups.stride, batch.count};
@@ -91,23 +102,27 @@ NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& 
     batch.out_of_range |= e.out_of_range << k;
     if constexpr (Centred) {
       e.shift.store(batch.of[coefficient::shift] + k);
-      (-V::broadcast(0)).store(batch.of[coefficient::minus_pivot] + k);
-      (e.offset + V::broadcast(0)).store(means + k);
+      Real* const pivots = batch.of[coefficient::minus_pivot] + k;
+      V minus_pivot = has_pivots ? V::load(pivots) : -V::broadcast(0);
+      minus_pivot.store(pivots);
+      (e.offset - minus_pivot).store(means + k);
       batch.off_centre |= e.off_centre << k;
     }
   }
   save(batch.of[coefficient::slope], job.rstd, rows);
   if constexpr (Centred) save(means, job.mean, rows);
-  for (Index k = 0; Centred && batch.off_centre >> k != 0; ++k) {
-    if ((batch.off_centre >> k & 1U) != 0) batch.of[coefficient::minus_pivot][k] = -means[k];
+  batch.pivots = 0;
+  for (Index k = 0; Centred && !has_pivots && batch.off_centre >> k != 0; ++k) {
+    if ((batch.off_centre >> k & 1U) != 0)
+      batch.of[coefficient::minus_pivot][k] = -means[k], ++batch.pivots;
   }
 }
 
 // Returns the number of rows before the first that needs the second attempt.
 template <bool Centred, class Real>
 NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, bool is_in_place,
-                                       NarrowPass<Real> sum, AroundPivot<Real> pivot,
-                                       NarrowPass<Real> write) {
+                                       NarrowPass<Real> sum, NarrowPass<Real> sum_again,
+                                       AroundPivot<Real> pivot, NarrowPass<Real> write) {
   const auto& x = *static_cast<const Operand*>(pipeline);
   NarrowBatch<Real> batch;
   batch.pipeline = pipeline, batch.width = job.width;
@@ -119,6 +134,11 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
     const Index wanted = batch.take(first, count);
     if (first == 0 || !sums_early) sum(batch);
     estimate_batch<Centred>(batch, job);
+    if (Centred && NORMKIT_UNLIKELY(batch.pivots >= tuning::fewest_shared_pivots)) {
+      const unsigned out_of_range = batch.out_of_range;
+      sum_again(batch), estimate_batch<Centred>(batch, job, true);
+      batch.out_of_range |= out_of_range;
+    }
     Index rows = NORMKIT_LIKELY((batch.off_centre | batch.out_of_range) == 0) ? wanted : 0;
     for (; rows < wanted && (batch.out_of_range >> rows & 1U) == 0; ++rows) {
       if (!Centred || (batch.off_centre >> rows & 1U) == 0) continue;
@@ -139,11 +159,13 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
 template <class Terms, class P, class Real>
 NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job, NarrowPass<Real> write) {
   AroundPivot<Real> pivot = nullptr;
-  if constexpr (P::centred) pivot = &around_pivot<Terms, Real>;
+  NarrowPass<Real> sum_again = nullptr;
+  if constexpr (P::centred)
+    pivot = &around_pivot<Terms, Real>, sum_again = &sum_narrow_rows<Terms, Real, Mode::rows>;
   const bool is_in_place =
       has_wide_registers && P::phases == 0 && p.main_output().data == p.source.x.data;
-  return run_narrow_rows<P::centred>(&p, job, is_in_place, &sum_narrow_rows<Terms, Real>, pivot,
-                                     write);
+  return run_narrow_rows<P::centred>(&p, job, is_in_place, &sum_narrow_rows<Terms, Real>, sum_again,
+                                     pivot, write);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -50,6 +50,7 @@ template <class Terms, class Real> NORMKIT_NOINLINE bool try_pivots(const void* 
       e.offset = e.shift = Lane<Real>::broadcast(0);
     }
     accept<centred>(job, row, e, stats, !job.backward);
+    NORMKIT_UNROLL
     for (int which = 0; which <= coefficient::minus_pivot; ++which)
       of[which * step] = stats.of[which];
     return !job.backward || !beyond(stats.of[coefficient::slope], Range<Real>::steep);

@@ -31,15 +31,16 @@ struct RowsOnThisCpu {
 };
 
 template <class P> const Kernels<typename P::Real>& kernels_for_this_cpu() {
+  [[maybe_unused]] const Tier tier = current_tier();
 #if NORMKIT_AVX512 && NORMKIT_FIRST_TARGET < 512
-  if (current_tier() == Tier::avx512) {
+  if (tier == Tier::avx512) {
     // For run-time types, AVX-512 would gain too little for its code.
     if constexpr (P::has_any_floats) return avx2::kernels_of<P>;
     if constexpr (!P::has_any_floats) return avx512::kernels_of<P>;
   }
 #endif
 #if NORMKIT_AVX2 && NORMKIT_PORTABLE
-  if (current_tier() == Tier::avx2) return avx2::kernels_of<P>;
+  if (tier == Tier::avx2) return avx2::kernels_of<P>;
 #endif
 #if NORMKIT_PORTABLE
   return portable::kernels_of<P>;

@@ -33,10 +33,10 @@ NORMKIT_HOT __m256 pick_words(__m256 a, __m256 b, __m256i order) {
 
 #include "normkit/detail/simd/x86_math.inc"
 
-// All ones in the first `count` 32-bit words. Any count from -8 to 16 will do.
-NORMKIT_HOT __m256i first_words(int count) {
+// All ones in those of the 32-bit words from `start` on that are among the first `count` of 16.
+NORMKIT_HOT __m256i first_words(int count, int start = 0) {
   static constexpr int words[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
-  return load_bytes<__m256i>(words + 16 - count);
+  return load_bytes<__m256i>(words + 16 - count + start);
 }
 
 // Stores up to 64 bytes, in pieces: masked stores are microcoded on AMD. Kernels compile faster
@@ -123,7 +123,7 @@ template <class Real> struct Native {
     const auto* const words = static_cast<const float*>(static_cast<const void*>(from));
     low = NORMKIT_RECAST(Register, _mm256_maskload_ps(words, first_words(count * words_in<Real>)));
     high = NORMKIT_RECAST(Register,
-                          _mm256_maskload_ps(words + 8, first_words(count * words_in<Real> - 8)));
+                          _mm256_maskload_ps(words + 8, first_words(count * words_in<Real>, 8)));
   }
   // Masks cover pairs, so the last element is fetched alone.
   template <class Half> static NORMKIT_HOT __m256i load_first_halves(const Half* from, int count) {
@@ -159,10 +159,10 @@ template <class Real> struct Native {
     std::memcpy(to, &bytes, sizeof bytes);
   }
 
-  static NORMKIT_HOT Register first(Register value, int count) {
+  static NORMKIT_HOT Register first(Register value, int count, int start) {
+    const __m256i mask = first_words(count * words_in<Real>, start * words_in<Real>);
     return NORMKIT_RECAST(Register,
-                          _mm256_and_ps(NORMKIT_RECAST(__m256, value),
-                                        _mm256_castsi256_ps(first_words(count * words_in<Real>))));
+                          _mm256_and_ps(NORMKIT_RECAST(__m256, value), _mm256_castsi256_ps(mask)));
   }
   static NORMKIT_HOT unsigned greater_bits(__m256i a, __m256i b) {
     return static_cast<unsigned>(

@@ -129,12 +129,17 @@ template <class Real> struct Native {
     _mm512_mask_storeu_ps(to + Math<Real>::lanes, static_cast<__mmask16>(mask >> 16),
                           NORMKIT_RECAST(__m512, high));
   }
+  static NORMKIT_HOT void store_first(Real* to, Few count, Register low, Register) {
+    _mm512_mask_storeu_ps(to, static_cast<__mmask16>(first_lanes(count * words_in<Real>)),
+                          NORMKIT_RECAST(__m512, low));
+  }
   static NORMKIT_HOT void store_first_halves(void* to, int count, __m512i halves) {
     _mm512_mask_storeu_epi16(to, first_lanes(count), halves);
   }
 
-  static NORMKIT_HOT Register first(Register value, int count) {
-    const auto mask = static_cast<__mmask16>(first_lanes(count * words_in<Real>));
+  static NORMKIT_HOT Register first(Register value, int count, int start) {
+    const auto mask =
+        static_cast<__mmask16>(first_lanes(count * words_in<Real>) >> start * words_in<Real>);
     return NORMKIT_RECAST(Register, _mm512_maskz_mov_ps(mask, NORMKIT_RECAST(__m512, value)));
   }
   static NORMKIT_HOT unsigned greater_bits(__m512i a, __m512i b) {

@@ -141,8 +141,8 @@ template <class Real> using Lane = Vector<Real, LaneMath<Real>>;
 template <class Real> using Lane = Vector<Real>;
 #endif
 
-// A `count` is Whole{} or the number of leading elements in use, at least 1. Loads set the other
-// lanes to zero, and neither loads nor stores touch their memory.
+// A `count` is Whole{} or the number of leading elements in use, at least 1, as an int or as Few.
+// Loads set the other lanes to zero, and neither loads nor stores touch their memory.
 //
 // A block of bfloat16 may be Split, with its even elements in `low` and the odd ones in `high`.
 // That takes no shuffle, and serves wherever all tensors are alike. A NaN that such a block stores
@@ -193,6 +193,7 @@ template <class Real> struct Block {
       Block block;
       if constexpr (!is_half<T>) {
         Io::load_first(from, count, block.low.raw, block.high.raw);
+        if constexpr (std::is_same_v<Count, Few>) block.high = V::broadcast(0);
       } else if constexpr (whole) {
         Io::template widen_both<Split, T>(Io::load_halves(from), block.low.raw, block.high.raw);
       } else {
@@ -267,8 +268,8 @@ template <class Real> struct Block {
   static constexpr int in_use(int count) { return count; }
   template <bool Split = false> NORMKIT_HOT Block first(Whole) const { return *this; }
   template <bool Split = false> NORMKIT_HOT Block first(int count) const {
-    return {{Io::first(low.raw, Split ? (count + 1) / 2 : count)},
-            {Io::first(high.raw, Split ? count / 2 : greater(count - V::lanes, 0))}};
+    return {{Io::first(low.raw, Split ? (count + 1) / 2 : count, 0)},
+            {Io::first(high.raw, Split ? count / 2 : count, Split ? 0 : V::lanes)}};
   }
 
   NORMKIT_HOT Block operator+(const Block& b) const { return {low + b.low, high + b.high}; }

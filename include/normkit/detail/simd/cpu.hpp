@@ -79,11 +79,15 @@ inline void use_tier(Tier tier) {
   chosen_tier.store(static_cast<int>(tier), std::memory_order_relaxed);
 }
 
+NORMKIT_COLD inline Tier choose_tier() {
+  const Tier tier = best_tier();
+  return use_tier(tier), tier;
+}
+
 NORMKIT_INLINE Tier current_tier() {
   if (NORMKIT_FIRST_TARGET == NORMKIT_LAST_TARGET) return first_tier;
-  auto tier = static_cast<Tier>(chosen_tier.load(std::memory_order_relaxed));
-  if (NORMKIT_UNLIKELY(tier == Tier::unknown)) use_tier(tier = best_tier());
-  return tier;
+  const auto tier = static_cast<Tier>(chosen_tier.load(std::memory_order_relaxed));
+  return NORMKIT_UNLIKELY(tier == Tier::unknown) ? choose_tier() : tier;
 }
 
 // Intel and AMD list their caches in the same format, under two leaves.

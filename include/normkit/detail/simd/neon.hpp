@@ -15,7 +15,9 @@ template <class Real> struct Memory {
   template <class T> static NORMKIT_HOT void store(T* to, Register value) {
     value.store_unaligned(to);
   }
-  static NORMKIT_HOT Register first(Register value, int count) { return first_lanes(value, count); }
+  static NORMKIT_HOT Register first(Register value, int count, int start) {
+    return first_lanes(value, greater(count - start, 0));
+  }
 
   static NORMKIT_HOT uint16x8_t load_halves(const void* from) {
     uint16x8_t halves;

@@ -58,7 +58,7 @@ template <class Real> struct Memory {
     if (!is_finite(value)) value = 0;
     *to = static_cast<std::int8_t>(ToEven ? std::nearbyintf(value) : std::roundf(value));
   }
-  static Real first(Real value, int count) { return count > 0 ? value : 0; }
+  static Real first(Real value, int count, int start) { return count > start ? value : 0; }
 };
 NORMKIT_END_128
 #endif

@@ -94,6 +94,13 @@ NORMKIT_BEGIN_DETAIL
 // Stands in a count's place for "all lanes", so that whole blocks carry no mask.
 struct Whole {};
 
+// A count that one register holds, so that a block can spare its second.
+struct Few {
+  int count;
+
+  NORMKIT_HOT operator int() const { return count; }
+};
+
 // Selects the overload for an element type.
 template <class T> struct As {};
 

@@ -100,7 +100,9 @@ template <class Real> struct Memory {
     xsimd::to_int(value + nudge).store_unaligned(to);
   }
 
-  static NORMKIT_HOT Register first(Register value, int count) { return first_lanes(value, count); }
+  static NORMKIT_HOT Register first(Register value, int count, int start) {
+    return first_lanes(value, greater(count - start, 0));
+  }
 };
 NORMKIT_END_128
 #endif

@@ -135,6 +135,11 @@ struct Doubts {
 };
 
 template <class Real> void save(const Real* lanes, Real* to, const GroupRange& groups) {
-  for (Index k = 0; to != nullptr && k < groups.count; ++k) to[groups[k]] = lanes[k];
+  if (to == nullptr) return;
+  if (groups.stride == 1) {
+    std::memcpy(to + groups.first, lanes, static_cast<std::size_t>(groups.count) * sizeof(Real));
+  } else {
+    for (Index k = 0; k < groups.count; ++k) to[groups[k]] = lanes[k];
+  }
 }
 NORMKIT_END_DETAIL
