@@ -9,6 +9,7 @@
 #include "normkit/detail/strided/columns.hpp"
 #include "normkit/detail/strided/folding.hpp"
 #include "normkit/detail/strided/runs.hpp"
+#include "normkit/detail/strided/transpose.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
 #endif
 
@@ -48,6 +49,8 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     kernels.spread = &spread<Real>;
     kernels.walk_channels = &walk<ChannelsLast<Real>, Real>;
   }
+  if constexpr (is_tuned)
+    kernels.transpose[0] = &transpose_words<false>, kernels.transpose[1] = &transpose_words<true>;
   kernels.drops_values = P::centred != Shared::centred;
   kernels.reset = &reset<Real>;
   kernels.estimate_stats = &estimate_stats<Real>;

@@ -4,6 +4,7 @@
 
 #include "normkit/detail/rows/totals.hpp"
 #include "normkit/detail/stats/find.hpp"
+#include "normkit/detail/strided/grid.hpp"
 
 NORMKIT_BEGIN_DETAIL
 // What an operand's type says.
@@ -135,6 +136,7 @@ template <class Real> struct Kernels : Estimators<Real> {
   Index block_lanes;    // of the tile kernels
   bool writes_columns;  // write_across and write_channels do not align their lines
   void (*spread)(Stats<Real>&, Index channels, const Stretch&, unsigned wanted);
+  Transposers transpose;
   void (*move_partial)(Real* partial, Index count, double* totals);
   void (*move_totals)(double* partial, Index count, double* totals);
   void (*add_terms)(const Real* terms, Index count, Real* sums);

@@ -2,7 +2,6 @@
 // and otherwise as a copy.
 #pragma once
 
-#include "normkit/detail/strided/grid.hpp"
 #include "normkit/detail/strided/plan.hpp"
 
 NORMKIT_BEGIN_DETAIL
@@ -223,14 +222,18 @@ template <class Real> class Stage {
       } else if (is_converted(info)) {
         convert(info.storage, own, copied, pieces, count, empties);
       } else {
-        copy_grid(empties ? copied : own, empties ? own : copied, pieces, count, bytes);
+        copy_lines(empties ? copied : own, empties ? own : copied, pieces, count, bytes);
       }
       lane += in_runs ? pieces * count : count;
     }
     const Grid start{static_cast<char*>(copy.data), copy.pitch * bytes, bytes};
     for (Index done = lanes; !empties && done < window.lanes; done *= 2)
-      copy_grid(start, {start.data + done * bytes, start.pitch, bytes}, lines,
-                lesser(done, window.lanes - done), bytes);
+      copy_lines(start, {start.data + done * bytes, start.pitch, bytes}, lines,
+                 lesser(done, window.lanes - done), bytes);
+  }
+
+  void copy_lines(const Grid& from, const Grid& to, Index lines, Index count, Index bytes) const {
+    copy_grid(from, to, lines, count, bytes, call_.kernels.transpose);
   }
 
   // Adds each line's later periods to its first, as a tree.
@@ -251,12 +254,12 @@ template <class Real> class Stage {
     const bool has_gaps = own.step != 2;
     char* const halves = has_gaps ? copied.data + (narrows ? 0 : 2 * count) : own.data;
     const Index pitch = has_gaps ? copied.pitch : own.pitch;
-    if (has_gaps && !narrows) copy_grid(own, {halves, pitch, 2}, lines, count, 2);
+    if (has_gaps && !narrows) copy_lines(own, {halves, pitch, 2}, lines, count, 2);
     for (Index line = 0; line < lines; ++line) {
       char *const narrow = halves + line * pitch, *const wide = copied.data + line * copied.pitch;
       kernel(narrows ? wide : narrow, count, narrows ? narrow : wide);
     }
-    if (has_gaps && narrows) copy_grid({halves, pitch, 2}, own, lines, count, 2);
+    if (has_gaps && narrows) copy_lines({halves, pitch, 2}, own, lines, count, 2);
   }
 
   void add_to_totals(Real* terms, Index terms_pitch, Index lines, Index count, double* totals,
