@@ -20,7 +20,8 @@ template <class Real> struct Along : Tiles<Real> {
   Index groups_in_batch() const {
     const auto fitting =
         greater<Index>(tuning::along_elements / round_up(call.job.width, most_lanes), 1);
-    return call.plan.is_interleaved ? most_groups : lesser(fitting, most_groups);
+    if (call.plan.is_interleaved) return most_groups;
+    return lesser<Index>(fitting, call.job.backward ? most_groups : stats.capacity);
   }
   NORMKIT_NOINLINE void run(const Offsets& first, Index count) {
     this->in_batches(*this, first, count, groups_in_batch());
@@ -142,9 +143,14 @@ template <class Real> NORMKIT_NOINLINE void carry_lines(const Reducer<Reduction:
 }
 
 // For plain lines of one chunk, which share their reductions.
-template <class Terms, class Real>
-NORMKIT_NOINLINE void sum_short_lines(typename Terms::Input input, const Tile& tile,
+template <class Terms, class Count = int, class Real>
+NORMKIT_NOINLINE void sum_short_lines(const typename Terms::Input& given, const Tile& tile,
                                       const Stats<Real>& stats, Stats<Real>& sums, Index first) {
+  if constexpr (has_twin_for_few<typename Terms::Input, Count>) {
+    if (ends_in_few<Real>(tile.lanes))
+      return sum_short_lines<Terms, Few>(given, tile, stats, sums, first);
+  }
+  auto input = given;
   constexpr int terms = Terms::centred ? 2 : 1;
   Reducer<Reduction::sum, Real> chunks[term::all];
   for (int which = 0; tile.lines < reduced_together && which < terms; ++which)
@@ -155,8 +161,8 @@ NORMKIT_NOINLINE void sum_short_lines(typename Terms::Input input, const Tile& t
     const auto count = lesser<Index>(tile.lines - line, reduced_together);
     for (Index k = 0; k < count; ++k, move_on(input, 1), groups.next()) {
       OneGroup<Real> group(groups.coefficients, stats.capacity);
-      ChunkSum<Terms, Mode::any>().add_narrow(input, AsPlain<decltype(group)>{group}, width, chunks,
-                                              k);
+      ChunkSum<Terms, Mode::any>().template add_narrow<Count>(
+          input, AsPlain<decltype(group)>{group}, width, chunks, k);
     }
     for (int which = 0; which < terms; ++which)
       carry_lines(chunks[which], static_cast<int>(count), sums, which, first + line);
@@ -168,12 +174,13 @@ template <class Terms, bool Strided, class Real>
 void sum_along(const void* pipeline, const Tile& tile, const Stats<Real>& stats, Stats<Real>& sums,
                Index first) {
   using V = Lane<Real>;
-  auto input = *static_cast<const typename Terms::Input*>(pipeline);
+  const auto& given = *static_cast<const typename Terms::Input*>(pipeline);
   if constexpr (Strided) {
     if (stats.are_plain && tile.lanes <= ChunkSum<Terms, Mode::any>::chunk &&
         tile.lines >= tuning::fewest_narrow_rows)
-      return sum_short_lines<Terms>(input, tile, stats, sums, first);
+      return sum_short_lines<Terms>(given, tile, stats, sums, first);
   }
+  auto input = given;
   GroupsOfLines<Real> groups(tile, stats);
   for (Index k = first; k < first + tile.lines; ++k, move_on(input, 1), groups.next()) {
     OneGroup<Real, coefficient::all> group(groups.coefficients, stats.capacity);
@@ -187,8 +194,38 @@ void sum_along(const void* pipeline, const Tile& tile, const Stats<Real>& stats,
   }
 }
 
+// For plain lines that are too short to be aligned.
+template <class P, class Count = int, class Real>
+NORMKIT_NOINLINE void write_short_lines(const P& given, const Tile& tile, Stats<Real>& stats) {
+  if constexpr (has_twin_for_few<P, Count>) {
+    if (ends_in_few<Real>(tile.lanes)) return write_short_lines<P, Few>(given, tile, stats);
+  }
+  constexpr Index lanes = Block<Real>::lanes;
+  P p = given;
+  const Index whole = tile.lanes & -lanes, ahead = tile.ahead;
+  const Count rest{static_cast<int>(tile.lanes - whole)};
+  const bool is_far = tile.is_far;
+  const LineBlocks<Real, may_split<P> && !P::sums_parameters, false> blocks(p);
+  GroupsOfLines<Real> groups(tile, stats);
+  for (Index left = tile.lines; left > 0; --left, move_on(p, 1), groups.next()) {
+    OneGroup<Real> group(groups.coefficients, stats.capacity);
+    AsPlain<decltype(group)> plain{group};
+    for (Index i = 0; i < whole; i += lanes) {
+      if (ahead != 0) request_line<lanes>(p, opaque(i) + ahead, is_far);
+      write(p, plain, blocks.at(i, Whole{}));
+    }
+    if (!std::is_same_v<Count, Few> && rest == 0) continue;
+    if (ahead != 0) request_line<lanes>(p, whole + ahead, is_far), request_seam(p, whole, rest);
+    write(p, plain, blocks.at(whole, rest));
+  }
+}
+
 template <class P, class Real>
 NORMKIT_NOINLINE void write_along(const void* pipeline, const Tile& given, Stats<Real>& stats) {
+  if constexpr (is_tuned && P::strided) {
+    if (stats.are_plain && given.lanes < tuning::aligned_store_width)
+      return write_short_lines(*static_cast<const P*>(pipeline), given, stats);
+  }
   P p = *static_cast<const P*>(pipeline);
   const Tile tile = given;
   [[maybe_unused]] const bool is_short = stats.are_plain && has_uniform_lines(p);

@@ -258,7 +258,7 @@ inline bool keep_parameters(const Operands& operands, const Loop* loops, int cou
 
 // As in NCHW.
 inline bool has_runs_of_channels(const Operands& operands, const Loop& run) {
-  return run.stride[operands.key] == 1 && run.extent > tuning::short_run &&
+  return run.stride[operands.key] == 1 && run.extent >= tuning::short_run &&
          keep_parameters(operands, &run, 1);
 }
 

@@ -176,7 +176,8 @@ template <class Real> class Stage {
     const Kernels<Real>& kernels = call_.kernels;
     if (kernels.writes_columns && call_.plan.traversal >= Traversal::across)
       return fills_cache_lines(output, lanes & -kernels.block_lanes, bytes);
-    return suits_streaming(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
+    return lanes >= kernels.block_lanes &&
+           suits_streaming(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
   }
   bool takes_part(int k, Pass pass) const {
     return pass > Pass::write ? first_pass_[k] == pass : first_pass_[k] <= pass;
