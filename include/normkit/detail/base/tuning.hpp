@@ -128,8 +128,8 @@ inline constexpr Index cached_elements = Index{1} << 17;
 // this factor above it, as such requests cost up to a quarter while the L3 has the lines (Zen 3).
 inline constexpr Index factor_for_strips = 2;
 
-// Threads that share a call count on this factor more of the L3, which saves a tenth to a quarter
-// on Zen 3. Zen 5 is up to a fifth faster without.
+// Threads that share a call count on this factor more of the L3, as they also share the way to
+// memory. That saves a tenth to a half (Zen 3 and 5). Where that way is idle it can cost a fifth.
 inline constexpr Index factor_for_threads = 2;
 
 // Otherwise a column requests one this far to its side, and a line one this far below (Zen 3).

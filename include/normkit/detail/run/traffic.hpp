@@ -23,7 +23,7 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
   const Index for_strips =
       is_amd ? usable * tuning::factor_for_strips : usable / tuning::factor_for_strips;
   const bool is_near = is_amd && caches.is_roomy();
-  const Index for_rows = has_threads && !is_near ? usable * tuning::factor_for_threads : usable;
+  const Index for_rows = has_threads ? usable * tuning::factor_for_threads : usable;
   Traffic traffic{bytes > for_strips * 1024,
                   bytes > for_rows * 1024,
                   bytes > Index{caches.second} * 1024,
