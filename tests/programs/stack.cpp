@@ -31,22 +31,24 @@ template <class Call> std::ptrdiff_t stack_of(const Call& call) {
   return stack.end() - std::find_if(stack.begin(), stack.end(), [](char c) { return c != paint; });
 }
 
-template <class T> std::ptrdiff_t deepest(int rows, int width) {
+// Rows that are off centre go deeper, in one way where all are and in another where few are.
+template <class T> std::ptrdiff_t deepest(int rows, int width, std::size_t period) {
   const std::size_t size = std::size_t(rows) * std::size_t(width);
   std::vector<T> memory(4 * size);
   for (std::size_t i = 0; i < memory.size(); ++i)
-    memory[i] = T(static_cast<float>(i % 13) + 9);  // off centre, which is the deeper way
+    memory[i] = T(static_cast<float>(i % 13) + (i / std::size_t(width) % period == 0 ? 9.F : -6.F));
   const auto tensor = [&](std::size_t k) { return nk::view(&memory[k * size], {rows, width}); };
   std::vector<nk::detail::RealFor<T>> mean(rows), rstd(rows);
   const auto x = tensor(0), y = tensor(1);
   const auto w = nk::view(memory.data(), {width});
-  const auto sum = nk::add(x, tensor(2), tensor(3));
+  const auto sum = nk::add(x, tensor(2), tensor(3)), in_place = nk::add(y, x, tensor(3));
   const auto saved = nk::stats(mean, rstd);
   const nk::RMSNorm<T> rms{1e-5};
   const nk::LayerNorm<T> layer{1e-5};
   return std::max({stack_of([&] { rms(x, w, y); }), stack_of([&] { rms(sum, w, y); }),
                    stack_of([&] { rms(sum, w, y, nk::stats(rstd)); }),
                    stack_of([&] { layer(x, w, w, y); }),
+                   stack_of([&] { layer(in_place, w, w, y, saved); }),
                    stack_of([&] { layer(sum, w, w, y, saved); })});
 }
 
@@ -110,10 +112,13 @@ int main() {
     if (!test::use_backend(backend)) continue;
     any = std::max({any, deepest_of_all<nk::bfloat16, float>(), deepest_of_all<double, double>()});
     for (const int rows : {1, 16, 2048}) {
-      for (const int width : {64, 100, 2048}) {
-        if (test::has_fma())
-          dense = std::max({dense, deepest<float>(rows, width), deepest<nk::bfloat16>(rows, width),
-                            deepest<double>(rows, width)});
+      for (const int width : {13, 64, 100, 2048}) {
+        for (const std::size_t period : {1, 16}) {
+          if (test::has_fma())
+            dense = std::max({dense, deepest<float>(rows, width, period),
+                              deepest<nk::bfloat16>(rows, width, period),
+                              deepest<double>(rows, width, period)});
+        }
       }
     }
   }

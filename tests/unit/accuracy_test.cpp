@@ -86,7 +86,9 @@ TEST(Accuracy, ChannelsFirst) {
   for (const auto& [shape, groups] : {std::pair(Shape{2, 6, 1100}, 2),
                                       {{2, 210, 17}, 3},
                                       {{3, 40, 7, 7}, 40},
+                                      {{3, 40, 4, 4}, 5},
                                       {{3, 64, 2, 2}, 8},
+                                      {{140, 12, 2}, 3},
                                       {{70, 12, 3}, 3},
                                       {{70, 300, 5}, 1}}) {
     for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {

@@ -90,6 +90,29 @@ TEST(Properties, DoubtfulRowsKeepTheirBitsInABatch) {
   }
 }
 
+// A narrow batch has other loops for a last block of one register, for many pivots, and in place.
+TEST(Properties, NarrowRowsHaveOneRowsBitsInPlaceToo) {
+  Random random(1);
+  for (const Dtype dtype : all_dtypes) {
+    for (const Index width : {1, 3, 7, 8, 9, 15, 16, 17, 31, 33, 48, 49, 80}) {
+      for (const Index count : {5, 16, 35}) {
+        Problem batch =
+            rows(random.pick({Norm::layer, Norm::layer, Norm::rms}), dtype, {count, width}, random);
+        random.fill(batch.x, random.pick({0, 1, 30}));
+        ASSERT_TRUE(is_accurate(batch));
+        const auto results = [&] { return batch.y.bits() + batch.mean.bits() + batch.rstd.bits(); };
+        const std::string together = results();
+        for (batch.shares = count; batch.share < count; ++batch.share) forward(batch);
+        ASSERT_TRUE(results() == together) << batch.describe();
+        batch.share = batch.shares = 0;
+        batch.x = batch.y.fill(batch.x.values());
+        forward(batch);
+        ASSERT_TRUE(results() == together) << "in place: " << batch.describe();
+      }
+    }
+  }
+}
+
 // A backward sums a row before it has written the one above, across the ends of its batches too.
 // In place, a row that was written twice or read late would show.
 TEST(Properties, DoubtfulRowLeavesTheBackwardOfItsNeighboursAlone) {

@@ -63,6 +63,9 @@ inline constexpr Index fewest_narrow_rows = 4;
 // A batch in which this many rows need a pivot is measured again as a whole (Zen 5).
 inline constexpr int fewest_shared_pivots = 5;
 
+// In place, rows within a masked store's reach take up to this many turns (Zen 5).
+inline constexpr int most_turns_in_place = 4;
+
 // One token's few heads go one by one, which runs less cold code and saves up to a third. They may
 // have this many elements for each byte of one, as conversions make a row's way longer (Zen 5).
 // With AVX2, 16-bit heads gain only while they are too few for a batch (Zen 3).

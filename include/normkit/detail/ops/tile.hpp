@@ -52,6 +52,21 @@ template <bool All = true, class T> NORMKIT_HOT void move_on(T& p, Index lines, 
   p.visit(next);
 }
 
+struct Lengthen : SkipsNone {
+  using SkipsNone::operator();
+  Index factor;
+
+  NORMKIT_HOT void operator()(Operand& operand, const char*, Pass) const {
+    operand.pitch *= factor;
+  }
+};
+
+// Leaves only every so many lines.
+template <class P> NORMKIT_HOT void skip_lines(P& p, Index step) {
+  Lengthen visitor{{}, step};
+  p.visit(visitor);
+}
+
 struct FixedParameters : SkipsNone {
   using SkipsNone::operator();
   bool holds;

@@ -46,6 +46,15 @@ NORMKIT_HOT unsigned to_means(const Job<Real>& job, V& products, V& values) {
   return products.beyond(huge) | values.beyond(huge);
 }
 
+template <class Real>
+NORMKIT_NOINLINE void save(const Real* lanes, Real* to, const GroupRange& groups) {
+  using V = Vector<Real>;
+  Index k = 0;
+  for (; groups.stride == 1 && k + V::lanes <= groups.count; k = opaque(k + V::lanes))
+    V::load(lanes + k).store(to + groups.first + k);
+  for (; k < groups.count; k = opaque(k + 1)) to[groups[k]] = lanes[k];
+}
+
 // The groups' saved statistics in whole vectors, which may take a copy into `lanes`. Those beyond
 // the groups get 0, as do all where nothing was saved.
 template <class Real>
@@ -97,8 +106,9 @@ template <class Real> Doubts estimate_stats(const Job<Real>& job, Stats<Real>& s
     doubts.off_centre.add(k, e.off_centre & lanes_in_use(job, k));
     doubts.out_of_range.add(k, e.out_of_range & lanes_in_use(job, k));
   }
-  if (!job.backward) save(stats.of[coefficient::slope], job.rstd, job.groups);
-  if (!job.backward) save(means, job.mean, job.groups);
+  if (!job.backward && job.rstd != nullptr)
+    save(stats.of[coefficient::slope], job.rstd, job.groups);
+  if (!job.backward && job.mean != nullptr) save(means, job.mean, job.groups);
   return doubts;
 }
 

@@ -133,13 +133,4 @@ struct Marks {
 struct Doubts {
   Marks off_centre, out_of_range;
 };
-
-template <class Real> void save(const Real* lanes, Real* to, const GroupRange& groups) {
-  if (to == nullptr) return;
-  if (groups.stride == 1) {
-    std::memcpy(to + groups.first, lanes, static_cast<std::size_t>(groups.count) * sizeof(Real));
-  } else {
-    for (Index k = 0; k < groups.count; ++k) to[groups[k]] = lanes[k];
-  }
-}
 NORMKIT_END_DETAIL
