@@ -69,14 +69,15 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width) ||
                       (has_wide_stores && width >= tuning::aligned_line_width);
   const bool prefetches = job.traffic.prefetches, is_near = job.traffic.is_near;
-  // A stash holds only one row; see run_batches.
+  // A stash holds only one row; see WaitingRoom.
   const Index lag = InPanels ? panel
                              : opaque(is_long || decltype(ahead)::stashes || job.groups.count == 1
                                           ? 1
                                           : tuning::rows_ahead);
   const Index distance = tuning::prefetch_bytes / given.source.x.element_bytes();
-  // From `behind`, which falls back by a row at a time.
-  Index requested = prefetches ? offset_ahead(0, distance, width, given.source.x.pitch) : 0;
+  const Index requested =  // from `behind`
+      prefetches && !InPanels ? offset_ahead(lag, distance, width, given.source.x.pitch) : 0;
+  if constexpr (!InPanels) move_on(behind, -lag);
   RowStats<Real> waiting[std::size_t{slots}];
   // Braces would take a string instruction, which is slow to start.
   NORMKIT_UNROLL
@@ -94,6 +95,10 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       i = opaque(i < head ? head + steps_end : i + lanes);
     }
     move_on(behind, 0, head);
+    // As compares of the row, these would take five of the loop's registers.
+    enum Reads { nothing, from_cache, from_memory };
+    const Reads reads = opaque(row >= count ? nothing : prefetches ? from_memory : from_cache);
+    const bool writes = opaque(row >= lag);
     LineSums<Real> line{};
     Index start = 0;
     do {
@@ -109,7 +114,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       Sum sum;
       Index i = start;
       if constexpr (streams_apart) {
-        if (NORMKIT_UNLIKELY(behind.main_output().streams) && is_due && row < count &&
+        if (NORMKIT_UNLIKELY(behind.main_output().streams) && writes && reads != nothing &&
             address_of(behind.main_output().data) % sizeof(Vector<Real>) == 0) {
           for (; i < end; i += Sum::step) {
             request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
@@ -121,28 +126,28 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
         }
       }
       for (; i < (InPanels ? start + Sum::chunk : end); i += Sum::step) {
-        if (NORMKIT_LIKELY(row < count && (!InPanels || i < end))) {
+        if (NORMKIT_LIKELY(reads != nothing && (!InPanels || i < end))) {
           if constexpr (InPanels) {
-            if (prefetches) request_in_steps<Sum::step>(ahead, distance, ahead, opaque(i), is_near);
-          } else if (NORMKIT_UNLIKELY(prefetches)) {
+            if (reads == from_memory)
+              request_in_steps<Sum::step>(ahead, distance, ahead, opaque(i), is_near);
+          } else if (NORMKIT_UNLIKELY(reads == from_memory)) {
             request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
           }
           sum.add_step(ahead, none, i);
         }
-        if (NORMKIT_UNLIKELY(InPanels ? i >= piece_end : row < lag)) continue;
+        if (NORMKIT_UNLIKELY(InPanels ? i >= piece_end : !writes)) continue;
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += lanes)
           write(behind, written, InRow<P>{i + k, {}, !streams_apart});
       }
-      sum.add_rest(ahead, none, InPanels ? greater(start, end) : i,
-                   row < count ? lesser(start + Sum::chunk, width) : 0);
+      sum.add_rest(ahead, none, greater(start, end),
+                   reads != nothing ? lesser(start + Sum::chunk, width) : 0);
       line.add(sum.total(), start == 0);
     } while ((start += Sum::chunk) < width);
     if constexpr (InPanels) {
       behind = given, move_on(behind, lesser(greater<Index>(row + 1 - lag, 0), count));
     } else {
-      move_on(behind, row >= lag ? 1 : 0, -head);
-      if (NORMKIT_UNLIKELY(row < lag)) requested += given.source.x.pitch;
+      move_on(behind, 1, -head);
     }
     if (NORMKIT_UNLIKELY(row >= count)) continue;
     move_on(ahead, 1);
