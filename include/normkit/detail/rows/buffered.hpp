@@ -51,63 +51,47 @@ NORMKIT_NOINLINE bool measure_in_pieces(P p, const Job<Real>& job, RowStats<Real
   return MeasureOf<P>::end(p.source, job, 0, sums.total, stats);
 }
 
-// Batches that fill half of the stash and the buffer, or pieces of a row that overfills them.
-//
-// Without a buffer, a row that is not narrow is written as the next is summed. That one then takes
-// its place in the stash, a step lower, so that loads and stores overlap for many rows.
+// A quantizer has more time than the norm to request the x of the batch after these `rows`.
+template <class P, class Real>
+NORMKIT_HOT void leave_requests_to_sink(const P& p, Index rows, Tile& tile, Job<Real>& batch) {
+  if (P::phases > 1 || p.source.x.pitch != tile.width) return;
+  tile.x_bytes = sizeof *p.source.x.line();
+  tile.next_x = address_of(p.source.x.line(), rows * tile.width * tile.x_bytes);
+  tile.is_far = !batch.traffic.is_near;
+  batch.traffic.prefetches &= operands_in<decltype(p.source)> > 1;
+}
+
+// Takes rows through the stash and the buffer, a batch or a piece at a time. Both share this loop,
+// as a second would compile the kernel and the sink's drain again.
 template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job<Real>& job) {
-  constexpr bool stashes = decltype(p.source)::stashes;
-  constexpr Index longest_piece = P::widest_row / (stashes ? 1 : 2);
-  static_assert(longest_piece >= tile_buffer_elements<Real>, "Rope's pairs must fit the first.");
-  constexpr Index step = sum_lanes<Real>(false, Pass::measure);
-  constexpr Index capacity = P::widest_row * P::waiting_bytes / Index{sizeof(Real)} +
-                             (P::phases == 0 ? tuning::fewest_sliding_rows * step : 0);
-  alignas(tuning::cache_line) Real room[std::size_t{capacity}];
-  const Index width = job.width, pitch = round_up(width, most_lanes);
-  const bool is_wide = P::row_widths.has_pieces && width > P::widest_row;
-  const bool slides = P::phases == 0 && !is_wide &&
-                      width * Index{sizeof *p.source.x.line()} >= tuning::narrow_bytes;
-  const Index most =
-      slides ? (capacity - pitch) / step : greater<Index>(P::widest_row / 2 / pitch, 1);
-  Piece<Real> piece{width, false, {}};
-  bool is_survey = P::surveys && is_wide;
-  for (Index row = 0, first = 0; row < job.groups.count;) {
-    Job<Real> batch = job.part(row, most);
-    Index& done = batch.groups.count;
-    if constexpr (stashes)
-      p.source.kept = {slides ? operand_of(room + (most - 1) * step, -step)
-                              : operand_of(+room, pitch)};
-    if (NORMKIT_UNLIKELY(is_wide)) {
-      if constexpr (stashes && P::row_widths.has_pieces) {
+  using Room = WaitingRoom<P>;
+  alignas(tuning::cache_line) Real memory[std::size_t{Room::capacity}];
+  const Room room(memory, job.width);
+  Piece<Real> piece{0, job.width, false, P::surveys && room.is_overfilled, {}};
+  for (Index row = 0; row < job.groups.count;) {
+    Job<Real> batch = job.part(row, room.rows);
+    if constexpr (Room::has_stash) p.source.kept = {room.stash()};
+    if (NORMKIT_UNLIKELY(room.is_overfilled)) {
+      if constexpr (Room::has_stash && P::row_widths.has_pieces) {
         if (!piece.is_measured && !measure_in_pieces(p, batch, piece.stats)) return row;
         piece.is_measured = true;
       }
-      piece.lanes = lesser(width - first, longest_piece);
-      batch.width = piece.is_measured ? piece.lanes : width, batch.traffic.prefetches = false;
+      piece.limit(batch, Room::longest_piece);
     }
+    Index& done = batch.groups.count;
     if constexpr (P::phases > 0) {
-      Tile tile = whole_rows(batch.groups, width, 0);
-      tile.buffer = room + (stashes ? P::widest_row : 0), tile.capacity = P::widest_row,
-      tile.pitch = pitch;
-      tile.first_element = first, tile.origin = -first, tile.lanes = piece.lanes,
-      tile.is_survey = is_survey;
-      if (P::phases == 1 && p.source.x.pitch == width && job.traffic.prefetches) {
-        tile.x_bytes = sizeof *p.source.x.line();
-        tile.next_x = address_of(p.source.x.line(), most * width * tile.x_bytes);
-        tile.is_far = !job.traffic.is_near;
-        batch.traffic.prefetches &= operands_in<decltype(p.source)> > 1;
-      }
+      Tile tile = room.buffer(batch.groups, piece);
+      if (NORMKIT_UNLIKELY(job.traffic.prefetches))
+        leave_requests_to_sink(p, room.rows, tile, batch);
       tile.lines = done = run_rows<true>(p.template until_buffer<Mode::rows>(tile), batch, &piece);
       drain(p.sink, BackendIn<Real, Mode::rows>{}, tile, 0);
     } else {
       done = run_rows<true>(p, batch, &piece);
     }
-    if (done < most) return row + done;
-    const Index next = first + piece.lanes < width ? first + piece.lanes : 0;
-    piece.is_measured = next > 0 || is_survey;
-    if (next == 0) is_survey = P::surveys && is_wide && !is_survey;
-    const Index rows = piece.is_measured ? 0 : most;
-    move_on(p, rows, next - first), row += rows, first = next;
+    if (done < room.rows) return row + done;
+    const Index first = piece.first;
+    const Index rows = piece.move_on(job.width, P::surveys && room.is_overfilled) ? room.rows : 0;
+    move_on(p, rows, piece.first - first), row += rows;
   }
   return job.groups.count;
 }

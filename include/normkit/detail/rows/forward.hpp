@@ -3,6 +3,7 @@
 #define NORMKIT_ROWS_FORWARD
 #include "normkit/detail/ops/affine.hpp"
 #include "normkit/detail/rows/rows.hpp"
+#include "normkit/detail/rows/waiting.hpp"
 
 NORMKIT_BEGIN_DETAIL
 template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forward : Kind {
@@ -140,13 +141,6 @@ template <class Kind, class... Ops, class Group, class A>
 NORMKIT_HOT void write(const Forward<Kind, Ops...>& p, const Group& group, A at) {
   write_block(p, group, at, weight_at(p.affine.weight, at), bias_at(p.affine.bias, at));
 }
-
-// All of a row, unless that is too wide for the stash or the buffer.
-template <class Real> struct Piece {
-  Index lanes;  // to write
-  bool is_measured;
-  RowStats<Real> stats;
-};
 
 // The kernel of a dense call. Returns the number of rows before the first that needs the second
 // attempt, whose source has by then been kept. Only a batch for the stash or buffer has a `piece`.
