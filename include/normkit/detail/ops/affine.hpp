@@ -7,7 +7,12 @@ NORMKIT_BEGIN_DETAIL
 // What is added to each weight: 1, or else -0, which changes nothing.
 struct WeightOffset {
   bool is_one;
-  float value;
+  float narrow;  // so that no kernel spends code on choosing it
+
+  template <class Real> NORMKIT_HOT Real as() const {
+    if constexpr (sizeof(Real) == 4) return narrow;
+    return with_bits<Real>(is_one ? with_bits<BitsOf<Real>>(Real{1}) : ~magnitude_mask<Real>);
+  }
 };
 NORMKIT_INLINE WeightOffset offset_if(bool one_plus) {
   return {one_plus, with_bits<float>(one_plus ? 0x3f800000U : 0x80000000U)};
@@ -50,7 +55,7 @@ NORMKIT_HOT typename A::B weight_at(const Weight<Values>& weight, A at) {
         if (weight.offset.is_one) value = value + B::broadcast(1);
         return value;
       }
-      return value + B::broadcast(static_cast<typename A::Real>(weight.offset.value));
+      return value + B::broadcast(weight.offset.template as<typename A::Real>());
     }
   }
   return B::broadcast(1);

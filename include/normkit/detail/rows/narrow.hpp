@@ -32,7 +32,8 @@ template <class Real> struct NarrowBatch {
 template <class Terms, class Real, Mode M = Mode::plain, class Count = int>
 void sum_narrow_rows(NarrowBatch<Real>& batch) {
   const Index width = batch.width, count = batch.count;
-  if constexpr (has_twin_for_few<typename Terms::Input, Count> && M == Mode::plain) {
+  if constexpr (has_twin_for_few<typename Terms::Input, Count> && M == Mode::plain &&
+                operands_in<typename Terms::Input> == 1) {
     if (ends_in_few<Real>(width)) return sum_narrow_rows<Terms, Real, M, Few>(batch);
   }
   auto input = *static_cast<const typename Terms::Input*>(batch.pipeline);
@@ -54,7 +55,7 @@ template <class P> NORMKIT_HOT void request_row(P& p, Index width, Index ahead) 
 template <class P, class Real, class Count = int> void write_narrow_rows(NarrowBatch<Real>& batch) {
   constexpr Index lanes = Block<Real>::lanes;
   const Index width = batch.width, whole = batch.whole, ahead = batch.ahead;
-  if constexpr (has_twin_for_few<P, Count> && P::is_stored) {
+  if constexpr (has_twin_for_few<P, Count> && P::is_plain_in_float) {
     if (ends_in_few<Real>(batch.rest)) return write_narrow_rows<P, Real, Few>(batch);
   }
   const Count rest{batch.rest};

@@ -79,9 +79,9 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       prefetches && !InPanels ? offset_ahead(lag, distance, width, given.source.x.pitch) : 0;
   if constexpr (!InPanels) move_on(behind, -lag);
   RowStats<Real> waiting[std::size_t{slots}];
-  // Braces would take a string instruction, which is slow to start.
+  // Those that may be read before they are set. Braces would take a string instruction.
   NORMKIT_UNROLL
-  for (RowStats<Real>& slot : waiting) slot = {};
+  for (Index k = InPanels ? 0 : slots / 2; k < slots; ++k) waiting[k] = {};
   Index count = job.groups.count;
   for (Index row = 0; ((row - lag) & -panel) < count; ++row) {
     OneGroup<Real> written(waiting[(row - lag) & (slots - 1)].of);
@@ -95,9 +95,9 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       i = opaque(i < head ? head + steps_end : i + lanes);
     }
     move_on(behind, 0, head);
-    // As compares of the row, these would take five of the loop's registers.
+    // As compares of the row, these two would take five of the loop's registers.
     enum Reads { nothing, from_cache, from_memory };
-    const Reads reads = opaque(row >= count ? nothing : prefetches ? from_memory : from_cache);
+    const int reads = opaque(int{row < count} << int{prefetches});
     const bool writes = opaque(row >= lag);
     LineSums<Real> line{};
     Index start = 0;
