@@ -13,8 +13,7 @@ declare -A dependencies=(
   [newest]="-isystem $newest/include -isystem $newest/include/eigen3"
 )
 
-# Leaves out a backend that this CPU cannot run.
-unrun=$(grep -qw avx512vl /proc/cpuinfo || echo -DNORMKIT_NO_AVX512)
+unrun=$("$root/tests/unrun_flags.sh")
 
 fail() {
   echo "FAILED: $*" >&2
