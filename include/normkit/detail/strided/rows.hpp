@@ -8,6 +8,7 @@ template <class Real> struct Rows : Flush {
   const PlannedCall<Real>& call;
   double* slab;
   const Index phase = call.job.traffic.streams ? phase_of(call.operands) : 0;
+  PipelineCopy pipeline{call.operands};
   Offsets origin;
   struct Summed {
     Real* partial;
@@ -24,7 +25,6 @@ template <class Real> struct Rows : Flush {
   void run(const Offsets& first, Index count) {
     const Operands& operands = call.operands;
     const Loop& rows = call.plan.neighbours;
-    PipelineCopy pipeline(operands);
     Job<Real> job = call.job;
     if (operands.totals > 0) job.flush = this;
     for (origin = first; count > 0;) {

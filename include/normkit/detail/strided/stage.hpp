@@ -79,10 +79,13 @@ template <class Real> class Stage {
     const Index together = call_.plan.is_interleaved
                                ? lesser(call_.plan.neighbours.extent, tuning::transposed_lines)
                                : 1;
-    const Index piece = pass >= Pass::write
-                            ? lesser(call_.job.backward ? chunk_of<Real>(true, pass) : max_offset,
-                                     power_of_two_up_to(room_ / (bytes[0] + together * bytes[1])))
-                            : call_.kernels.chunk[static_cast<int>(pass)];
+    const Index fitting = power_of_two_up_to(room_ / (bytes[0] + together * bytes[1]));
+    Index piece = call_.operands.totals > 0 ? lesser(chunk_of<Real>(true, pass), fitting) : fitting;
+    if (pass < Pass::write) {
+      // A few lines that are transposed repay a tile's staging only with several chunks.
+      const bool has_several = together > 1 && call_.plan.traversal == Traversal::along;
+      piece = greater(call_.kernels.chunk[static_cast<int>(pass)], has_several ? fitting : 0);
+    }
     window.lanes = lesser(window.lanes, piece);
     const Index room = room_ / round_up(window.lanes, most_lanes) - bytes[0];
     if (bytes[1] > 0) window.lines = lesser(window.lines, room / bytes[1]);
