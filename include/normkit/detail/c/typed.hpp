@@ -80,19 +80,20 @@ template <class T, Fused F> NORMKIT_INLINE auto typed_source(const AnySource& an
   }
 }
 
-template <class T, Fused F> NORMKIT_INLINE auto typed_sink(const ListedSink& any) {
+template <class T, Fused F>
+NORMKIT_INLINE auto typed_sink(const ListedSink& any, [[maybe_unused]] Storage x) {
   using Y = Store<Tensor<T, Shape::like_x>>;
   if constexpr (F == Fused::plus || F == Fused::times_silu) {
     using Op = WithOperand<std::conditional_t<F == Fused::plus, Plus, TimesSilu>,
                            Tensor<const T, Shape::broadcast>>;
-    return Step<T, Op, Y>{{{}, {any.steps[0].operand}}, {{any.direct.next.y}}, storage_of<T>};
+    return Step<T, Op, Y>{{{}, {any.steps[0].operand}}, {{any.direct.next.y}}, x};
   } else if constexpr (F == Fused::rope) {
     using Table = Tensor<const T, Shape::table>;
     const auto& rope = any.steps[0].rope;
     return Step<T, Rope<float, Table, Table>, Y>{
         rope_of<float>(Table{rope.cos}, Table{rope.sin}, rope.interleaved),
         {{any.direct.next.y}},
-        storage_of<T>};
+        x};
   } else {
     if constexpr (F <= Fused::add) return Y{{any.direct.next.y}};
     if constexpr (F == Fused::int8) return any.int8;
@@ -110,7 +111,7 @@ struct NormOfHeads : Norm<float, false, Over::last_axes> {
 template <bool Centred, class T, class W, Fused F>
 NORMKIT_INLINE auto typed(const AnyForward<>& any) {
   auto source = typed_source<T, F>(any.source);
-  auto sink = typed_sink<T, F>(any.sink);
+  auto sink = typed_sink<T, F>(any.sink, any.source.x.storage);
   auto bias = parameter_if<const W, Shape::parameter, Centred>(any.affine.bias);
   using AffineOp = Affine<T, Tensor<const W, Shape::parameter, may_lack_weight(F)>, decltype(bias)>;
   const AffineOp affine{
@@ -166,12 +167,19 @@ template <class P> NORMKIT_NOINLINE Index typed_rows(const void* p, const Job<fl
   return RowsOnThisCpu{}(*static_cast<const P*>(p), job);
 }
 
+// A pipeline lies in memory alike for all types. The compiler must not see the kernel's own.
+template <class Any, bool Centred, Fused F>
+NORMKIT_NOINLINE Index retyped_rows(const void* any, const Job<float>& job,
+                                    decltype(TypedKernel::typed_rows) rows) {
+  const auto p = typed<Centred, AnyFloat, AnyFloat, F>(*static_cast<const Any*>(any));
+  return rows(&p, job);
+}
+
 template <class Any, bool Centred, class T, class W = T, Fused F = Fused::nothing>
 constexpr TypedKernel typed_kernel() {
   using P = decltype(typed<Centred, T, W, F>(std::declval<Any>()));
   const auto rows = [](const void* any, const Job<float>& job) {
-    const P p = typed<Centred, T, W, F>(*static_cast<const Any*>(any));
-    return typed_rows<P>(&p, job);
+    return retyped_rows<Any, Centred, F>(any, job, opaque(&typed_rows<P>));
   };
   return {typed_key(Centred, storage_of<T>, storage_of<W>, F), P::row_widths, rows, &typed_rows<P>};
 }
