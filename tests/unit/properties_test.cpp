@@ -99,10 +99,14 @@ TEST(Properties, NarrowRowsHaveOneRowsBitsInPlaceToo) {
         Problem batch =
             rows(random.pick({Norm::layer, Norm::layer, Norm::rms}), dtype, {count, width}, random);
         random.fill(batch.x, random.pick({0, 1, 30}));
+        batch.reads_statistics = random.one_in(2);
         ASSERT_TRUE(is_accurate(batch));
-        const auto results = [&] { return batch.y.bits() + batch.mean.bits() + batch.rstd.bits(); };
+        batch.dweight = batch.dbias = Tensor();
+        const auto results = [&] {
+          return batch.y.bits() + batch.dx.bits() + batch.mean.bits() + batch.rstd.bits();
+        };
         const std::string together = results();
-        for (batch.shares = count; batch.share < count; ++batch.share) forward(batch);
+        for (batch.shares = count; batch.share < count; ++batch.share) run(batch);
         ASSERT_TRUE(results() == together) << batch.describe();
         batch.share = batch.shares = 0;
         batch.x = batch.y.fill(batch.x.values());

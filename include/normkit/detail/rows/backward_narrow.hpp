@@ -7,36 +7,63 @@
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// The first attempt for narrow rows whose statistics were not saved. Returns those that must be
-// measured alone.
+// Starts the pivots of a batch at the saved means, and counts those that were `refused`.
+template <class Real> NORMKIT_HOT void take_saved_pivots(NarrowBatch<Real>& batch,
+                                                         const Job<Real>& job, unsigned refused) {
+  batch.pivots = 0, batch.out_of_range = 0;
+  for (Index k = 0; k < reduced_together; ++k) {
+    const bool is_refused = (refused >> k & 1U) != 0;
+    batch.of[coefficient::minus_pivot][k] = is_refused ? -job.mean[job.groups[batch.first + k]] : 0;
+    if (is_refused) ++batch.pivots;
+  }
+}
+
+// Measures the narrow rows whose statistics are `unknown`, and leaves marked those that must be
+// measured alone. Returns whether any has got a pivot.
 template <bool Centred, class Real>
-NORMKIT_NOINLINE Marks measure_in_batches(const RowBatch<Real>& rows, const Job<Real>& job,
-                                          NarrowPass<Real> sum) {
+NORMKIT_NOINLINE bool measure_in_batches(const RowBatch<Real>& rows, const Job<Real>& job,
+                                         const NarrowSums<Real>& sums, Marks& unknown) {
   using V = Vector<Real>;
   NarrowBatch<Real> batch;
   batch.pipeline = rows.pipeline, batch.width = rows.width;
-  Marks doubtful{};
+  const bool were_saved = Centred && job.rstd != nullptr;
+  bool has_any_pivots = false;
   for (Index first = 0; first < rows.count; first += reduced_together) {
     const Index count = batch.take(rows.first + first, rows.first + rows.count);
-    sum(batch);
-    estimate_batch<Centred>(batch, job);
-    unsigned doubts = batch.off_centre | batch.out_of_range;
+    unsigned found = unknown.from(first) & ((1U << count) - 1);
+    if (were_saved) {
+      take_saved_pivots(batch, job, found);
+    } else {
+      sums.first(batch), estimate_batch<Centred>(batch, job);
+    }
+    bool has_pivots = false;
+    if constexpr (Centred) has_pivots = measure_again(batch, job, sums);
+    if (were_saved && !has_pivots) continue;
+    found &= ~(batch.off_centre | batch.out_of_range);
     for (int k = 0; k < count; k += V::lanes) {
       V slope = V::load(batch.of[coefficient::slope] + k);
+      found &= ~(slope.beyond(V::broadcast(Range<Real>::steep)) << k);
+      if (has_pivots) continue;
       slope.store(rows.of + first + k);
       if constexpr (Centred)
         V::load(batch.of[coefficient::shift] + k)
             .store(rows.of + coefficient::shift * rows.capacity + first + k);
-      doubts |= slope.beyond(V::broadcast(Range<Real>::steep)) << k;
     }
-    doubtful.add(first, doubts);
+    for (Index k = 0; has_pivots && k < count; ++k) {
+      if ((found >> k & 1U) == 0) continue;
+      NORMKIT_UNROLL
+      for (int which = 0; which < batch.coefficients; ++which)
+        rows.of[which * rows.capacity + first + k] = batch.of[which][k];
+    }
+    unknown.remove(first, found), has_any_pivots |= has_pivots;
+    if (NORMKIT_UNLIKELY(batch.out_of_range != 0)) break;  // the kernel will stop there
   }
-  return doubtful;
+  return has_any_pivots;
 }
 
 template <class Terms, class Real>
-Marks measure_narrow_rows(const RowBatch<Real>& rows, const Job<Real>& job) {
-  return measure_in_batches<Terms::centred>(rows, job, &sum_narrow_rows<Terms, Real>);
+bool measure_narrow_rows(const RowBatch<Real>& rows, const Job<Real>& job, Marks& unknown) {
+  return measure_in_batches<Terms::centred>(rows, job, narrow_sums<Terms>, unknown);
 }
 
 template <class Real> using WaitingLanes = Reducer<Reduction::sum, Real>;

@@ -32,7 +32,7 @@ template <class Real> struct RowPasses {
   void (*write_part)(const RowBatch<Real>&, Index i, int count);
   Write write_singly;
   // Shorter ways, where the pipeline has them.
-  Marks (*measure_narrow)(const RowBatch<Real>&, const Job<Real>&) = nullptr;
+  bool (*measure_narrow)(const RowBatch<Real>&, const Job<Real>&, Marks& unknown) = nullptr;
   Sum sum_narrow = nullptr;
   Write write_pairs = nullptr, write_pairs_backwards = nullptr;
   WriteAndSum overlap_in_cache = nullptr, overlap_from_memory = nullptr;
@@ -117,8 +117,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
                 "A narrow row is one chunk.");
   const bool are_narrow = passes.sum_narrow && !overlaps && most >= tuning::fewest_narrow_rows;
   const auto sum_plain = are_narrow ? passes.sum_narrow : passes.sum;
-  const bool measures_batches = passes.measure_narrow && job.rstd == nullptr &&
-                                forward_turns(job, bytes, passes.terms) == Turns::batches;
+  const bool measures_batches = passes.measure_narrow && (job.rstd == nullptr || passes.terms > 1);
   const auto write_and_sum = prefetches ? passes.overlap_from_memory : passes.overlap_in_cache;
   const bool goes_backwards = passes.write_pairs_backwards && !prefetches &&
                               !cache_sizes().holds(tuning::rows_for_pairs, width * bytes);
@@ -131,7 +130,8 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
                           : 0;
   Stats<Real> stats;
   Marks unknown{};
-  Index summed = 0;  // of a batch's rows, and with `overlaps` of the first of the next
+  bool has_pivots = false;  // among those that are known
+  Index summed = 0;         // of a batch's rows, and with `overlaps` of the first of the next
   for (Index first = 0; first < count; first += most, summed -= most) {
     const Index slot = first & (capacity - 1), wanted = lesser(most, count - first);
     rows.of = stats.of[0] + slot, rows.first = first;
@@ -139,12 +139,14 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
       unknown = passes.adopt_saved_stats(job.part(first, capacity), stats,
                                          lesser(job.largest_rstd, Range<Real>::steep));
       rows.count = lesser(capacity, count - first);
-      if (measures_batches) unknown = passes.measure_narrow(rows, job);
+      has_pivots = measures_batches && unknown.any() &&
+                   forward_turns(job, bytes, passes.terms) == Turns::batches &&
+                   passes.measure_narrow(rows, job, unknown);
     }
     if (aligns && (first == 0 || (aligned.pitch & (lanes - 1)) != 0)) align(rows, aligned, lanes);
     bool are_plain = true;  // every pivot is 0
     Index known = lesser(most + overlaps, lesser(capacity - slot, count - first));
-    for (Index k = summed; NORMKIT_UNLIKELY(unknown.any()) && k < known; ++k) {
+    for (Index k = summed; NORMKIT_UNLIKELY(unknown.any() || has_pivots) && k < known; ++k) {
       if (unknown[slot + k] && !passes.measure(pipeline, job, first + k, rows.of + k, capacity))
         known = k;
       are_plain &= !beyond(rows.of[coefficient::minus_pivot * capacity + k], Real{0});

@@ -126,6 +126,8 @@ struct Marks {
 
   NORMKIT_HOT bool operator[](Index k) const { return (words[k >> 5] >> (k & 31) & 1U) != 0; }
   NORMKIT_HOT void add(Index k, unsigned bits) { words[k / 32] |= bits << (k % 32); }
+  NORMKIT_HOT void remove(Index k, unsigned bits) { words[k / 32] &= ~(bits << (k % 32)); }
+  NORMKIT_HOT unsigned from(Index k) const { return words[k / 32] >> (k % 32); }
   NORMKIT_HOT bool any() const { return (words[0] | words[1] | words[2] | words[3]) != 0; }
 };
 

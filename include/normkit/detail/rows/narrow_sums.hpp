@@ -1,0 +1,109 @@
+// Measures narrow rows, whose time would otherwise go into the way from each row's sums to its
+// coefficients. A batch takes that way together, with a row in each lane.
+#ifndef NORMKIT_ROWS_NARROW_SUMS
+#define NORMKIT_ROWS_NARROW_SUMS
+#include "normkit/detail/rows/pivot.hpp"
+#define NORMKIT_KERNEL_FILE "normkit/detail/rows/narrow_sums.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+template <class Real> struct NarrowBatch {
+  static constexpr int coefficients = coefficient::minus_pivot + 1;
+
+  Reducer<Reduction::sum, Real, tuning::waiting_lane_bytes / int{sizeof(Real)}> lanes[term::all];
+  Real of[coefficients][reduced_together];
+  unsigned off_centre, out_of_range;  // a bit for each row
+  const void* pipeline;               // whose source is its first part
+  Index first, count, width;
+  Index ahead;          // elements to what is worth prefetching
+  Index whole;          // those of a row that are written in whole blocks
+  int rest;             // and in its last
+  std::uint8_t step;    // from one row that is written to the next
+  std::uint8_t pivots;  // the rows that were off centre at first, and so got their mean as one
+
+  NORMKIT_HOT Index take(Index from, Index end) {
+    first = from;
+    return count = lesser<Index>(reduced_together, end - from);
+  }
+};
+
+// For the first time, or with Mode::rows around their pivots.
+template <class Terms, class Real, Mode M = Mode::plain, class Count = int>
+void sum_narrow_rows(NarrowBatch<Real>& batch) {
+  const Index width = batch.width, count = batch.count;
+  if constexpr (has_twin_for_few<typename Terms::Input, Count> && M == Mode::plain &&
+                operands_in<typename Terms::Input> == 1) {
+    if (ends_in_few<Real>(width)) return sum_narrow_rows<Terms, Real, M, Few>(batch);
+  }
+  auto input = *static_cast<const typename Terms::Input*>(batch.pipeline);
+  move_on(input, batch.first);
+  Index k = 0;
+  do {
+    const Real pivot = M == Mode::plain ? 0 : batch.of[coefficient::minus_pivot][k];
+    OneGroup<Real> group(&pivot, 0);  // the sums read no other coefficient
+    ChunkSum<Terms, M>().template add_narrow<Count>(input, group, width, batch.lanes, k);
+    move_on(input, 1);
+  } while (++k < count);
+}
+
+template <class Real> using NarrowPass = void (*)(NarrowBatch<Real>&);
+
+// Only a centred norm has the last two.
+template <class Real> struct NarrowSums {
+  NarrowPass<Real> first, again = nullptr;
+  AroundPivot<Real> alone = nullptr;
+};
+template <class Terms, class Real = typename Terms::Real, bool = Terms::centred>
+inline constexpr NarrowSums<Real> narrow_sums{&sum_narrow_rows<Terms, Real>};
+template <class Terms, class Real> inline constexpr NarrowSums<Real> narrow_sums<Terms, Real, true>{
+    &sum_narrow_rows<Terms, Real>, &sum_narrow_rows<Terms, Real, Mode::rows>,
+    &around_pivot<Terms, Real>};
+
+// The coefficients of a summed batch, whose statistics a forward also saves.
+template <bool Centred, class Real> NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch,
+                                                                         const Job<Real>& job,
+                                                                         bool has_pivots = false) {
+  using V = Vector<Real>;
+  auto& [squares, values] = batch.lanes;
+  const GroupRange rows{job.groups[batch.first], job.groups.stride, batch.count};
+  for (Index k = rows.count; k < reduced_together; ++k) {
+    squares.set(k, V::broadcast(1));
+    if constexpr (Centred) values.set(k, V::broadcast(0));
+  }
+  batch.off_centre = batch.out_of_range = 0;
+  Real means[reduced_together];
+  for (int k = 0; k < rows.count; k += V::lanes) {
+    Estimate<V> e =
+        estimate<Centred>(job, squares.results(k), Centred ? values.results(k) : V::broadcast(0));
+    e.slope.store(batch.of[coefficient::slope] + k);
+    batch.out_of_range |= e.out_of_range << k;
+    if constexpr (Centred) {
+      e.shift.store(batch.of[coefficient::shift] + k);
+      Real* const pivots = batch.of[coefficient::minus_pivot] + k;
+      V minus_pivot = has_pivots ? V::load(pivots) : -V::broadcast(0);
+      minus_pivot.store(pivots);
+      (e.offset - minus_pivot).store(means + k);
+      batch.off_centre |= e.off_centre << k;
+    }
+  }
+  if (job.rstd != nullptr && !job.backward) save(batch.of[coefficient::slope], job.rstd, rows);
+  if (Centred && job.mean != nullptr && !job.backward) save(means, job.mean, rows);
+  batch.pivots = 0;
+  for (Index k = 0; Centred && !has_pivots && batch.off_centre >> k != 0; ++k) {
+    if ((batch.off_centre >> k & 1U) != 0)
+      batch.of[coefficient::minus_pivot][k] = -means[k], ++batch.pivots;
+  }
+}
+
+// Around the pivots, if there are enough to repay it. Returns whether it did.
+template <class Real> NORMKIT_HOT bool measure_again(NarrowBatch<Real>& batch, const Job<Real>& job,
+                                                     const NarrowSums<Real>& sums) {
+  if (NORMKIT_LIKELY(batch.pivots < tuning::fewest_shared_pivots)) return false;
+  const unsigned out_of_range = batch.out_of_range;
+  sums.again(batch), estimate_batch<true>(batch, job, true);
+  batch.out_of_range |= out_of_range;
+  return true;
+}
+#include "normkit/detail/simd/end_kernels.inc"
+#endif
