@@ -49,11 +49,12 @@ template <class Terms, class Real> NORMKIT_NOINLINE bool try_pivots(const void* 
       if (!is_last) continue;
       e.offset = e.shift = Lane<Real>::broadcast(0);
     }
-    accept<centred>(job, row, e, stats, !job.backward);
+    const bool is_forward = centred && !job.backward;  // no other forward comes here
+    accept<centred>(job, row, e, stats, is_forward);
     NORMKIT_UNROLL
     for (int which = 0; which <= coefficient::minus_pivot; ++which)
       of[which * step] = stats.of[which];
-    return !job.backward || !beyond(stats.of[coefficient::slope], Range<Real>::steep);
+    return is_forward || !beyond(stats.of[coefficient::slope], Range<Real>::steep);
   }
   return false;
 }

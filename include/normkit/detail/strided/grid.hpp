@@ -24,7 +24,7 @@ template <class T> NORMKIT_HOT void set_at(char* to, T value) {
 template <class Word> NORMKIT_INLINE void copy_grid(Grid from, Grid to, Index lines, Index count) {
   constexpr Index bytes = sizeof(Word), piece = 16 / bytes;
   const bool is_dense = to.step == bytes && count >= piece;
-  if (is_dense && from.step == 0) {
+  if (bytes > 1 && is_dense && from.step == 0) {
     for (; lines > 0; --lines, from.data += from.pitch, to.data += to.pitch) {
       const auto value = value_at<Word>(from.data);
       Word repeated[piece];
@@ -46,16 +46,8 @@ template <class Word> NORMKIT_INLINE void copy_grid(Grid from, Grid to, Index li
   }
 }
 
-// A backend's transpositions, from lines that lie side by side and to them, or null.
-using Transposers = void (*[2])(const Grid& woven, const Grid& plain, Index lines, Index count);
-
 NORMKIT_NOINLINE inline void copy_grid(const Grid& from, const Grid& to, Index lines, Index count,
-                                       Index bytes, const Transposers& transpose) {
-  if (lines >= 2 && count >= tuning::transposed_elements && from.step != 0 && bytes > 1 &&
-      transpose[0] != nullptr) {
-    if (from.pitch == bytes && to.step == bytes) return transpose[0](from, to, lines, count);
-    if (to.pitch == bytes && from.step == bytes) return transpose[1](to, from, lines, count);
-  }
+                                       Index bytes) {
   if (bytes == 4) return copy_grid<std::uint32_t>(from, to, lines, count);
   if (bytes == 2) return copy_grid<std::uint16_t>(from, to, lines, count);
   if (bytes == 8) return copy_grid<std::uint64_t>(from, to, lines, count);

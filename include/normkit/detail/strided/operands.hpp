@@ -136,7 +136,8 @@ template <class Real> struct Kernels : Estimators<Real> {
   Index block_lanes;    // of the tile kernels
   bool writes_columns;  // write_across and write_channels do not align their lines
   void (*spread)(Stats<Real>&, Index channels, const Stretch&, unsigned wanted);
-  Transposers transpose;
+  // From lines that lie side by side, and to them.
+  void (*transpose[2])(const Grid& woven, const Grid& plain, Index lines, Index count);
   void (*move_partial)(Real* partial, Index count, double* totals);
   void (*move_totals)(double* partial, Index count, double* totals);
   void (*add_terms)(const Real* terms, Index count, Real* sums);

@@ -50,7 +50,7 @@ template <class Real> struct Rows : Flush {
 
   // For the row at which a kernel stopped, and the later ones whose sums it has kept. Moves
   // `origin` from the job's first row past them, and returns how far that is.
-  NORMKIT_NOINLINE Index second_attempt(const Job<Real>& job, Index stopped) {
+  NORMKIT_COLD Index second_attempt(const Job<Real>& job, Index stopped) {
     const bool has_kept_batch =
         call.operands.key != 0 && call.kernels.row_widths.widest == max_offset &&
         forward_turns(job, call.operands.of[0].element_bytes, 1) == Turns::batches;

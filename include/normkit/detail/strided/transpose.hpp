@@ -15,7 +15,6 @@ template <> struct WordsOf<2, 1> { using Type = std::uint16_t __attribute__((vec
 template <> struct WordsOf<4, 1> { using Type = std::uint32_t __attribute__((vector_size(16))); };
 template <> struct WordsOf<8, 1> { using Type = std::uint64_t __attribute__((vector_size(16))); };
 template <> struct WordsOf<4, 2> { using Type = std::uint32_t __attribute__((vector_size(32))); };
-template <> struct WordsOf<8, 2> { using Type = std::uint64_t __attribute__((vector_size(32))); };
 template <Index Bytes, Index Sections = 1> using WordRegister =
     typename WordsOf<Bytes, Sections>::Type;
 
@@ -33,10 +32,10 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// A register holds at most one piece of a line.
+// With AVX2, one register holds a piece of a line of floats.
 template <class Word>
-inline constexpr Index sections_of = NORMKIT_TARGET > 128 && NORMKIT_GNU && sizeof(Word) > 2 ? 2
-                                                                                             : 1;
+inline constexpr Index sections_of = NORMKIT_TARGET > 128 && NORMKIT_GNU && sizeof(Word) == 4 ? 2
+                                                                                              : 1;
 template <class Word> inline constexpr Index words_in_register =
     sections_of<Word>* section_bytes / Index{sizeof(Word)};
 
@@ -232,8 +231,12 @@ NORMKIT_NOINLINE void transpose(Grid woven, Grid plain, Index lines, Index count
 template <bool Weaves>
 void transpose_words(const Grid& woven, const Grid& plain, Index lines, Index count) {
   if (plain.step == 4) return transpose<std::uint32_t, Weaves>(woven, plain, lines, count);
+#if NORMKIT_PORTABLE && NORMKIT_TARGET > 128
+  portable::transpose_words<Weaves>(woven, plain, lines, count);  // whose registers are as wide
+#else
   if (plain.step == 2) return transpose<std::uint16_t, Weaves>(woven, plain, lines, count);
   transpose<std::uint64_t, Weaves>(woven, plain, lines, count);
+#endif
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif
