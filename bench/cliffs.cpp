@@ -121,6 +121,7 @@ std::vector<Case> cases() {
       {"a weight for each token", Norm::layer, {256, 512}, {256, 512}},
       {"mean 10", Norm::layer, {256, 512}, {512}, {}, 10},
       {"mean 1e6", Norm::layer, {256, 512}, {512}, {}, 1e6},
+      {"mean 10 on rows of 80", Norm::layer, {1600, 80}, {80}, {}, 10},
       {"rows of 1e-13", Norm::layer, {256, 512}, {512}, {}, 0, 1e-13F},
       {"rows of 1e-20", Norm::layer, {256, 512}, {512}, {}, 0, 1e-20F},
       {"rows of 1e-30", Norm::layer, {256, 512}, {512}, {}, 0, 1e-30F},
