@@ -87,8 +87,8 @@ template <bool Centred, class Real> NORMKIT_NOINLINE void estimate_batch(NarrowB
       batch.off_centre |= e.off_centre << k;
     }
   }
-  if (job.rstd != nullptr && !job.backward) save(batch.of[coefficient::slope], job.rstd, rows);
-  if (Centred && job.mean != nullptr && !job.backward) save(means, job.mean, rows);
+  save(job, batch.of[coefficient::slope], job.rstd, rows);
+  if constexpr (Centred) save(job, means, job.mean, rows);
   batch.pivots = 0;
   for (Index k = 0; Centred && !has_pivots && batch.off_centre >> k != 0; ++k) {
     if ((batch.off_centre >> k & 1U) != 0)

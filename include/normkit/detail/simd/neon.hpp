@@ -16,7 +16,7 @@ template <class Real> struct Memory {
     value.store_unaligned(to);
   }
   static NORMKIT_HOT Register first(Register value, int count, int start) {
-    return first_lanes(value, greater(count - start, 0));
+    return first_lanes(value, count - start);
   }
 
   static NORMKIT_HOT uint16x8_t load_halves(const void* from) {

@@ -101,7 +101,7 @@ template <class Real> struct Memory {
   }
 
   static NORMKIT_HOT Register first(Register value, int count, int start) {
-    return first_lanes(value, greater(count - start, 0));
+    return first_lanes(value, count - start);
   }
 };
 NORMKIT_END_128

@@ -47,12 +47,18 @@ NORMKIT_HOT unsigned to_means(const Job<Real>& job, V& products, V& values) {
 }
 
 template <class Real>
-NORMKIT_NOINLINE void save(const Real* lanes, Real* to, const GroupRange& groups) {
+NORMKIT_NOINLINE void copy_to_groups(const Real* lanes, Real* to, const GroupRange& groups) {
   using V = Vector<Real>;
   Index k = 0;
   for (; groups.stride == 1 && k + V::lanes <= groups.count; k = opaque(k + V::lanes))
     V::load(lanes + k).store(to + groups.first + k);
   for (; k < groups.count; k = opaque(k + 1)) to[groups[k]] = lanes[k];
+}
+
+// One of the job's statistics, if it was asked for. A backward only reads them.
+template <class Real>
+NORMKIT_HOT void save(const Job<Real>& job, const Real* lanes, Real* to, const GroupRange& groups) {
+  if (to != nullptr && !job.backward) copy_to_groups(lanes, to, groups);
 }
 
 // The groups' saved statistics in whole vectors, which may take a copy into `lanes`. Those beyond
@@ -106,9 +112,8 @@ template <class Real> Doubts estimate_stats(const Job<Real>& job, Stats<Real>& s
     doubts.off_centre.add(k, e.off_centre & lanes_in_use(job, k));
     doubts.out_of_range.add(k, e.out_of_range & lanes_in_use(job, k));
   }
-  if (!job.backward && job.rstd != nullptr)
-    save(stats.of[coefficient::slope], job.rstd, job.groups);
-  if (!job.backward && job.mean != nullptr) save(means, job.mean, job.groups);
+  save(job, stats.of[coefficient::slope], job.rstd, job.groups);
+  save(job, means, job.mean, job.groups);
   return doubts;
 }
 

@@ -79,12 +79,14 @@ template <class Real> class Stage {
     const Index together = call_.plan.is_interleaved
                                ? lesser(call_.plan.neighbours.extent, tuning::transposed_lines)
                                : 1;
-    const Index fitting = power_of_two_up_to(room_ / (bytes[0] + together * bytes[1]));
-    Index piece = call_.operands.totals > 0 ? lesser(chunk_of<Real>(true, pass), fitting) : fitting;
+    Index piece = power_of_two_up_to(room_ / (bytes[0] + together * bytes[1]));
     if (pass < Pass::write) {
       // A few lines that are transposed repay a tile's staging only with several chunks.
       const bool has_several = together > 1 && call_.plan.traversal == Traversal::along;
-      piece = greater(call_.kernels.chunk[static_cast<int>(pass)], has_several ? fitting : 0);
+      const Index chunk = call_.kernels.chunk[static_cast<int>(pass)];
+      piece = has_several ? greater(chunk, piece) : chunk;
+    } else if (call_.operands.totals > 0) {
+      piece = lesser(chunk_of<Real>(true, pass), piece);
     }
     window.lanes = lesser(window.lanes, piece);
     const Index room = room_ / round_up(window.lanes, most_lanes) - bytes[0];
