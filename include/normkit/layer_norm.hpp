@@ -28,7 +28,8 @@ template <class T, int First = -1, int Last = First> class LayerNorm
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Bias&& bias, Y&& y,
                                  Options&&... options) const {
     static_assert(detail::Lifetimes<X, Weight, Bias, Y, Options...>::hold);
-    detail::call_forward<detail::Family::layer, T, First, Last>(
+    detail::call_forward<detail::Family::layer, T, First, Last,
+                         detail::Temporaries<X, Weight, Bias, Y>>(
         settings_of(*this), detail::hold(x), detail::hold(weight), detail::hold(bias),
         detail::hold(y), options...);
   }

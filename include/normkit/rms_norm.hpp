@@ -23,9 +23,10 @@ template <class T, int First = -1, int Last = First> class RMSNorm
   template <class X, class Weight, class Y, class... Options, class = detail::Build>
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Y&& y, Options&&... options) const {
     static_assert(detail::Lifetimes<X, Weight, Y, Options...>::hold);
-    detail::call_forward<detail::Family::rms, T, First, Last>(settings_of(*this), detail::hold(x),
-                                                              detail::hold(weight), none,
-                                                              detail::hold(y), options...);
+    detail::call_forward<detail::Family::rms, T, First, Last,
+                         detail::Temporaries<X, Weight, None, Y>>(
+        settings_of(*this), detail::hold(x), detail::hold(weight), none, detail::hold(y),
+        options...);
   }
 
   /// The backward with the same settings.

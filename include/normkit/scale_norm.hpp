@@ -41,9 +41,10 @@ template <class T, int First = -1, int Last = First> class ScaleNorm
   NORMKIT_INLINE void operator()(X&& x, Gain&& gain, Y&& y, Options&&... options) const {
     static_assert(detail::Lifetimes<X, Gain, Y, Options...>::hold);
     const auto& tensor = detail::gain_tensor<T>(gain);
-    detail::call_forward<detail::Family::scale, T, First, Last>(settings_of(*this), detail::hold(x),
-                                                                detail::hold(tensor), none,
-                                                                detail::hold(y), options...);
+    detail::call_forward<detail::Family::scale, T, First, Last,
+                         detail::Temporaries<X, decltype(tensor), None, Y>>(
+        settings_of(*this), detail::hold(x), detail::hold(tensor), none, detail::hold(y),
+        options...);
   }
 
   /// The backward with the same settings.

@@ -119,19 +119,20 @@ inline namespace NORMKIT_BUILD {
 
 /// A dense, row-major view. `shape` is a braced list of any integers, or a container of them.
 /// Throws Error for a rank outside 1 to 8, a negative extent, or a size that overflows.
-template <class T> View<T> view(T* data, const detail::IntegerList& shape) {
-  return detail::ViewAccess::make(data, [&] { return detail::dense_layout(shape); });
+template <class T> NORMKIT_INLINE View<T> view(T* data, const detail::IntegerList& shape) {
+  return detail::ViewAccess::make(data, detail::GivenLayout{shape, nullptr});
 }
 
 /// A view with strides. Those of an input may be zero or negative.
-template <class T>
-View<T> view(T* data, const detail::IntegerList& shape, const detail::IntegerList& strides) {
-  return detail::ViewAccess::make(data, [&] { return detail::strided_layout(shape, strides); });
+template <class T> NORMKIT_INLINE View<T> view(T* data, const detail::IntegerList& shape,
+                                               const detail::IntegerList& strides) {
+  return detail::ViewAccess::make(data, detail::GivenLayout{shape, &strides});
 }
 
 /// Views another library's buffer as T: `view_as<float16>(uint16_pointer, {rows, width})`.
 template <class T, class Foreign>
-View<detail::ConstLike<T, Foreign>> view_as(Foreign* data, const detail::IntegerList& shape) {
+NORMKIT_INLINE View<detail::ConstLike<T, Foreign>> view_as(Foreign* data,
+                                                           const detail::IntegerList& shape) {
   if constexpr (!std::is_void_v<Foreign>) {
     static_assert(sizeof(Foreign) == sizeof(T),
                   "normkit: view_as needs a buffer whose elements have the size of the new type.");
@@ -142,8 +143,9 @@ View<detail::ConstLike<T, Foreign>> view_as(Foreign* data, const detail::Integer
 }
 
 template <class T, class Foreign>
-View<detail::ConstLike<T, Foreign>> view_as(Foreign* data, const detail::IntegerList& shape,
-                                            const detail::IntegerList& strides) {
+NORMKIT_INLINE View<detail::ConstLike<T, Foreign>> view_as(Foreign* data,
+                                                           const detail::IntegerList& shape,
+                                                           const detail::IntegerList& strides) {
   return normkit::view(normkit::view_as<T>(data, {0}).data(), shape, strides);
 }
 

@@ -45,11 +45,15 @@ template <class T> std::ptrdiff_t deepest(int rows, int width, std::size_t perio
   const auto saved = nk::stats(mean, rstd);
   const nk::RMSNorm<T> rms{1e-5};
   const nk::LayerNorm<T> layer{1e-5};
-  return std::max({stack_of([&] { rms(x, w, y); }), stack_of([&] { rms(sum, w, y); }),
-                   stack_of([&] { rms(sum, w, y, nk::stats(rstd)); }),
-                   stack_of([&] { layer(x, w, w, y); }),
-                   stack_of([&] { layer(in_place, w, w, y, saved); }),
-                   stack_of([&] { layer(sum, w, w, y, saved); })});
+  const std::ptrdiff_t with_views = stack_of([&] {
+    layer(nk::view(x.data(), {rows, width}), nk::view(w.data(), {width}),
+          nk::view(w.data(), {width}), nk::view(y.data(), {rows, width}, {width, 1}));
+  });
+  return std::max(
+      {with_views - 4 * std::ptrdiff_t{sizeof x}, stack_of([&] { rms(x, w, y); }),
+       stack_of([&] { rms(sum, w, y); }), stack_of([&] { rms(sum, w, y, nk::stats(rstd)); }),
+       stack_of([&] { layer(x, w, w, y); }), stack_of([&] { layer(in_place, w, w, y, saved); }),
+       stack_of([&] { layer(sum, w, w, y, saved); })});
 }
 
 // The hungriest calls, each on rows, along groups, across them, and with the channels last. Some

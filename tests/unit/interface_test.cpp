@@ -39,6 +39,36 @@ TEST(Interface, ViewsTakeAnyIntegers) {
   EXPECT_EQ(nk::view_as<nk::float16>(foreign, {2}).data(), static_cast<const void*>(foreign));
 }
 
+// An optimized call keeps such views in registers, and must rebuild them to leave the short way.
+void on_temporary_views(const float* x, const float* w, float* y, Index rows, Index width,
+                        Index pitch, Index parameters) {
+  nk::LayerNorm<float>{1e-5}(nk::view(x, {rows, width}, {pitch, 1}), nk::view(w, {parameters}),
+                             nk::view(w + 1, {width}), nk::view(y, {rows, width}));
+}
+
+TEST(Interface, TemporaryViewsServeEveryWay) {
+  constexpr Index width = 96;
+  for (const Index rows : {1, 3, 1500}) {
+    for (const Index pitch : {width, width + 5}) {
+      for (const float last : {1.F, 1e30F}) {
+        std::vector<float> x(rows * pitch), w(width + 1), y(rows * width), expected(y.size());
+        for (std::size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(i % 23) - 11;
+        for (std::size_t i = 0; i < w.size(); ++i) w[i] = static_cast<float>(i % 5) + 1;
+        x[(rows - 1) * pitch] = last;
+        const auto named_x = nk::view(x.data(), {rows, width}, {pitch, 1});
+        const auto weight = nk::view(w.data(), {width}), bias = nk::view(w.data() + 1, {width});
+        const auto named_y = nk::view(expected.data(), {rows, width});
+        nk::LayerNorm<float>{1e-5}(named_x, weight, bias, named_y);
+        on_temporary_views(x.data(), w.data(), y.data(), rows, width, pitch, width);
+        EXPECT_EQ(y, expected);
+        EXPECT_TRUE(is_refused(
+            [&] { on_temporary_views(x.data(), w.data(), y.data(), rows, width, pitch, 7); },
+            "weight has shape [7], but axis 1 of x [" + std::to_string(rows) + ", 96] needs [96]"));
+      }
+    }
+  }
+}
+
 TEST(Interface, ContainersAndNone) {
   const std::vector<float> x = {2, 4, 6, 8};
   const std::array<float, 4> weight = {2, 2, 2, 2};

@@ -83,6 +83,7 @@
 #define NORMKIT_UNROLL_4 NORMKIT_PRAGMA(GCC unroll 4)
 #define NORMKIT_ROLLED NORMKIT_PRAGMA(GCC unroll 1)
 #define NORMKIT_EXPECT(condition, value) __builtin_expect(static_cast<bool>(condition), value)
+#define NORMKIT_IS_KNOWN(value) __builtin_constant_p(value)
 // The bits of one SIMD register as another type of register.
 #define NORMKIT_RECAST(to, value) to(value)
 #else
@@ -90,6 +91,7 @@
 #define NORMKIT_UNROLL_4
 #define NORMKIT_ROLLED
 #define NORMKIT_EXPECT(condition, value) (condition)
+#define NORMKIT_IS_KNOWN(value) false
 #define NORMKIT_RECAST(to, value) with_bits<to>(value)
 #endif
 #define NORMKIT_LIKELY(condition) NORMKIT_EXPECT(condition, true)

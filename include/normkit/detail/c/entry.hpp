@@ -75,8 +75,7 @@ NORMKIT_NOINLINE inline void read_and_run(const normkit_forward_args* args, Inde
     stopped = run_dense<true>(call.p, extras.executor, job, *call.typed);
     if (NORMKIT_LIKELY(stopped == finished)) return;
   }
-  run_any(&describe_forward, &call, reader.x(), call.family, reader.settings, extras, !dense,
-          stopped);
+  run_any(&describe_forward, &call, reader.x(), call.family, reader.settings, extras, stopped);
 }
 
 NORMKIT_INLINE void call_from_c(const normkit_forward_args* args) {
@@ -92,7 +91,7 @@ inline void call_from_c(const normkit_backward_args* args) {
   reader.read_extras(*args, extras);
   call.family = reader.family;
   call.typed = find_typed(typed_backwards, typed_key(is_centred(call.family), call.p));
-  run_any(&describe_backward, &call, reader.x(), call.family, reader.settings, extras, true, -1);
+  run_any(&describe_backward, &call, reader.x(), call.family, reader.settings, extras, -1);
 }
 
 inline thread_local char last_error[message_bytes];

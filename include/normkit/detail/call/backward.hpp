@@ -45,6 +45,6 @@ void call_backward(const Settings& settings, const Dy& dy, const X& x, const W& 
   p.source.x = x_in, p.dy = dy_in, p.weight = {weight_in, offset_if(settings.one_plus_weight)};
   p.input = {addend_in, dx_out, dresidual_out, alpha_of(residual.alpha)};
   p.parameters = {dweight_out, dbias_out};
-  detail::run_general<Kind>(p, settings, true, -1, options...);
+  detail::run_general<Kind>(p, settings, -1, options...);
 }
 NORMKIT_END_DETAIL

@@ -37,11 +37,9 @@ inline Geometry channel_geometry(const char* who, const Layout& x, int axis, Ind
   return geometry;
 }
 
-NORMKIT_INLINE void check_epsilon(const char* who, double epsilon) {
-  const auto bits = with_bits<std::uint64_t>(pinned(epsilon));
-  constexpr std::uint64_t one = 1, infinity = 0x7ff * (one << 52), minus_zero = one << 63;
-  if (NORMKIT_LIKELY(bits < infinity) || bits == minus_zero) return;
-  fail(who, "epsilon is %g, but must be finite and not negative", epsilon);
+// Finite, and without a sign.
+NORMKIT_INLINE bool is_usual_epsilon(double epsilon) {
+  return with_bits<std::uint64_t>(pinned(epsilon)) >> mantissa_bits<double> < 0x7ff;
 }
 
 NORMKIT_NOINLINE inline Geometry checked_geometry(Family family, bool backward,
@@ -49,7 +47,8 @@ NORMKIT_NOINLINE inline Geometry checked_geometry(Family family, bool backward,
   const char* const who = name_of(family, backward);
   const int first = checked_axis(who, x, settings.first_axis);
   const int last = checked_axis(who, x, settings.last_axis);
-  check_epsilon(who, settings.epsilon);
+  if (!is_usual_epsilon(settings.epsilon) && magnitude_bits(settings.epsilon) != 0)
+    fail(who, "epsilon is %g, but must be finite and not negative", settings.epsilon);
   if (family == Family::group) return channel_geometry(who, x, first, settings.channel_groups);
   if (first > last) {
     fail(who,

@@ -1,8 +1,11 @@
 // From a functor's arguments to a pipeline, and from there to its kernel.
 #pragma once
 
+#include <new>
+
 #include "normkit/detail/call/dense.hpp"
 #include "normkit/detail/call/general.hpp"
+#include "normkit/detail/call/temporaries.hpp"
 #include "normkit/detail/ops/add.hpp"
 #include "normkit/detail/ops/custom.hpp"
 #include "normkit/detail/ops/plus.hpp"
@@ -16,6 +19,13 @@
 #include "normkit/detail/ops/times_silu.hpp"
 
 NORMKIT_BEGIN_DETAIL
+// Stores through a pointer of their own take half the code of those into a large frame.
+template <class T> struct Room {
+  alignas(T) unsigned char bytes[sizeof(T)];
+
+  NORMKIT_INLINE T& keep(const T& value) { return *new (opaque(+bytes)) T(value); }
+};
+
 // Runs a row kernel on this call's share of some dense rows. Returns the row of that share at which
 // it stopped, -1 if it did not start, or `finished`.
 inline constexpr Index finished = -2;
@@ -28,37 +38,45 @@ NORMKIT_INLINE Index run_dense(P& p, const Executor& executor, Job<Real>& job,
     if (job.groups.count == 0) return finished;
     if (job.groups.first > 0) move_on(p, job.groups.first);
   }
-  const KernelScope scope(job.traffic.streams);
-  const Index done = kernel(p, job);
+  const Index done = (KernelScope(job.traffic.streams), kernel(p, job));
   if (NORMKIT_LIKELY(done == job.groups.count)) return finished;
   if constexpr (MayShare) move_on(p, -job.groups.first);
   return done;
 }
 
 // A dense call goes straight to run_rows, in rows/forward.hpp, unless it needs tasks.
-template <Family Kind, class P, class... Options>
-NORMKIT_INLINE void run(P& p, const Settings& settings, const Options&... options) {
-  bool dense = false;
-  Index stopped = -1;
-  if constexpr (Kind != Family::group && P::writes && !has_option<OptionKind::merged, Options...>) {
+template <Family Kind, class Dropped = NoTemporaries, class P, class... Options>
+NORMKIT_INLINE void run(P& given, const Settings& settings, const Options&... options) {
+  if constexpr (Kind == Family::group || !P::writes || has_option<OptionKind::merged, Options...>) {
+    detail::run_general<Kind>(given, Settings(settings), -1, options...);
+  } else {
     auto extras = detail::extras_of<Kind, P>(options...);
     Geometry geometry{};
     constexpr bool saves = has_option<OptionKind::stats, Options...>;
-    dense = detail::is_dense<saves>(Kind, p, extras, settings, geometry);
-    const Index size = p.source.x.layout->size;
+    const bool dense = detail::is_dense<saves>(Kind, given, extras, settings, geometry);
+    const Index size = given.source.x.layout->size;
+    const Dropped dropped(given);
+    Layout x, weight, bias, y;
+    Room<P> for_pipeline;
+    P& p = for_pipeline.keep(given);
+    Index stopped = -1;
     if (NORMKIT_LIKELY(dense && !extras.executor.takes(size, false) &&
                        (!P::uses_stash || P::row_widths.include(geometry.width)))) {
-      auto job = extras.job(Kind, settings, geometry);
-      if (NORMKIT_UNLIKELY(size >= tuning::cached_elements))
+      Room<Job<typename P::Real>> for_job;
+      auto& job = for_job.keep(extras.job(Kind, settings, geometry));
+      if (NORMKIT_UNLIKELY(size >= tuning::cached_elements)) {
+        dropped.restore(p, x, weight, bias, y);
         job.traffic = detail::dense_traffic<(operands_in<P> <= 6 ? 8 : most_operands)>(
-            &describe<P>, &p, geometry.who, *geometry.x, geometry.first,
+            &describe<P>, &p, geometry.who, *p.source.x.layout, geometry.first,
             extras.executor.has_threads(size, false));
+      }
       stopped = detail::run_dense<has_option<OptionKind::part, Options...>>(p, extras.executor, job,
                                                                             RowsOnThisCpu{});
       if (NORMKIT_LIKELY(stopped == finished)) return;
     }
+    dropped.restore(p, x, weight, bias, y);
+    detail::run_general<Kind>(p, Settings(settings), stopped, options...);
   }
-  detail::run_general<Kind>(p, Settings(settings), !dense, stopped, options...);
 }
 
 // A sink that needs more than an op takes over the call, in its overload of run_into.
@@ -77,8 +95,8 @@ NORMKIT_INLINE auto forward_pipeline(const Settings& settings, const X& x, const
 }
 
 // The tensors are as `hold` gives them.
-template <Family Kind, class T, int First, int Last, class X, class W, class Bias, class Y,
-          class... Options>
+template <Family Kind, class T, int First, int Last, class Dropped = NoTemporaries, class X,
+          class W, class Bias, class Y, class... Options>
 NORMKIT_INLINE void call_forward(Settings settings, const X& x, const W& weight, const Bias& bias,
                                  const Y& y, const Options&... options) {
   static_assert(Kind != Family::group || !std::is_base_of_v<Fusion, Y>,
@@ -91,7 +109,7 @@ NORMKIT_INLINE void call_forward(Settings settings, const X& x, const W& weight,
   if constexpr (runs_itself<Y>) {
     run_into(std::integral_constant<Family, Kind>{}, y, p, settings, options...);
   } else {
-    detail::run<Kind>(p, settings, options...);
+    detail::run<Kind, Dropped>(p, settings, options...);
   }
 }
 NORMKIT_END_DETAIL

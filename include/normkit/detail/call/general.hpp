@@ -53,13 +53,15 @@ inline bool make_rows(const Operands& operands, const Geometry& geometry) {
 template <class Real, bool Backward>
 NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Family family,
                               const Settings& settings, Extras<Real, Backward>& extras,
-                              bool needs_checks, Index stopped) {
+                              Index stopped) {
   const Geometry geometry = checked_geometry(family, Backward, settings, x);
   OperandInfo room[most_operands];
   Operands operands(room);
   const Kernels<Real>& kernels = list(p, geometry, operands);
   extras.list(operands);
-  if (needs_checks) check_shapes(operands, geometry), check_overlaps(geometry.who, operands);
+  // A product has checked its arguments, and its panel is no whole y.
+  if (extras.only.count == 0)
+    check_shapes(operands, geometry), check_overlaps(geometry.who, operands);
   if (Backward && extras.executor.shares > 0) check_no_parameter_gradient(geometry.who, operands);
   Job<Real> job = extras.job(family, settings, geometry);
   const bool sums = operands.totals > 0;
@@ -83,9 +85,9 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
 
 // Reads the options anew, so that a dense call need not keep them in memory.
 template <Family Kind, class P, class... Options>
-NORMKIT_NOINLINE void run_general(P& p, const Settings& settings, bool needs_checks, Index stopped,
+NORMKIT_NOINLINE void run_general(P& p, const Settings& settings, Index stopped,
                                   const Options&... options) {
   auto extras = detail::extras_of<Kind, P>(options...);
-  run_any(&describe<P>, &p, *p.source.x.layout, Kind, settings, extras, needs_checks, stopped);
+  run_any(&describe<P>, &p, *p.source.x.layout, Kind, settings, extras, stopped);
 }
 NORMKIT_END_DETAIL

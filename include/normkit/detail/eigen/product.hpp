@@ -79,11 +79,11 @@ NORMKIT_NOINLINE void fill_panel(P p, E extras, const Settings& settings, const 
   using Real = typename P::Real;
   const Layout& x = *p.source.x.layout;
   const Index width = last_extent(x);
-  const Layout all = x.rank == 1 ? line_layout(width) : dense_layout({2, {x.extent[0], width}});
+  const Layout all = dense_layout(x.rank, x.extent);
   const std::uintptr_t y = address_of(panel, -tokens.first * width * Index{sizeof(Real)});
   p.sink.last().y = {operand_of(with_bits<Real*>(y), 0, &all)};
   extras.only = tokens, extras.executor = {};
-  run_any(&describe<P>, &p, x, Kind, settings, extras, false, -1);
+  run_any(&describe<P>, &p, x, Kind, settings, extras, -1);
 }
 
 // out += panel * matrix. Eigen's operator would start OpenMP threads of its own and take up to

@@ -62,6 +62,7 @@ struct Operand {
   bool adds;             // a parameter's gradient is added to what is there
   bool is_kept;          // a source's values are already there
   bool partial;          // `data` points to partial sums or a wide copy, not to the caller's type
+  std::uint16_t unused;  // so that one store sets all the flags
 
   NORMKIT_INLINE Storage held_as() const { return partial ? Storage::wide : storage; }
   template <class Real> NORMKIT_INLINE Index bytes_as() const {
@@ -99,7 +100,7 @@ struct SkipsNone {
 template <class T>
 NORMKIT_INLINE Operand operand_of(T* data, Index pitch, const Layout* layout = nullptr) {
   void* const memory = const_cast<std::remove_const_t<T>*>(data);  // inputs are never written
-  return {memory, layout, pitch, storage_of<T>, false, false, false, false, false};
+  return {memory, layout, pitch, storage_of<T>, false, false, false, false, false, 0};
 }
 template <class T> NORMKIT_INLINE Operand operand_of(const View<T>& view) {
   return detail::operand_of(view.data(), 0, &ViewAccess::layout(view));

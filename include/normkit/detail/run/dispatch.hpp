@@ -18,7 +18,7 @@ struct RowsOnThisCpu {
   NORMKIT_INLINE Index operator()(const P& p, const Job<Real>& job) const {
     [[maybe_unused]] const Tier tier = current_tier();
 #if NORMKIT_AVX512
-    if (tier == Tier::avx512) return avx512::run_rows(p, job);
+    if (tier > Tier::avx2) return avx512::run_rows(p, job);
 #endif
 #if NORMKIT_AVX2
     if (tier == Tier::avx2) return avx2::run_rows(p, job);

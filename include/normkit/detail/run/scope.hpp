@@ -17,10 +17,11 @@ class KernelScope {
   NORMKIT_INLINE ~KernelScope() {
     // Orders streaming stores before whatever tells another thread that they are done.
     if (NORMKIT_UNLIKELY(streams_)) _mm_sfence();
+    control_ = opaque(control_);  // or both it and the answer would wait in registers
     if (NORMKIT_UNLIKELY(has_traps())) _mm_setcsr(control_);
       // Upper halves that are left in use slow down SSE code. g++ clears them only from -O2 on.
 #if NORMKIT_LAST_TARGET > 128 && NORMKIT_GNU && !defined(__clang__)
-    if (current_tier() != Tier::portable)
+    if (current_tier() >= Tier::avx2)
       __asm__ volatile("vzeroupper" ::
                            : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8",
                              "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");

@@ -79,15 +79,17 @@ inline void use_tier(Tier tier) {
   chosen_tier.store(static_cast<int>(tier), std::memory_order_relaxed);
 }
 
-NORMKIT_COLD inline Tier choose_tier() {
-  const Tier tier = best_tier();
-  return use_tier(tier), tier;
+NORMKIT_INLINE Tier stored_tier() { return Tier{chosen_tier.load(std::memory_order_relaxed)}; }
+
+NORMKIT_COLD inline Tier choose_tier() noexcept {
+  if (stored_tier() == Tier::unknown) use_tier(best_tier());
+  return stored_tier();
 }
 
 NORMKIT_INLINE Tier current_tier() {
   if (NORMKIT_FIRST_TARGET == NORMKIT_LAST_TARGET) return first_tier;
-  const auto tier = static_cast<Tier>(chosen_tier.load(std::memory_order_relaxed));
-  return NORMKIT_UNLIKELY(tier == Tier::unknown) ? choose_tier() : tier;
+  const Tier tier = stored_tier();
+  return NORMKIT_LIKELY(tier >= Tier::avx2) ? tier : choose_tier();
 }
 
 // Intel and AMD list their caches in the same format, under two leaves.

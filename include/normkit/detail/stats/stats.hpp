@@ -45,7 +45,8 @@ template <class Real> struct Range {
   static constexpr Real gain_down = 0x1p-40;
 };
 
-struct Traffic {
+// Aligned, so that it moves as one word.
+struct alignas(8) Traffic {
   bool prefetches_strips, prefetches;
   bool leaves_second_level;
   bool is_near;      // rows are requested into L1

@@ -21,11 +21,11 @@ template <class T, Shape Kind> inline constexpr OperandKind kind_of{
     sizeof(T), values_covered<std::remove_const_t<T>>, Kind, !std::is_const_v<T>};
 
 struct OperandInfo : Operand, OperandKind {
-  const char* name;
-  int place;  // of its Operand, in bytes from the start of the pipeline
+  std::int16_t place;  // of its Operand, in bytes from the start of the pipeline
   Pass first_pass;
   bool summed;   // a parameter's gradient whose elements have several terms each
   Index totals;  // where those of such a gradient start in a slab
+  const char* name;
 
   char* at(Index offset) const { return static_cast<char*>(data) + offset * element_bytes; }
   Operand& in(void* pipeline) const {
@@ -70,11 +70,11 @@ struct Operands : SkipsNone {
   NORMKIT_NOINLINE void append(const Operand& operand, const OperandKind& kind, const char* name,
                                Pass first = Pass::write) {
     if (operand.layout == nullptr) return;
-    const auto place = static_cast<int>(address_of(&operand) - address_of(pipeline));
+    const auto place = static_cast<std::int16_t>(address_of(&operand) - address_of(pipeline));
     const Index size = operand.layout->size;
     const bool summed =
         kind.written && kind.is_parameter() && (size != of[0].layout->size || size == 0);
-    of[count] = {operand, kind, name, place, first, summed, totals};
+    of[count] = {operand, kind, place, first, summed, totals, name};
     if (summed) totals += padded(size);
     if (&operand == key_operand) key = count;
     ++count;

@@ -74,8 +74,19 @@ NORMKIT_COLD inline Text list_text(const Index* values, int count) {
 inline Text shape_text(const Layout& layout) { return list_text(layout.extent, layout.rank); }
 inline Text strides_text(const Layout& layout) { return list_text(layout.stride, layout.rank); }
 
-[[noreturn]] NORMKIT_COLD inline void fail_shape(const Layout& layout, const char* fault) {
-  fail("view", "shape %s %s", shape_text(layout).chars, fault);
+[[noreturn]] NORMKIT_COLD inline void fail_extents(const Index* extents, int rank,
+                                                   const char* fault) {
+  for (int axis = 0; axis < rank; ++axis) {
+    if (extents[axis] < 0) fault = "has a negative extent";
+  }
+  fail("view", "shape %s %s", list_text(extents, rank).chars, fault);
+}
+
+// With a copy, so that a layout need not be stored for this case alone.
+[[noreturn]] NORMKIT_INLINE void fail_shape(const Layout& layout, const char* fault) {
+  Index extents[max_rank];
+  for (int axis = 0; axis < layout.rank; ++axis) extents[axis] = layout.extent[axis];
+  fail_extents(extents, layout.rank, fault);
 }
 
 NORMKIT_INLINE Layout dense_layout(int rank, const Index* extents) {
@@ -87,50 +98,66 @@ NORMKIT_INLINE Layout dense_layout(int rank, const Index* extents) {
   Index product = 1;
   for (int axis = layout.rank - 1; axis >= 0; --axis) {
     const Index extent = layout.extent[axis];
-    if (extent < 0) fail_shape(layout, "has a negative extent");
     layout.stride[axis] = product;
-    if (multiply_overflows(product, greater<Index>(extent, 1), product) || product > max_offset) {
+    if (extent < 0 || extent > max_offset ||
+        multiply_overflows(product, greater<Index>(extent, 1), product) || product > max_offset)
       fail_shape(layout, "overflows: it has more than 2^54 elements");
-    }
     layout.size *= extent;
   }
   return layout;
 }
 
-NORMKIT_INLINE Layout dense_layout(const Integers& shape) {
-  if (shape.count < 1 || shape.count > max_rank)
-    fail("view", "the shape has rank %zu, but needs 1 to %d", shape.count, max_rank);
-  return dense_layout(static_cast<int>(shape.count), shape.value);
-}
-
 NORMKIT_INLINE Layout line_layout(Index count) { return dense_layout(1, &count); }
 
-// For a layout that is dense so far.
-inline void set_strides(Layout& layout, const Index* strides) {
+// For a layout that is dense so far. One that stays so needs no further check.
+NORMKIT_INLINE void set_strides(Layout& layout, const Index* strides) {
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    if (NORMKIT_UNLIKELY(strides[axis] != layout.stride[axis]) && layout.extent[axis] > 1)
+      layout.dense = false;
+    layout.stride[axis] = strides[axis];
+  }
+  if (NORMKIT_LIKELY(layout.dense)) return;
   Index room = max_offset;
   for (int axis = 0; axis < layout.rank; ++axis) {
     const Index stride = strides[axis];
-    if (layout.extent[axis] > 1) {
-      Index reach = 0;
-      if (stride < -max_offset ||
-          multiply_overflows(absolute(stride), layout.extent[axis] - 1, reach) || reach > room) {
-        fail_shape(layout, "overflows with its strides: they span more than 2^54 elements");
-      }
-      room -= reach;
-      layout.dense = layout.dense && stride == layout.stride[axis];
-    }
-    layout.stride[axis] = stride;
+    Index reach = 0;
+    if (layout.extent[axis] > 1 &&
+        (stride < -max_offset ||
+         multiply_overflows(absolute(stride), layout.extent[axis] - 1, reach) || reach > room))
+      fail_shape(layout, "overflows with its strides: they span more than 2^54 elements");
+    room -= reach;
   }
 }
 
-NORMKIT_NOINLINE inline Layout strided_layout(const Integers& shape, const Integers& strides) {
-  Layout layout = dense_layout(shape);
-  if (strides.count != shape.count)
-    fail("view", "shape %s needs %zu strides, but has %zu", shape_text(layout).chars, shape.count,
-         strides.count);
-  set_strides(layout, strides.value);
+// `strides` is null for a dense view.
+NORMKIT_INLINE Layout layout_of(const Integers& shape, const Integers* strides) {
+  if (shape.count < 1 || shape.count > max_rank)
+    fail("view", "the shape has rank %zu, but needs 1 to %d", shape.count, max_rank);
+  Layout layout = dense_layout(static_cast<int>(shape.count), shape.value);
+  if (strides != nullptr) {
+    if (strides->count != shape.count)
+      fail("view", "shape %s needs %zu strides, but has %zu", shape_text(layout).chars, shape.count,
+           strides->count);
+    set_strides(layout, strides->value);
+  }
   return layout;
 }
+
+NORMKIT_NOINLINE inline Layout layout_of_any_rank(const Integers& shape, const Integers* strides) {
+  return layout_of(shape, strides);
+}
+
+// With a rank that the compiler knows, a view's checks and those of its call fold to a few
+// compares.
+struct GivenLayout {
+  const Integers& shape;
+  const Integers* strides;
+
+  NORMKIT_INLINE Layout operator()() const {
+    return NORMKIT_IS_KNOWN(shape.count) ? layout_of(shape, strides)
+                                         : layout_of_any_rank(shape, strides);
+  }
+};
 
 }  // namespace NORMKIT_BUILD
 }  // namespace normkit::detail
