@@ -27,7 +27,10 @@ class Integer {
 
 // A braced list of integers, or a container of them.
 struct IntegerList : Integers {
-  NORMKIT_NO_SYMBOL IntegerList(std::initializer_list<Integer> list) { append(list); }
+  NORMKIT_NO_SYMBOL IntegerList(std::initializer_list<Integer> list) {
+    append(list);
+    count = list.size();  // which the compiler knows before it has unrolled that loop
+  }
 
   template <class Container, class = decltype(Integer(*std::declval<const Container&>().begin()))>
   NORMKIT_NO_SYMBOL IntegerList(const Container& list) {

@@ -37,17 +37,21 @@ template <bool IsTemporary> struct DroppedLayout {
 };
 
 template <> struct DroppedLayout<true> {
+  // A view of a higher or unknown rank is stored anyway, as the loops over its axes stay rolled.
+  static constexpr int highest_rank = 2;
+
   const Layout* layout = nullptr;
 
-  // One whose rank the compiler does not know is stored anyway.
   NORMKIT_INLINE explicit DroppedLayout(Operand& operand) {
-    if (NORMKIT_IS_KNOWN(operand.layout->rank)) layout = operand.layout, operand.layout = nullptr;
+    const int rank = operand.layout->rank;
+    if (NORMKIT_IS_KNOWN(rank) && rank <= highest_rank)
+      layout = operand.layout, operand.layout = nullptr;
   }
   NORMKIT_INLINE void restore(Operand& operand, Layout& copy) const {
     if (layout == nullptr) return;
     NORMKIT_UNROLL
-    for (int axis = 0; axis < max_rank; ++axis) {
-      if (axis >= layout->rank) break;
+    for (int axis = 0; axis < highest_rank; ++axis) {
+      if (axis == layout->rank) break;
       copy.extent[axis] = layout->extent[axis];
       if (!layout->dense) copy.stride[axis] = layout->stride[axis];
     }

@@ -187,7 +187,7 @@ template <class Real> struct LineSums {
   Sums<Real> total, error;
 
   NORMKIT_HOT void add(const Sums<Real>& chunk, bool is_first) {
-    if (is_first) {
+    if (NORMKIT_LIKELY(is_first)) {
       total.products = chunk.products, total.values = chunk.values;
       error.products = error.values = Lane<Real>::broadcast(0);
     } else {
