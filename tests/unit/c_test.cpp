@@ -339,20 +339,24 @@ template <class T> void check_fusions(Dtype dtype, const Shape& shape, const Sha
   expect_same(args, {bytes}, [&] {
     rms(v(x), v(weight), nk::quantize_q8_k(room(nk::BlockQ8_K{}, x.size() / 256)));
   });
+  const auto int8 = nk::quantize_int8(
+      nk::view_as<std::int8_t>(static_cast<void*>(bytes.data), shape), scales.view<float>());
+  args.y.dtype = NORMKIT_I8, args.scales = floats(scales);
+  expect_same(args, {bytes, scales}, [&] { rms(v(x), v(weight), int8); });
+  normkit_forward_args unweighted = args;
+  unweighted.weight = {};
+  expect_same(unweighted, {bytes, scales}, [&] { rms(v(x), nk::none, int8); });
 
   // Everything at once.
   add = {in_c(other), in_c(half_sum), plain.weight, in_c(other), 0.75, 1};
   args.add = &add, args.steps = steps, args.step_count = std::size(steps);
-  args.y.dtype = NORMKIT_I8, args.scales = floats(scales);
   expect_same(args, {bytes, scales, half_sum}, [&] {
     rms(nk::add(v(x), v(other), half_sum.view<nk::float16>())
             .bias(v(weight))
             .gate(v(other))
             .alpha(0.75)
             .unrounded(),
-        v(weight),
-        nk::quantize_int8(nk::view_as<std::int8_t>(static_cast<void*>(bytes.data), shape),
-                          scales.view<float>()),
+        v(weight), int8,
         nk::then(nk::plus(v(other)), rope, nk::silu, nk::times(v(weight)), rope.interleaved(),
                  nk::times_silu(v(other))));
   });

@@ -2,54 +2,85 @@
 // usual fusions. Their ranks are constants here, so the checks fold to a few compares, as in C++.
 #pragma once
 
+#include <new>
+
 #include "normkit/detail/c/arguments.hpp"
 #include "normkit/detail/c/typed.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// This and run_if_matrices return what run_dense does.
+// A kernel reads a layout only to learn whether an optional tensor is present. Without them in its
+// pipeline, those of a call need not be stored.
+struct ForgetLayouts : SkipsNone {
+  using SkipsNone::operator();
+  static constexpr Layout of_any{};
+
+  template <class T, Shape Kind, bool Optional>
+  NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
+    tensor.layout = Optional ? &of_any : nullptr;
+  }
+};
+
+struct Matrices {
+  static constexpr std::size_t most_bytes = 8 * sizeof(Operand);  // of a pipeline
+
+  Index rows, width;
+  Storage x, parameters;
+  Index share, first;  // this call's, and its first row
+  void* pipeline;
+};
+
+NORMKIT_INLINE Settings over_last_axis(const normkit_forward_args& args) {
+  return {args.epsilon, -1, -1, 0, false, false, false};
+}
+
+// Makes the pipeline, unless the call is not dense after all.
 template <bool Centred, Fused F = Fused::nothing>
-NORMKIT_INLINE Index run_matrices(const normkit_forward_args& args, const Layout& matrix,
-                                  const Layout& row, const TypedKernel& kernel) {
+NORMKIT_INLINE bool read_matrices(const normkit_forward_args& args, Matrices call) {
+  const Index extents[] = {call.rows, call.width};
+  const Layout matrix = dense_layout(2, extents), row = line_layout(call.width);
+  const Storage x = call.x;
   constexpr Family family = Centred ? Family::layer : Family::rms;
-  const auto x = Storage(args.x.dtype);
   // It lies in memory as the kernel's own pipeline does. The compiler must not see that type.
   decltype(typed<Centred, AnyFloat, AnyFloat, F>(AnyForward<>{})) p;
-  p.source.x = {operand_on(args.x, matrix)};
+  p.source.x = {operand_on(args.x, matrix, x)};
   if constexpr (F == Fused::add) {
-    p.source.kept = {operand_on(args.add->sum, matrix)};
-    p.source.residual = {operand_on(args.add->residual, matrix)};
+    p.source.kept = {operand_on(args.add->sum, matrix, x)};
+    p.source.residual = {operand_on(args.add->residual, matrix, x)};
     p.source.alpha = alpha_of(1);
   }
-  p.affine.weight.values = {operand_on(args.weight, row)};
+  p.affine.weight.values = {operand_on(args.weight, row, call.parameters)};
   p.affine.weight.offset = offset_if(args.one_plus_weight != 0);
-  if constexpr (Centred) p.affine.bias = {operand_on(args.bias, row)};
+  if constexpr (Centred) p.affine.bias = {operand_on(args.bias, row, call.parameters)};
   p.affine.rounding = args.round_before_weight != 0 ? x : Storage::wide;
   [[maybe_unused]] Layout other;
   if constexpr (F == Fused::q8_0) {
     other = line_layout(matrix.size / p.sink.run);
     p.sink.blocks = {operand_of(args.y.data, 0, &other)};
   } else {
-    p.sink.last().y = {operand_on(args.y, matrix)};
+    p.sink.last().y = {operand_on(args.y, matrix, x)};
   }
   if constexpr (F == Fused::plus || F == Fused::rope) p.sink.rounding = x;
-  if constexpr (F == Fused::plus) p.sink.op.operand = {operand_on(args.steps->operand, matrix)};
+  if constexpr (F == Fused::plus) p.sink.op.operand = {operand_on(args.steps->operand, matrix, x)};
   if constexpr (F == Fused::rope) {
     using Table = decltype(p.sink.op.cos);
     const normkit_step& step = *args.steps;
     other = dense_layout(2, step.cos.extents);
-    p.sink.op = rope_of<float>(Table{operand_on(step.cos, other)},
-                               Table{operand_on(step.sin, other)}, step.interleaved != 0);
+    p.sink.op = rope_of<float>(Table{operand_on(step.cos, other, x)},
+                               Table{operand_on(step.sin, other, x)}, step.interleaved != 0);
   }
 
-  const Settings settings{args.epsilon, -1, -1, 0, false, false, false};
-  Extras<float, false> extras{};
-  read_share(name_of(family, false), args, extras.executor);
+  Extras<float, false> extras;
+  extras.ask_nothing();
+  extras.executor.share = call.share;
   Geometry geometry{};
-  if (!is_dense<false, AnyDenseCheck<true>>(family, p, extras, settings, geometry)) return -1;
-  Job<float> job = extras.job(family, settings, geometry);
-  return run_dense<true>(p, extras.executor, job, [&](const auto& share, const Job<float>& rows) {
-    return opaque(&kernel)->typed_rows(&share, rows);
-  });
+  if (!is_dense<false, AnyDenseCheck<true>>(family, p, extras, over_last_axis(args), geometry))
+    return false;
+  const ForgetLayouts forget;
+  p.visit(forget);
+  if (NORMKIT_UNLIKELY(call.first > 0)) move_on(p, call.first);
+  static_assert(sizeof p <= Matrices::most_bytes);
+  new (call.pipeline) auto(p);
+  return true;
 }
 
 NORMKIT_INLINE bool is_matrix(const normkit_tensor& tensor, Index rows, Index width) {
@@ -88,21 +119,26 @@ NORMKIT_INLINE Fused fusion_on_matrices(const normkit_forward_args& args) {
                                            : Fused::other;
 }
 
+NORMKIT_INLINE bool is_small(Index count) {
+  return NORMKIT_LIKELY(count > 0 && count < tuning::cached_elements);
+}
+
+// Returns what run_dense does.
 NORMKIT_INLINE Index run_if_matrices(const normkit_forward_args& args) {
   const Index rows = args.x.extents[0], width = args.x.extents[1];
-  Index size = 0;
-  const bool has_shapes = is_matrix(args.x, rows, width) && is_matrix(args.y, rows, width) &&
-                          is_matrix(args.weight, 1, width) && rows > 0 && width > 0 &&
-                          !multiply_overflows(rows, width, size) && size < tuning::cached_elements;
-  const bool centred = args.norm == NORMKIT_LAYER;
-  const bool has_norm = centred
-                            ? args.bias.dtype == args.weight.dtype && is_matrix(args.bias, 1, width)
-                            : args.norm == NORMKIT_RMS && args.bias.data == nullptr;
-  const bool has_more = args.scales != nullptr || args.mean != nullptr || args.rstd != nullptr ||
-                        args.pool.run != nullptr ||
-                        (args.first_axis | args.last_axis | args.groups | args.clamp_norm) != 0;
-  if (NORMKIT_UNLIKELY(!has_shapes || !has_norm || has_more || !is_float(args.x.dtype) ||
+  if (NORMKIT_UNLIKELY(!is_small(rows) || !is_small(width) || !is_small(rows * width) ||
+                       !is_matrix(args.x, rows, width) || !is_matrix(args.weight, 1, width) ||
+                       !is_matrix(args.y, rows, width) || !is_float(args.x.dtype) ||
                        !is_float(args.weight.dtype)))
+    return -1;
+  const std::uintptr_t others = address_of(args.scales) | address_of(args.mean) |
+                                address_of(args.rstd) | std::uintptr_t(args.groups) |
+                                unsigned(args.first_axis | args.last_axis | args.clamp_norm);
+  if (NORMKIT_UNLIKELY(others != 0 || args.pool.run != nullptr)) return -1;
+  const bool centred = NORMKIT_UNLIKELY(args.norm != NORMKIT_RMS);
+  if (centred ? args.norm != NORMKIT_LAYER || args.bias.dtype != args.weight.dtype ||
+                    !is_matrix(args.bias, 1, width)
+              : NORMKIT_UNLIKELY(args.bias.data != nullptr))
     return -1;
   const bool is_plain = args.add == nullptr && args.step_count == 0 && args.y.dtype == args.x.dtype;
   const Fused fused = NORMKIT_LIKELY(is_plain) ? Fused::nothing
@@ -111,13 +147,33 @@ NORMKIT_INLINE Index run_if_matrices(const normkit_forward_args& args) {
   const TypedKernel* const kernel = find_typed(
       typed_forwards, typed_key(centred, Storage(args.x.dtype), Storage(args.weight.dtype), fused));
   if (NORMKIT_UNLIKELY(kernel == nullptr || !kernel->row_widths.include(width))) return -1;
-  const Layout matrix = dense_layout(2, args.x.extents), row = line_layout(width);
-  if (NORMKIT_LIKELY(is_plain))
-    return centred ? run_matrices<true>(args, matrix, row, *kernel)
-                   : run_matrices<false>(args, matrix, row, *kernel);
-  if (fused == Fused::add) return run_matrices<false, Fused::add>(args, matrix, row, *kernel);
-  if (fused == Fused::rope) return run_matrices<false, Fused::rope>(args, matrix, row, *kernel);
-  if (fused == Fused::q8_0) return run_matrices<false, Fused::q8_0>(args, matrix, row, *kernel);
-  return run_matrices<false, Fused::plus>(args, matrix, row, *kernel);  // times_silu lies alike
+
+  const Family family = centred ? Family::layer : Family::rms;
+  Extras<float, false> extras;
+  extras.ask_nothing();
+  read_share(name_of(family, false), args, extras.executor);
+  const GroupRange share = extras.executor.share_of(rows);
+  alignas(Operand) unsigned char room[Matrices::most_bytes];
+  const Matrices call{rows,
+                      width,
+                      Storage(args.x.dtype),
+                      Storage(args.weight.dtype),
+                      extras.executor.share,
+                      share.first,
+                      opaque(+room)};
+  const bool dense = NORMKIT_UNLIKELY(centred)  ? read_matrices<true>(args, call)
+                     : NORMKIT_LIKELY(is_plain) ? read_matrices<false>(args, call)
+                     : fused == Fused::add      ? read_matrices<false, Fused::add>(args, call)
+                     : fused == Fused::rope     ? read_matrices<false, Fused::rope>(args, call)
+                     : fused == Fused::q8_0
+                         ? read_matrices<false, Fused::q8_0>(args, call)
+                         : read_matrices<false, Fused::plus>(args, call);  // times_silu lies alike
+  if (NORMKIT_UNLIKELY(!dense)) return -1;
+  if (share.count == 0) return finished;
+  const Geometry geometry{nullptr, nullptr, 1, 1, 0, rows, width};
+  Room<Job<float>> for_job;
+  Job<float>& job = for_job.keep(extras.job(family, over_last_axis(args), geometry));
+  job.groups = share;
+  return run_dense<false>(call.pipeline, extras.executor, job, opaque(kernel)->typed_rows);
 }
 NORMKIT_END_DETAIL

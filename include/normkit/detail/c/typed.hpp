@@ -12,9 +12,9 @@ constexpr int typed_key(bool centred, Storage x, Storage parameters, Fused fused
   return ((int(fused) * 3 + int(parameters)) * 3 + int(x)) * 2 + int{centred};
 }
 
-// The test for a weight would cost SiLU a sixth of its speed, so kernels with a step or a quantizer
-// need one.
-constexpr bool may_lack_weight(Fused fused) { return fused <= Fused::add; }
+// The test for a weight would cost SiLU a sixth of its speed, so kernels with a step need one. With
+// that test, a quantizer in fp32 shares most of the plain kernel.
+constexpr bool may_lack_weight(Fused fused) { return fused <= Fused::add || fused >= Fused::int8; }
 
 NORMKIT_INLINE bool is_stored_as(const Operand& operand, Storage storage) {
   return operand.layout == nullptr || operand.storage == storage;
@@ -135,17 +135,22 @@ NORMKIT_INLINE auto typed(const AnyBackward<>& any) {
       {{any.parameters.dweight}, dbias}};
 }
 
-// Takes the operands that are present. Unless it is to fold, they share one copy of the check.
+// Either all operands are present and the check folds, or those that are share one copy of it.
 template <bool Folds> struct AnyDenseCheck : DenseCheck {
-  using DenseCheck::DenseCheck;
   using SkipsNone::operator();
+
+  // An inherited one would be inlined too late for that.
+  NORMKIT_INLINE AnyDenseCheck(const Geometry& geometry, bool requests)
+      : DenseCheck(geometry, requests) {}
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {
-    if (!tensor.is_present()) return;
     const int bytes = tensor.storage != Storage::wide ? 2 : int{sizeof(T)};
-    Folds ? add(tensor, kind_of<T, Kind>, bytes, pass, true)
-          : take(tensor, kind_of<T, Kind>, bytes, pass);
+    if constexpr (Folds) {
+      add(tensor, kind_of<T, Kind>, bytes, pass, true);
+    } else if (tensor.is_present()) {
+      take(tensor, kind_of<T, Kind>, bytes, pass);
+    }
   }
   NORMKIT_NOINLINE void take(Operand& operand, const OperandKind& kind, int bytes, Pass pass) {
     add(operand, kind, bytes, pass, true);
@@ -212,6 +217,8 @@ inline constexpr TypedKernel typed_forwards[] = {
     typed_rms<float, float, Fused::int8>,
     typed_rms<float, float, Fused::q8_0>,
     typed_rms<float, float, Fused::q8_k>,
+    typed_rms<bfloat16, bfloat16, Fused::int8>,
+    typed_rms<bfloat16, bfloat16, Fused::q8_0>,
 };
 inline constexpr TypedKernel typed_backwards[] = {
     typed_kernel<AnyBackward<>, true, float>(),

@@ -21,19 +21,7 @@ class DenseCheck : public SkipsNone {
         Kind != Shape::stash && tensor.is_present());
   }
 
-  // Early returns make for the shortest code.
-  NORMKIT_INLINE bool holds() const {
-    if (NORMKIT_UNLIKELY(!has_shapes_)) return false;
-    NORMKIT_UNROLL
-    for (int k = 0; k < count_; ++k) {
-      if (NORMKIT_UNLIKELY(seen_[k].span.begin == 0)) return false;
-      NORMKIT_UNROLL
-      for (int earlier = 0; earlier < k; ++earlier) {
-        if (NORMKIT_UNLIKELY(clash(seen_[k], seen_[earlier]))) return false;
-      }
-    }
-    return true;
-  }
+  NORMKIT_INLINE bool holds() const { return holds_; }
 
  protected:
   NORMKIT_INLINE void add(Operand& op, const OperandKind& kind, int bytes, Pass pass,
@@ -44,47 +32,46 @@ class DenseCheck : public SkipsNone {
     if (kind.shape == Shape::table) {
       const Index size = op.layout->size, entries = last_extent(*op.layout);
       op.pitch = size == entries ? 0 : entries;
-      has_shapes_ = has_shapes_ && (size == entries || size == entries * geometry_.groups);
+      holds_ = holds_ && (size == entries || size == entries * geometry_.groups);
     }
     const int k = count_++;
-    seen_[k] = {&kind, bytes, pass, {1, 1}};  // empty, but not null
+    kinds_[k] = &kind, bytes_[k] = bytes, passes_[k] = pass, spans_[k] = {0, 0};
     if (!is_present) return;
     const bool is_cold = kind.written
                              ? may_be_like_x(kind.shape)
                              : kind.shape == Shape::parameter || kind.shape == Shape::table;
     if (is_cold && requests_) request_start(op);
     const Layout& layout = *op.layout;
-    has_shapes_ = has_shapes_ && layout.dense &&
-                  (k == 0 || has_usual_shape(layout, kind.shape, kind.covered, geometry_));
-    seen_[k].span = {address_of(op.data), address_of(op.data, layout.size * bytes)};
+    holds_ = holds_ && op.data != nullptr && layout.dense &&
+             (k == 0 || has_usual_shape(layout, kind.shape, kind.covered, geometry_));
+    spans_[k] = {address_of(op.data), address_of(op.data, layout.size * bytes)};
+    NORMKIT_UNROLL
+    for (int earlier = 0; earlier < k; ++earlier) compare(k, earlier);
   }
 
  private:
-  struct Seen {
-    const OperandKind* kind;
-    int bytes;  // of an element, which the C interface learns only at run time
-    Pass pass;
-    Span span;
-  };
-
   static NORMKIT_INLINE void request_start(const Operand& op) {
     NORMKIT_UNROLL
     for (Index byte = 0; byte < tuning::requested_first_bytes; byte += tuning::cache_line)
       prefetch<true>(address_of(op.data, byte));
   }
-  static NORMKIT_INLINE bool clash(const Seen& a, const Seen& b) {
-    if (!(a.kind->written || b.kind->written) || NORMKIT_LIKELY(!a.span.meets(b.span)))
-      return false;
-    const bool may = a.kind->written ? may_work_in_place(*a.kind, *b.kind, b.pass)
-                                     : may_work_in_place(*b.kind, *a.kind, a.pass);
-    return !may || a.bytes != b.bytes || a.span.begin != b.span.begin || a.span.end != b.span.end;
+  NORMKIT_INLINE void compare(int a, int b) {
+    if (!(kinds_[a]->written || kinds_[b]->written) || NORMKIT_LIKELY(!spans_[a].meets(spans_[b])))
+      return;
+    const bool may = kinds_[a]->written ? may_work_in_place(*kinds_[a], *kinds_[b], passes_[b])
+                                        : may_work_in_place(*kinds_[b], *kinds_[a], passes_[a]);
+    holds_ = holds_ && may && bytes_[a] == bytes_[b] && spans_[a].begin == spans_[b].begin &&
+             spans_[a].end == spans_[b].end;
   }
 
   const Geometry& geometry_;
   const bool requests_;
-  Seen seen_[most_operands];
+  const OperandKind* kinds_[most_operands];
+  int bytes_[most_operands];  // of an element, which the C interface learns only at run time
+  Pass passes_[most_operands];
+  Span spans_[most_operands];
   int count_ = 0;
-  bool has_shapes_ = true;
+  bool holds_ = true;
 };
 
 // For a dense call, this also sets its geometry and runs the checks that are left.
