@@ -39,6 +39,10 @@ enum class Op {
 
 enum class Dtype { f32, f64, f16, bf16 };
 
+// A call that is not hot is timed alone, as between two matrix products. After large ones, its
+// parameters and its code have left the L3 too.
+enum class Caches { hot, cold, evicted };
+
 inline constexpr Index channel_groups = 32;
 
 // x is [rows, width, inner], normalized over its width: `inner` is 1 for the last axis, and H * W
@@ -52,7 +56,7 @@ struct Job {
   Index outputs = 0;  // the columns of rms_linear's matrix
   Index heads = 1;    // the rows of one token, in rms_rope
   int threads = 1;
-  bool cold = false;  // each call is timed alone, as between two matrix products
+  Caches caches = Caches::hot;
   double offset = 0;  // the mean of x
   double epsilon = 1e-5;
   std::string_view shape = "?";  // as it was asked for

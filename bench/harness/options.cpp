@@ -187,7 +187,7 @@ std::vector<Job> jobs_for(const Options& options) {
                                 named<Dtype>("dtype", dtype_names, dtype), shape);
               job.threads = number(threads, 1, 1024);
               job.offset = number(mean, -1e30, 1e30);
-              job.cold = named<bool>("state of the caches", {"hot", "cold"}, caches);
+              job.caches = named<Caches>("state of the caches", cache_names, caches);
               jobs.push_back(job);
             }
           }

@@ -17,6 +17,10 @@ bool is_wrong(const Job& job, const Timing& timing) {
   return !(timing.error < (job.element_bytes() == 2 ? 0.05 : 1e-3));
 }
 
+std::string caches_text(const Job& job, const std::string& separator) {
+  return job.caches == Caches::hot ? "" : separator + cache_names[static_cast<int>(job.caches)];
+}
+
 std::string microseconds(double seconds) {
   const double value = seconds * 1e6;
   return format("%.*f", value < 1 ? 3 : value < 10 ? 2 : value < 100 ? 1 : 0, value);
@@ -77,7 +81,7 @@ std::string job_text(const Job& job, char separator) {
   std::string text = op_names[static_cast<int>(job.op)] + separator +
                      dtype_names[static_cast<int>(job.dtype)] + separator + std::string(job.shape);
   if (job.threads > 1) text += format("%cthreads:%d", separator, job.threads);
-  if (job.cold) text += format("%ccold", separator);
+  text += caches_text(job, {separator});
   if (job.offset != 0) text += format("%cmean:%g", separator, job.offset);
   return text;
 }
@@ -114,7 +118,7 @@ std::string summary(const std::vector<Cell>& cells) {
     const Job& job = cell.job;
     const Timing* const ours = cell.fastest(Kind::ours);
     if (ours == nullptr) continue;
-    const std::string kind = dtype_names[static_cast<int>(job.dtype)] + (job.cold ? ", cold" : "");
+    const std::string kind = dtype_names[static_cast<int>(job.dtype)] + caches_text(job, ", ");
     Row row(rows[0].size());
     row[0] = job_text(job);
     row[1] = timing_text(job, *ours);

@@ -13,6 +13,7 @@ inline const std::vector<std::string> op_names = {
     "rms_q8_0",   "rms_q8_k", "rms_linear",      "rms_read",        "checks",
     "llama",      "gemma"};
 inline const std::vector<std::string> dtype_names = {"f32", "f64", "f16", "bf16"};
+inline const std::vector<std::string> cache_names = {"hot", "cold", "evicted"};
 
 // The CPU, and normkit's backend.
 std::string machine_text();

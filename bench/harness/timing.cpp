@@ -17,9 +17,9 @@ using Clock = std::chrono::steady_clock;
 // The calls before a turn, which bring the caches to that contender's own steady state.
 constexpr int warming_calls = 3;
 constexpr std::chrono::milliseconds longest_warming{4};
-// What passes through the caches before a cold call, and the calls in each of its turns.
-constexpr std::size_t evicting_bytes = 4 << 20;
-constexpr Index cold_calls = 24;
+// What passes through the caches before a cold or an evicted call, and the calls in each turn.
+constexpr std::size_t cooling_bytes = 4 << 20, evicting_bytes = 128 << 20;
+constexpr Index cold_calls = 24, evicted_calls = 2;
 
 std::vector<Contender>& registry() {
   static std::vector<Contender> all;
@@ -42,7 +42,8 @@ bool takes_part(const Contender& contender, const Method& method) {
 // One call after other data has filled the caches and x has been written, less the clock's own
 // time.
 double cold_seconds(const Job& job, const Run& run, const std::vector<char>& x) {
-  static std::vector<char> other_data(evicting_bytes);
+  static std::vector<char> other_data;
+  other_data.resize(job.caches == Caches::cold ? cooling_bytes : evicting_bytes);
   for (std::size_t i = 0; i < other_data.size(); i += 64) ++other_data[i];
   std::memcpy(job.x, x.data(), x.size());
   // A real caller has its arguments at hand, and no clock.
@@ -149,10 +150,11 @@ Cell measure(const Job& wanted, const Method& method, Relay& display, Relay* fil
         benchmark::RegisterBenchmark(entry.name.c_str(), [&](benchmark::State& state) {
           if (!data) data.emplace(job, method.misalignment), warm_heap(job);
           if (!entry.run.call) entry.prepare_and_check(job);
-          job.cold ? cold_turn(state, job, entry.run) : hot_turn(state, entry.run);
+          job.caches == Caches::hot ? hot_turn(state, entry.run) : cold_turn(state, job, entry.run);
         });
     turns->ComputeStatistics("spread", interquartile_range, benchmark::kPercentage);
-    job.cold ? turns->Iterations(cold_calls)->UseManualTime() : turns->UseRealTime();
+    const Index calls = job.caches == Caches::cold ? cold_calls : evicted_calls;
+    job.caches == Caches::hot ? turns->UseRealTime() : turns->Iterations(calls)->UseManualTime();
   }
   Cell cell{wanted, benchmark::RunSpecifiedBenchmarks(&display, file), {}};
   for (Entry& entry : entries) {

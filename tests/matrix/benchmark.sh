@@ -15,7 +15,7 @@ done
 # With ggml, this also holds Q8_0 and Q8_K against ggml's own quantizers. torch.compile takes seconds for each job.
 bench --shapes 8x256 --benchmark_filter=-torch.compile --ops layer,rms,llama,gemma,layer_backward,rms_backward,add_rms,\
 gate_rms,gated_add_layer,rms_plus,rms_gate,rms_rope,rms_int8,rms_q8_0,rms_q8_k,rms_read,checks
-bench --shapes 2x64x8x8 --benchmark_filter=-torch.compile --ops group_nchw,group_nhwc_silu --caches hot,cold
+bench --shapes 2x64x8x8 --benchmark_filter=-torch.compile --ops group_nchw,group_nhwc_silu --caches hot,cold,evicted
 
 small=(--ops=rms --dtypes=f32 --shapes=1x576 "--only=plain loop")
 bench "${small[@]}" --benchmark_list_tests | grep "rms/f32/1x576/plain loop"
