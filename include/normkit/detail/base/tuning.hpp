@@ -66,11 +66,11 @@ inline constexpr int fewest_shared_pivots = 5;
 // In place, rows within a masked store's reach take up to this many turns (Zen 5).
 inline constexpr int most_turns_in_place = 4;
 
-// One token's few heads go one by one, which runs less cold code and saves up to a third. They may
-// have this many elements for each byte of one, as conversions make a row's way longer (Zen 5).
-// With AVX2, 16-bit heads gain only while they are too few for a batch (Zen 3).
+// One token's few heads go one by one, which runs less cold code and saves up to a third. More of
+// them would gain as much where that code comes from memory, but hot, fall behind a plain loop
+// (Zen 5). With AVX2, 16-bit heads gain only while they are too few for a batch (Zen 3).
 inline constexpr Index most_tiny_rows = 8;
-inline constexpr Index tiny_elements_per_byte = 256;
+inline constexpr Index most_tiny_elements = 1024;
 
 // In cache, the next batch of rows up to this size is summed while the roots are taken, which saves
 // a tenth to a fifth. Two batches of wider ones, or of rows with gaps, would crowd L1 (Zen 5).

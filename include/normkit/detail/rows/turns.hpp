@@ -15,7 +15,7 @@ NORMKIT_NOINLINE Turns forward_turns(const Job<Real>& job, Index element_bytes, 
   const Index count = job.groups.count, width = job.width, bytes = width * element_bytes;
   const bool converts_slowly = element_bytes == 2 && current_tier() != Tier::avx512;
   if (count <= (converts_slowly ? tuning::fewest_narrow_rows - 1 : tuning::most_tiny_rows) &&
-      count * width <= tuning::tiny_elements_per_byte * element_bytes &&
+      count * width <= tuning::most_tiny_elements &&
       width % sum_lanes<Real>(false, Pass::measure) == 0)
     return Turns::singly;
   if (count >= tuning::fewest_narrow_rows &&
