@@ -402,6 +402,12 @@ TEST(Steps, BadOperandsAreRefused) {
         nk::RMSNorm<float, nk::dynamic>{1e-5, {1, 2}}(x, nk::none, y, rope);
       },
       "rope needs the last axis"));
+  // Its length times the rows would overflow.
+  const auto endless = nk::view(x.data(), {1, Index{1} << 50});
+  const auto tall = nk::view(y.data(), {1 << 20, 16});
+  EXPECT_TRUE(is_refused(
+      [&] { nk::RMSNorm<float>{1e-5}(tall, nk::none, tall, nk::then(nk::rope(endless, endless))); },
+      "cos has shape [1, 1125899906842624]"));
   EXPECT_TRUE(p.bits() + other.bits() == before);
 }
 

@@ -32,7 +32,9 @@ class DenseCheck : public SkipsNone {
     if (kind.shape == Shape::table) {
       const Index size = op.layout->size, entries = last_extent(*op.layout);
       op.pitch = size == entries ? 0 : entries;
-      holds_ = holds_ && (size == entries || size == entries * geometry_.groups);
+      // Unsigned, as a table that its op has yet to check may be of any length.
+      const auto for_all = std::uint64_t(entries) * std::uint64_t(geometry_.groups);
+      holds_ = holds_ && (size == entries || std::uint64_t(size) == for_all);
     }
     const int k = count_++;
     kinds_[k] = &kind, bytes_[k] = bytes, passes_[k] = pass, spans_[k] = {0, 0};
