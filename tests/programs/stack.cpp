@@ -51,8 +51,9 @@ template <class T> std::ptrdiff_t deepest(int rows, int width, std::size_t perio
   });
   return std::max(
       {with_views - 4 * std::ptrdiff_t{sizeof x}, stack_of([&] { rms(x, w, y); }),
-       stack_of([&] { rms(sum, w, y); }), stack_of([&] { rms(sum, w, y, nk::stats(rstd)); }),
-       stack_of([&] { layer(x, w, w, y); }), stack_of([&] { layer(in_place, w, w, y, saved); }),
+       stack_of([&] { nk::RMSNorm<T>{-0.0}(x, w, y); }), stack_of([&] { rms(sum, w, y); }),
+       stack_of([&] { rms(sum, w, y, nk::stats(rstd)); }), stack_of([&] { layer(x, w, w, y); }),
+       stack_of([&] { layer(in_place, w, w, y, saved); }),
        stack_of([&] { layer(sum, w, w, y, saved); })});
 }
 

@@ -11,9 +11,8 @@ NORMKIT_INLINE bool is_float(normkit_dtype dtype) {
   return dtype >= NORMKIT_F32 && dtype <= NORMKIT_BF16;
 }
 
-NORMKIT_INLINE Operand operand_on(const normkit_tensor& tensor, const Layout& layout,
-                                  Storage storage) {
-  Operand result = operand_of(static_cast<const AnyFloat*>(tensor.data), 0, &layout);
+NORMKIT_INLINE Operand operand_on(const void* data, const Layout& layout, Storage storage) {
+  Operand result = operand_of(static_cast<const AnyFloat*>(data), 0, &layout);
   result.storage = storage;
   return result;
 }
@@ -60,7 +59,7 @@ class ArgumentReader {
   const Layout& x() const { return layouts_[0]; }
 
   NORMKIT_INLINE Operand required(const normkit_tensor& tensor, const char* name) {
-    return operand_on(tensor, layout_of(tensor, name, false), Storage(tensor.dtype));
+    return operand_on(tensor.data, layout_of(tensor, name, false), Storage(tensor.dtype));
   }
   NORMKIT_INLINE Operand optional(const normkit_tensor& tensor, const char* name) {
     return tensor.data == nullptr ? Operand{} : required(tensor, name);
@@ -69,7 +68,7 @@ class ArgumentReader {
   NORMKIT_INLINE Operand parameter(const normkit_tensor& tensor, const char* name,
                                    bool is_required = false) {
     if (tensor.data == nullptr && !is_required) return {};
-    return operand_on(tensor, layout_of(tensor, name, true), Storage(tensor.dtype));
+    return operand_on(tensor.data, layout_of(tensor, name, true), Storage(tensor.dtype));
   }
   NORMKIT_INLINE Operand weight(const normkit_tensor& tensor, const char* name) {
     Operand values = parameter(tensor, name);

@@ -29,10 +29,6 @@ struct Matrices {
   void* pipeline;
 };
 
-NORMKIT_INLINE Settings over_last_axis(const normkit_forward_args& args) {
-  return {args.epsilon, -1, -1, 0, false, false, false};
-}
-
 // Makes the pipeline, unless the call is not dense after all.
 template <bool Centred, Fused F = Fused::nothing>
 NORMKIT_INLINE bool read_matrices(const normkit_forward_args& args, Matrices call) {
@@ -42,38 +38,40 @@ NORMKIT_INLINE bool read_matrices(const normkit_forward_args& args, Matrices cal
   constexpr Family family = Centred ? Family::layer : Family::rms;
   // It lies in memory as the kernel's own pipeline does. The compiler must not see that type.
   decltype(typed<Centred, AnyFloat, AnyFloat, F>(AnyForward<>{})) p;
-  p.source.x = {operand_on(args.x, matrix, x)};
+  p.source.x = {operand_on(args.x.data, matrix, x)};
   if constexpr (F == Fused::add) {
-    p.source.kept = {operand_on(args.add->sum, matrix, x)};
-    p.source.residual = {operand_on(args.add->residual, matrix, x)};
+    p.source.kept = {operand_on(args.add->sum.data, matrix, x)};
+    p.source.residual = {operand_on(args.add->residual.data, matrix, x)};
     p.source.alpha = alpha_of(1);
   }
-  p.affine.weight.values = {operand_on(args.weight, row, call.parameters)};
+  p.affine.weight.values = {operand_on(args.weight.data, row, call.parameters)};
   p.affine.weight.offset = offset_if(args.one_plus_weight != 0);
-  if constexpr (Centred) p.affine.bias = {operand_on(args.bias, row, call.parameters)};
+  if constexpr (Centred) p.affine.bias = {operand_on(args.bias.data, row, call.parameters)};
   p.affine.rounding = args.round_before_weight != 0 ? x : Storage::wide;
   [[maybe_unused]] Layout other;
   if constexpr (F == Fused::q8_0) {
     other = line_layout(matrix.size / p.sink.run);
     p.sink.blocks = {operand_of(args.y.data, 0, &other)};
   } else {
-    p.sink.last().y = {operand_on(args.y, matrix, x)};
+    p.sink.last().y = {operand_on(args.y.data, matrix, x)};
   }
   if constexpr (F == Fused::plus || F == Fused::rope) p.sink.rounding = x;
-  if constexpr (F == Fused::plus) p.sink.op.operand = {operand_on(args.steps->operand, matrix, x)};
+  if constexpr (F == Fused::plus)
+    p.sink.op.operand = {operand_on(args.steps->operand.data, matrix, x)};
   if constexpr (F == Fused::rope) {
     using Table = decltype(p.sink.op.cos);
     const normkit_step& step = *args.steps;
     other = dense_layout(2, step.cos.extents);
-    p.sink.op = rope_of<float>(Table{operand_on(step.cos, other, x)},
-                               Table{operand_on(step.sin, other, x)}, step.interleaved != 0);
+    p.sink.op = rope_of<float>(Table{operand_on(step.cos.data, other, x)},
+                               Table{operand_on(step.sin.data, other, x)}, step.interleaved != 0);
   }
 
   Extras<float, false> extras;
   extras.ask_nothing();
   extras.executor.share = call.share;
   Geometry geometry{};
-  if (!is_dense<false, AnyDenseCheck<true>>(family, p, extras, over_last_axis(args), geometry))
+  if (!is_dense<false, AnyDenseCheck<true>>(family, p, extras, over_axes<-1, -1>(args.epsilon),
+                                            geometry))
     return false;
   const ForgetLayouts forget;
   p.visit(forget);
@@ -172,7 +170,7 @@ NORMKIT_INLINE Index run_if_matrices(const normkit_forward_args& args) {
   if (share.count == 0) return finished;
   const Geometry geometry{nullptr, nullptr, 1, 1, 0, rows, width};
   Room<Job<float>> for_job;
-  Job<float>& job = for_job.keep(extras.job(family, over_last_axis(args), geometry));
+  Job<float>& job = for_job.keep(extras.job(family, over_axes<-1, -1>(args.epsilon), geometry));
   job.groups = share;
   return run_dense<false>(call.pipeline, extras.executor, job, opaque(kernel)->typed_rows);
 }

@@ -37,9 +37,10 @@ inline Geometry channel_geometry(const char* who, const Layout& x, int axis, Ind
   return geometry;
 }
 
-// Finite, and without a sign.
-NORMKIT_INLINE bool is_usual_epsilon(double epsilon) {
-  return with_bits<std::uint64_t>(pinned(epsilon)) >> mantissa_bits<double> < 0x7ff;
+// Finite and not negative, as -0.0 is too.
+NORMKIT_INLINE bool is_valid_epsilon(double epsilon) {
+  const auto bits = with_bits<std::uint64_t>(pinned(epsilon));
+  return (bits << 1 == 0 ? 0 : bits) >> mantissa_bits<double> < 0x7ff;
 }
 
 NORMKIT_NOINLINE inline Geometry checked_geometry(Family family, bool backward,
@@ -47,7 +48,7 @@ NORMKIT_NOINLINE inline Geometry checked_geometry(Family family, bool backward,
   const char* const who = name_of(family, backward);
   const int first = checked_axis(who, x, settings.first_axis);
   const int last = checked_axis(who, x, settings.last_axis);
-  if (!is_usual_epsilon(settings.epsilon) && magnitude_bits(settings.epsilon) != 0)
+  if (!is_valid_epsilon(settings.epsilon))
     fail(who, "epsilon is %g, but must be finite and not negative", settings.epsilon);
   if (family == Family::group) return channel_geometry(who, x, first, settings.channel_groups);
   if (first > last) {

@@ -91,7 +91,7 @@ NORMKIT_INLINE bool is_dense(Family family, P& p, E& extras, const Settings& set
   Check check(geometry, extras.executor.share == 0);
   p.visit(check);
   if constexpr (HasStats) extras.visit(check);
-  if (NORMKIT_UNLIKELY(x.size == 0 || !is_usual_epsilon(settings.epsilon) || !check.holds()))
+  if (NORMKIT_UNLIKELY(x.size == 0 || !is_valid_epsilon(settings.epsilon) || !check.holds()))
     return false;
   p.check(geometry);
   return true;

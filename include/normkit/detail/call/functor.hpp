@@ -1,7 +1,6 @@
 // What all functors have in common: their settings, and the model conventions.
 #pragma once
 
-#include "normkit/axes.hpp"
 #include "normkit/detail/call/backward.hpp"
 #include "normkit/detail/call/forward.hpp"
 
@@ -41,19 +40,5 @@ template <class Derived, class T> class Functor {
 
   Settings settings_;
 };
-
-// The settings of a functor over the axes First to Last.
-template <int First, int Last> NORMKIT_NO_SYMBOL constexpr Settings over_axes(double epsilon) {
-  static_assert(First != dynamic && Last != dynamic,
-                "normkit: an nk::dynamic functor needs nk::Axes{first, last} after its epsilon.");
-  return {epsilon, First, Last, 0, false, false};
-}
-
-template <int First, int Last>
-NORMKIT_NO_SYMBOL constexpr Settings over_axes(double epsilon, const Axes& axes) {
-  static_assert(First == dynamic && Last == dynamic,
-                "normkit: only an nk::dynamic functor takes nk::Axes.");
-  return {epsilon, axes.first, axes.last, 0, false, false};
-}
 
 }  // namespace normkit::detail

@@ -18,6 +18,20 @@ struct Settings {
   bool clamp_norm = false;
 };
 
+// The settings of a functor over the axes First to Last.
+template <int First, int Last> NORMKIT_NO_SYMBOL constexpr Settings over_axes(double epsilon) {
+  static_assert(First != dynamic && Last != dynamic,
+                "normkit: an nk::dynamic functor needs nk::Axes{first, last} after its epsilon.");
+  return {epsilon, First, Last, 0, false, false};
+}
+
+template <int First, int Last>
+NORMKIT_NO_SYMBOL constexpr Settings over_axes(double epsilon, const Axes& axes) {
+  static_assert(First == dynamic && Last == dynamic,
+                "normkit: only an nk::dynamic functor takes nk::Axes.");
+  return {epsilon, axes.first, axes.last, 0, false, false};
+}
+
 inline namespace NORMKIT_BUILD {
 
 constexpr bool is_centred(Family family) {

@@ -74,19 +74,23 @@ NORMKIT_COLD inline Text list_text(const Index* values, int count) {
 inline Text shape_text(const Layout& layout) { return list_text(layout.extent, layout.rank); }
 inline Text strides_text(const Layout& layout) { return list_text(layout.stride, layout.rank); }
 
-[[noreturn]] NORMKIT_COLD inline void fail_extents(const Index* extents, int rank,
-                                                   const char* fault) {
-  for (int axis = 0; axis < rank; ++axis) {
-    if (extents[axis] < 0) fault = "has a negative extent";
-  }
-  fail("view", "shape %s %s", list_text(extents, rank).chars, fault);
+[[noreturn]] NORMKIT_COLD inline void fail_extents(const Index* extents, int rank) {
+  Index least = 0;
+  for (int axis = 0; axis < rank; ++axis) least = lesser(least, extents[axis]);
+  fail("view", "shape %s %s", list_text(extents, rank).chars,
+       least < 0 ? "has a negative extent" : "overflows: it has more than 2^54 elements");
 }
 
-// With a copy, so that a layout need not be stored for this case alone.
-[[noreturn]] NORMKIT_INLINE void fail_shape(const Layout& layout, const char* fault) {
+[[noreturn]] NORMKIT_COLD inline void fail_strides(const Index* extents, int rank) {
+  fail("view", "shape %s overflows with its strides: they span more than 2^54 elements",
+       list_text(extents, rank).chars);
+}
+
+// With a copy of its extents, so that a layout need not be stored for this case alone.
+template <auto Fail> [[noreturn]] NORMKIT_INLINE void fail_layout(const Layout& layout) {
   Index extents[max_rank];
   for (int axis = 0; axis < layout.rank; ++axis) extents[axis] = layout.extent[axis];
-  fail_extents(extents, layout.rank, fault);
+  Fail(extents, layout.rank);
 }
 
 NORMKIT_INLINE Layout dense_layout(int rank, const Index* extents) {
@@ -101,7 +105,7 @@ NORMKIT_INLINE Layout dense_layout(int rank, const Index* extents) {
     layout.stride[axis] = product;
     if (extent < 0 || extent > max_offset ||
         multiply_overflows(product, greater<Index>(extent, 1), product) || product > max_offset)
-      fail_shape(layout, "overflows: it has more than 2^54 elements");
+      fail_layout<fail_extents>(layout);
     layout.size *= extent;
   }
   return layout;
@@ -124,7 +128,7 @@ NORMKIT_INLINE void set_strides(Layout& layout, const Index* strides) {
     if (layout.extent[axis] > 1 &&
         (stride < -max_offset ||
          multiply_overflows(absolute(stride), layout.extent[axis] - 1, reach) || reach > room))
-      fail_shape(layout, "overflows with its strides: they span more than 2^54 elements");
+      fail_layout<fail_strides>(layout);
     room -= reach;
   }
 }
