@@ -60,10 +60,12 @@ template <class Real> struct Native {
 
   static NORMKIT_HOT __m512 widen(__m256i halves, As<float16>) { return _mm512_cvtph_ps(halves); }
   static NORMKIT_HOT __m512 widen(__m256i halves, As<bfloat16>) {
-    const __m512i to_upper_half = _mm512_slli_epi32(
-        _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15), 16);
+    // The lower halves take a zero from beyond the values. g++ would rebuild a mask for each use.
+    const __m512i to_upper_half =
+        _mm512_setr_epi32(0x00010, 0x10010, 0x20010, 0x30010, 0x40010, 0x50010, 0x60010, 0x70010,
+                          0x80010, 0x90010, 0xa0010, 0xb0010, 0xc0010, 0xd0010, 0xe0010, 0xf0010);
     return _mm512_castsi512_ps(
-        _mm512_maskz_permutexvar_epi16(0xaaaaaaaaU, to_upper_half, _mm512_castsi256_si512(halves)));
+        _mm512_permutexvar_epi16(to_upper_half, _mm512_zextsi256_si512(halves)));
   }
 
   static NORMKIT_HOT __m256i narrow(__m512 value) {
