@@ -31,10 +31,14 @@ NORMKIT_HOT void store_halves(void* to, Halves value) {
   (value >> 16).store_unaligned(halves);
   std::memcpy(to, halves, sizeof halves);
 }
+NORMKIT_HOT void store_low_bytes(std::int8_t* to, Words value) { value.store_unaligned(to); }
 #elif NORMKIT_WASM
 NORMKIT_HOT Halves load_halves(const void* from) { return Words(wasm_u32x4_load16x4(from)) << 16; }
 NORMKIT_HOT void store_halves(void* to, Halves value) {
   wasm_v128_store64_lane(to, wasm_i16x8_shuffle(value, value, 1, 3, 5, 7, 1, 3, 5, 7), 0);
+}
+NORMKIT_HOT void store_low_bytes(std::int8_t* to, Words value) {
+  wasm_v128_store32_lane(to, wasm_i8x16_swizzle(value, wasm_i32x4_splat(0x0c080400)), 0);
 }
 #else
 NORMKIT_HOT Halves load_halves(const void* from) {
@@ -43,6 +47,11 @@ NORMKIT_HOT Halves load_halves(const void* from) {
 NORMKIT_HOT void store_halves(void* to, Halves value) {
   const __m128i packed = _mm_packs_epi32(value >> 16, _mm_setzero_si128());
   std::memcpy(to, &packed, 8);
+}
+NORMKIT_HOT void store_low_bytes(std::int8_t* to, Words value) {
+  const __m128i low = value & Words(0xff), halves = _mm_packs_epi32(low, low);
+  const __m128i bytes = _mm_packus_epi16(halves, halves);
+  std::memcpy(to, &bytes, 4);
 }
 #endif
 
@@ -97,7 +106,7 @@ template <class Real> struct Memory {
     if constexpr (ToEven) value = Math<Real>::subtract(Math<Real>::add(value, rounder), rounder);
     const Words sign = with_bits<Words>(value) & Words(~magnitude_mask<float>);
     const auto nudge = with_bits<Register>(sign | with_bits<Words>(Register(0x1.fffffep-2F)));
-    xsimd::to_int(value + nudge).store_unaligned(to);
+    store_low_bytes(to, xsimd::to_int(value + nudge));
   }
 
   static NORMKIT_HOT Register first(Register value, int count, int start) {
