@@ -228,14 +228,17 @@ NORMKIT_NOINLINE void transpose(Grid woven, Grid plain, Index lines, Index count
   transpose_pieces<Word, Weaves, 2>(woven, plain, lines, next, count);
 }
 
-template <bool Weaves>
+// The words of a call that computes in Real.
+template <bool Weaves, class Real>
 void transpose_words(const Grid& woven, const Grid& plain, Index lines, Index count) {
-  if (plain.step == 4) return transpose<std::uint32_t, Weaves>(woven, plain, lines, count);
+  if constexpr (sizeof(Real) == 4) {
+    if (plain.step == 4) return transpose<std::uint32_t, Weaves>(woven, plain, lines, count);
+  }
+  using Word = std::conditional_t<sizeof(Real) == 4, std::uint16_t, std::uint64_t>;
 #if NORMKIT_PORTABLE && NORMKIT_TARGET > 128
-  portable::transpose_words<Weaves>(woven, plain, lines, count);  // whose registers are as wide
+  portable::transpose<Word, Weaves>(woven, plain, lines, count);  // whose registers are as wide
 #else
-  if (plain.step == 2) return transpose<std::uint16_t, Weaves>(woven, plain, lines, count);
-  transpose<std::uint64_t, Weaves>(woven, plain, lines, count);
+  transpose<Word, Weaves>(woven, plain, lines, count);
 #endif
 }
 #include "normkit/detail/simd/end_kernels.inc"
