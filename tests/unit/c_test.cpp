@@ -287,6 +287,24 @@ TEST(C, AStepOnMatricesIsThatOfTheGeneralWay) {
   }
 }
 
+// C takes these as if they were narrow.
+TEST(C, AWideGateInPlaceHasTheBitsOfCpp) {
+  using T = nk::bfloat16;
+  Random random(8);
+  for (const Shape& shape : {Shape{1, 1025}, Shape{35, 1101}, Shape{40, 4096}}) {
+    const Problem p = rows(Norm::rms, Dtype::bf16, shape, random);
+    if (shape[0] > 1) fill_as(Kind::huge, p.x.slice(0, 18, 1), random);
+    const Tensor z = random.tensor(Dtype::bf16, shape);
+    nk::RMSNorm<T>{p.epsilon}(p.x.view<T>(), p.weight.view<T>(), p.y.view<T>(),
+                              nk::then(nk::times_silu(z.view<T>())));
+    const normkit_step step{NORMKIT_TIMES_SILU, in_c(z), {}, {}, 0};
+    normkit_forward_args args = as_matrices(p);
+    args.steps = &step, args.step_count = 1, args.y = args.x;
+    ASSERT_EQ(normkit_forward(&args), NORMKIT_OK);
+    EXPECT_TRUE(p.x.bits() == p.y.bits()) << p.describe();
+  }
+}
+
 template <class T> void check_fusions(Dtype dtype, const Shape& shape, const Shape& strides) {
   SCOPED_TRACE(name_of(dtype) + text_of(shape) + text_of(strides));
   Random random(2);

@@ -279,8 +279,10 @@ std::string quantize_k(const Values& y) {
   return bytes;
 }
 
-std::string bytes_in(const std::vector<nk::BlockQ8_K>& blocks) {
-  return {reinterpret_cast<const char*>(blocks.data()), blocks.size() * sizeof(nk::BlockQ8_K)};
+template <class T = nk::BlockQ8_K> std::string bytes_in(const std::vector<T>& all) {
+  return all.empty()
+             ? ""
+             : std::string(reinterpret_cast<const char*>(all.data()), all.size() * sizeof(T));
 }
 
 TEST(Fusions, KQuantsAreThoseOfTheFloatOutput) {
@@ -298,6 +300,30 @@ TEST(Fusions, KQuantsAreThoseOfTheFloatOutput) {
     }
   }
 }
+
+#if NORMKIT_LAST_TARGET > 128
+TEST(Fusions, StreamedQuantsAreTheCachedOnes) {
+  Random random(14);
+  for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {
+    for (const Index width : {32, 256, 301, 2101, 2304, 4096, 8448}) {
+      const Index count = nk::detail::tuning::cached_elements / width + 1;
+      Problem p = rows(Norm::rms, dtype, {count, width}, random);
+      if (width == 2304) p.x = random.fill(Tensor(dtype, p.x.shape, {1, count}));
+      p.x.slice(0, 0, 1).fill({0}), p.x.slice(0, 5, 1).fill({NAN});
+      random.fill(p.x.slice(0, 9, 1), 0, 1e30);  // takes the second attempt
+      const auto all_formats = [&] {
+        std::string bytes = width % 256 == 0 ? bytes_in(forward_q8_k(p)) : "";
+        for (const Quantized& q :
+             {forward_int8(p), width % 32 == 0 ? forward_q8_0(p) : Quantized{}})
+          bytes += bytes_in(q.values) + bytes_in(q.scales);
+        return bytes;
+      };
+      const std::string cached = all_formats();
+      with_caches({1, 48, 1, 1}, [&] { EXPECT_TRUE(all_formats() == cached) << p.describe(); });
+    }
+  }
+}
+#endif
 
 TEST(Fusions, KQuantTiesZerosAndNans) {
   Random random(6);

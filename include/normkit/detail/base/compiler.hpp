@@ -231,7 +231,10 @@ struct Build {};
 template <class T> constexpr T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> constexpr T greater(T a, T b) { return a < b ? b : a; }
 constexpr Index absolute(Index value) { return value < 0 ? -value : value; }
-constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
+// Without a sign, a division by a power of two is one shift.
+constexpr Index divide_up(Index a, Index b) {
+  return static_cast<Index>(static_cast<std::uint64_t>(a + b - 1) / static_cast<std::uint64_t>(b));
+}
 constexpr Index round_up(Index a, Index b) { return divide_up(a, b) * b; }
 
 // At least 1.

@@ -116,7 +116,8 @@ inline constexpr Index rows_in_turn = 64;
 inline constexpr Index aligned_store_width = 256;
 inline constexpr Index cache_line = 64;
 
-// A shorter line whose ends are not aligned loses more there than it gains by streaming (Zen 5).
+// A shorter line whose ends are not aligned loses more there than it gains by streaming. Nor does
+// this much of a quantizer's output repay its copy (Zen 5).
 inline constexpr Index seamed_line_bytes = 2048;
 
 // A call can count on this share of the L3, and on no more than so many L2s of it (Zen 4 and 5,

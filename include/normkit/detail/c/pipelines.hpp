@@ -108,6 +108,9 @@ template <bool Centred = true, class Sink = ListedSink> using AnyForward =
     Forward<AnyNorm<AnyFloat, std::bool_constant<Centred>>, AnySource,
             Affine<float, AnyInput<Shape::parameter>, AnyInput<Shape::parameter>>, Sink>;
 
+// To a share and back, with one copy of its many operands' code.
+NORMKIT_NOINLINE inline void move_on(AnyForward<>& p, Index lines) { move_on<true>(p, lines); }
+
 template <bool Centred = true> using AnyBackward = Backward<
     AnyNorm<AnyFloat, std::bool_constant<Centred>>,
     BackwardInputs<AnyInput<Shape::like_x, false>, AnyInput<Shape::like_x, false>,

@@ -102,9 +102,10 @@ NORMKIT_INLINE auto typed_sink(const ListedSink& any, [[maybe_unused]] Storage x
   }
 }
 
-// Models rotate and gate narrow heads. A kernel for only those is a third of the size.
-struct NormOfHeads : Norm<float, false, Over::last_axes> {
-  static constexpr bool only_heads = true;
+// Models rotate narrow heads, and a 16-bit gate is bound by its arithmetic at any width. The loops
+// for narrow rows are a third of a kernel.
+struct NormInBatches : Norm<float, false, Over::last_axes> {
+  static constexpr bool only_batches = true;
 };
 
 // T is the type of x, and W that of the parameters.
@@ -117,7 +118,7 @@ NORMKIT_INLINE auto typed(const AnyForward<>& any) {
   const AffineOp affine{
       {{any.affine.weight.values}, any.affine.weight.offset}, bias, any.affine.rounding};
   using Kind = std::conditional_t<F == Fused::rope || (F == Fused::times_silu && is_half<T>),
-                                  NormOfHeads, Norm<float, Centred, Over::last_axes>>;
+                                  NormInBatches, Norm<float, Centred, Over::last_axes>>;
   return Forward<Kind, decltype(source), AffineOp, decltype(sink)>{blank, source, affine, sink};
 }
 
@@ -145,15 +146,17 @@ template <bool Folds> struct AnyDenseCheck : DenseCheck {
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {
-    const int bytes = tensor.storage != Storage::wide ? 2 : int{sizeof(T)};
     if constexpr (Folds) {
-      add(tensor, kind_of<T, Kind>, bytes, pass, true);
+      add_any(tensor, kind_of<T, Kind>, pass);
     } else if (tensor.is_present()) {
-      take(tensor, kind_of<T, Kind>, bytes, pass);
+      take(tensor, kind_of<T, Kind>, pass);
     }
   }
-  NORMKIT_NOINLINE void take(Operand& operand, const OperandKind& kind, int bytes, Pass pass) {
-    add(operand, kind, bytes, pass, true);
+  NORMKIT_NOINLINE void take(Operand& operand, const OperandKind& kind, Pass pass) {
+    add_any(operand, kind, pass);
+  }
+  NORMKIT_INLINE void add_any(Operand& operand, const OperandKind& kind, Pass pass) {
+    add(operand, kind, operand.storage != Storage::wide ? 2 : kind.element_bytes, pass, true);
   }
 };
 
@@ -169,7 +172,7 @@ struct TypedKernel {
 };
 
 template <class P> NORMKIT_NOINLINE Index typed_rows(const void* p, const Job<float>& job) {
-  return RowsOnThisCpu{}(*static_cast<const P*>(p), job);
+  return RowsOnThisCpu{true}(*static_cast<const P*>(p), job);  // after find_typed
 }
 
 // A pipeline lies in memory alike for all types. The compiler must not see the kernel's own.

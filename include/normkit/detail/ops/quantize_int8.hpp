@@ -65,7 +65,7 @@ NORMKIT_NOINLINE void drain(const QuantizeInt8<Real>& sink, Backend<Real>, const
              is_last = !tile.is_survey && tile.first_element + tile.lanes == tile.width;
   for (Index line = 0; line < tile.lines; line += reduced_together) {
     const auto rows = lesser<Index>(tile.lines - line, reduced_together);
-    const Float* const values = in_buffer<Float, Real>(tile) + line * tile.pitch;
+    Float* const values = in_buffer<Float, Real>(tile) + line * tile.pitch;
     Real* const stored = sink.scales.line() + tile.groups[line];
     Peaks<Float> peaks;
     for (Index k = 0; k < rows; ++k) {
@@ -76,12 +76,16 @@ NORMKIT_NOINLINE void drain(const QuantizeInt8<Real>& sink, Backend<Real>, const
     store_peaks(peaks, rows, peak);
     find_scales(peak, rows, scale, inverse);
     const auto output = sink.values;
+    const bool streams =
+        output.streams && !tile.is_survey && (rows == 1 || output.pitch == tile.lanes);
+    const Outlet outlet(output.line() + line * output.pitch, rows * tile.lanes, streams, values);
     for (Index k = 0; k < rows; ++k) {
       stored[k * tile.groups.stride] = static_cast<Real>(is_last ? scale[k] : peak[k]);
       if (tile.is_survey) continue;
-      round_row(values + k * tile.pitch, tile.lanes, inverse[k],
-                output.line() + (line + k) * output.pitch, requests);
+      round_row(values + k * tile.pitch, tile.lanes, inverse[k], outlet.made + k * output.pitch,
+                requests);
     }
+    outlet.send();
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

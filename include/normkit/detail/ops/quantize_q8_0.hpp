@@ -31,8 +31,8 @@ NORMKIT_HOT void quantize(const Float* values, Index count, BlockQ8_0* blocks, R
   for (Index k = 0; k < count; k += Block<Float>::lanes)
     Block<Float>::load(scales + k).store(halves + k);
   for (Index k = 0; k < count; ++k) {
-    std::memcpy(&blocks[k].scale, halves + k, sizeof(float16));
     round_to_int8(values + k * run, V::broadcast(inverses[k]), blocks[k].values, requests);
+    std::memcpy(&blocks[k].scale, halves + k, sizeof(float16));
   }
 }
 
@@ -44,9 +44,11 @@ NORMKIT_NOINLINE void drain(const QuantizeBlocks<BlockQ8_0>& sink, Backend<Real>
   const Index together = lines_together(tile);
   const Index count = together * tile.lanes / run;
   for (Index line = 0; line < tile.lines; line += together) {
-    const Float* const values = in_buffer<Float, Real>(tile) + line * tile.pitch;
+    Float* const values = in_buffer<Float, Real>(tile) + line * tile.pitch;
+    const Outlet outlet(sink.block_at(tile, line), count, sink.blocks.streams, values);
     for (Index k = 0; k < count; k += most)
-      quantize(values + k * run, lesser(count - k, most), sink.block_at(tile, line) + k, requests);
+      quantize(values + k * run, lesser(count - k, most), outlet.made + k, requests);
+    outlet.send();
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -88,9 +88,10 @@ NORMKIT_NOINLINE void drain(const QuantizeBlocks<BlockQ8_K>& sink, Backend<Real>
   Requests requests(tile);
   const Index together = lines_together(tile);
   for (Index line = 0; line < tile.lines; line += together) {
-    const Float* values = in_buffer<Float, Real>(tile) + line * tile.pitch;
-    BlockQ8_K* block = sink.block_at(tile, line);
-    for (Index left = together * tile.lanes / run; left > 0; left -= most) {
+    Float* values = in_buffer<Float, Real>(tile) + line * tile.pitch;
+    Index left = together * tile.lanes / run;
+    const Outlet outlet(sink.block_at(tile, line), left, sink.blocks.streams, values);
+    for (BlockQ8_K* block = outlet.made; left > 0; left -= most) {
       const Index count = lesser(left, most);
       const SignedPeaks<Float> of(values, count, requests);
       for (Index k = 0; k < count; ++k, values += run, ++block) {
@@ -107,6 +108,7 @@ NORMKIT_NOINLINE void drain(const QuantizeBlocks<BlockQ8_K>& sink, Backend<Real>
       }
       for (Index k = -count; k < 0; ++k) find_sums<Float>(block[k]);
     }
+    outlet.send();
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

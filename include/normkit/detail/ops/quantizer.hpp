@@ -75,6 +75,42 @@ struct Requests {
   }
 };
 
+template <class Float> NORMKIT_NOINLINE void stream_bytes(void* to, const void* from, Index count) {
+  constexpr Index step = Block<Float>::lanes * Index{sizeof(Float)};
+  auto* const target = static_cast<char*>(to);
+  const auto* const source = static_cast<const char*>(from);
+  auto i = static_cast<Index>((0 - address_of(to)) % tuning::cache_line);
+  std::memcpy(target, source, static_cast<std::size_t>(i));
+  for (; i + step <= count; i += step) {
+    Block<Float>::load(static_cast<const Float*>(static_cast<const void*>(source + i)))
+        .store(static_cast<Float*>(static_cast<void*>(target + i)), Whole{}, 0, true, true);
+  }
+  std::memcpy(target + i, source + i, static_cast<std::size_t>(count - i));
+}
+
+// A contiguous part of a quantizer's output. No store fills a cache line, so one that streams is
+// `made` over the values that it comes from, which take more room, and is sent on from there.
+template <class T, class Float> class Outlet {
+ public:
+  T* made;
+
+  NORMKIT_HOT Outlet(T* to, Index count, bool streams, Float* values)
+      : made(to), to_(to), bytes_(count * Index{sizeof(T)}) {
+    if (NORMKIT_TARGET <= 128 || NORMKIT_LIKELY(!streams) || bytes_ <= tuning::seamed_line_bytes)
+      return;
+    made = static_cast<T*>(static_cast<void*>(values));
+  }
+  NORMKIT_HOT void send() const {
+    if constexpr (NORMKIT_TARGET > 128) {
+      if (NORMKIT_UNLIKELY(made != to_)) stream_bytes<Float>(to_, made, bytes_);
+    }
+  }
+
+ private:
+  T* to_;
+  Index bytes_;
+};
+
 template <class Float> NORMKIT_HOT Vector<Float> lane_peaks(const Block<Float>& block) {
   return block.low.absolute().larger_magnitude(block.high.absolute());
 }

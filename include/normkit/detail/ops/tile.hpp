@@ -16,7 +16,7 @@ struct Tile {
   Index capacity = 0;
   Index pitch = 0, origin = 0;  // in the buffer, where element 0 of line 0 would lie
   std::uintptr_t next_x = 0;    // what a quantizer is to request, or 0
-  Index x_bytes = 0;
+  Index x_bytes = 0;            // for each element
   int phase = 0;
   bool is_survey = false;
   bool is_far = false;             // see request_line

@@ -51,14 +51,23 @@ NORMKIT_NOINLINE bool measure_in_pieces(P p, const Job<Real>& job, RowStats<Real
   return MeasureOf<P>::end(p.source, job, 0, sums.total, stats);
 }
 
-// A quantizer has more time than the norm to request the x of the batch after these `rows`.
-template <class P, class Real>
-NORMKIT_HOT void leave_requests_to_sink(const P& p, Index rows, Tile& tile, Job<Real>& batch) {
+// A quantizer has more time than the norm to request the x of the batch after these `rows`. A row
+// that goes singly takes a share, which saves another twentieth (Zen 5).
+template <class P, class Real> NORMKIT_HOT void leave_requests_to_sink(const P& p, Index rows,
+                                                                       Tile& tile, Job<Real>& batch,
+                                                                       Piece<Real>& piece) {
+  batch.traffic.streams = false;  // the buffer does not
   if (P::phases > 1 || p.source.x.pitch != tile.width) return;
   tile.x_bytes = sizeof *p.source.x.line();
   tile.next_x = address_of(p.source.x.line(), rows * tile.width * tile.x_bytes);
   tile.is_far = !batch.traffic.is_near;
-  batch.traffic.prefetches &= operands_in<decltype(p.source)> > 1;
+  if constexpr (operands_in<decltype(p.source)> == 1) {
+    batch.traffic.prefetches = false;
+    if (rows > 1 || tile.is_far || tile.width % ChunkSum<MeasureOf<P>, Mode::plain>::step != 0)
+      return;
+    piece.next_x = tile.next_x;
+    tile.next_x += static_cast<std::uintptr_t>(tile.lanes), --tile.x_bytes;
+  }
 }
 
 // Takes rows through the stash and the buffer, a batch or a piece at a time. Both share this loop,
@@ -82,7 +91,7 @@ template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job
     if constexpr (P::phases > 0) {
       Tile tile = room.buffer(batch.groups, piece);
       if (NORMKIT_UNLIKELY(job.traffic.prefetches))
-        leave_requests_to_sink(p, room.rows, tile, batch);
+        leave_requests_to_sink(p, room.rows, tile, batch, piece);
       tile.lines = done = run_rows<true>(p.template until_buffer<Mode::rows>(tile), batch, &piece);
       drain(p.sink, BackendIn<Real, Mode::rows>{}, tile, 0);
     } else {
@@ -101,7 +110,7 @@ std::enable_if_t<P::uses_stash, Index> run_rows(const P& p, const Job<Real>& job
   if constexpr (!decltype(p.sink)::pulls || !is_none<decltype(p.source.kept)>) {
     return run_batches(p, job);
   } else {
-    if constexpr (!P::only_heads) {
+    if constexpr (!P::only_batches) {
       if (job.width > P::widest_in_batch) return run_batches(p, job);
     }
     return run_as_narrow<MeasureOf<P>>(p, job, &write_pulled_rows<P, Real>);

@@ -22,13 +22,13 @@ template <class Kind, class SourceOp, class AffineOp, class SinkOp> struct Forwa
   static constexpr Index widest_in_batch =  // of narrow rows
       chunk_of<typename Kind::Real>(Kind::centred, Pass::measure);
   static constexpr Index widest_row =
-      Kind::only_heads ? widest_in_batch
-      : uses_stash ? power_of_two_up_to(tuning::waiting_bytes / greater<Index>(waiting_bytes, 1))
-                   : max_offset;
+      uses_stash && !Kind::only_batches
+          ? power_of_two_up_to(tuning::waiting_bytes / greater<Index>(waiting_bytes, 1))
+          : max_offset;
   // A pivot needs all of a stash, and a sum that is stored late must be written only once.
   static constexpr RowWidths row_widths{
       widest_row,
-      !Kind::only_heads && !(SourceOp::stashes && Kind::centred) &&
+      !(SourceOp::stashes && Kind::centred) &&
           !(surveys && has_shape<decltype(SourceOp::kept), Shape::sum> && !SourceOp::reads_sum)};
 
   SourceOp source;
@@ -146,7 +146,7 @@ NORMKIT_HOT void write(const Forward<Kind, Ops...>& p, const Group& group, A at)
 // attempt, whose source has by then been kept. Only a batch for the stash or buffer has a `piece`.
 template <bool IsBatch = false, class P, class Real>
 auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr)
-    -> std::enable_if_t<!P::backward && !P::only_heads && (IsBatch || !P::uses_stash), Index> {
+    -> std::enable_if_t<!P::backward && !P::only_batches && (IsBatch || !P::uses_stash), Index> {
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
   const Index width = job.width;
@@ -169,8 +169,10 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
     const Index end = IsBatch ? piece->lanes : width;
     OneGroup<Real> group(stats.of);
     constexpr Index turn = lesser(step, 2 * lanes);
+    const std::uintptr_t next_x = IsBatch ? piece->next_x : 0;
     Index i = 0;
     do {
+      if (NORMKIT_UNLIKELY(next_x != 0)) prefetch<true>(next_x + static_cast<std::uintptr_t>(i));
       NORMKIT_UNROLL
       for (Index k = 0; k < turn; k += lanes) write(p, group, InRow<P>{i + k, {}});
     } while ((i += turn) < end);
@@ -179,8 +181,8 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
 }
 
 template <class P, class Real>
-std::enable_if_t<P::only_heads && !P::uses_stash, Index> run_rows(const P& p,
-                                                                  const Job<Real>& job) {
+std::enable_if_t<P::only_batches && !P::uses_stash, Index> run_rows(const P& p,
+                                                                    const Job<Real>& job) {
   return run_as_narrow<MeasureOf<P>>(p, job, &write_narrow_rows<P, Real>);
 }
 #include "normkit/detail/simd/end_kernels.inc"

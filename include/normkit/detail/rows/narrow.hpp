@@ -107,7 +107,9 @@ template <class Terms, class P, class Real>
 NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job, NarrowPass<Real> write) {
   const bool is_in_place =
       has_wide_registers && P::phases == 0 && p.main_output().data == p.source.x.data;
-  return run_narrow_rows<P::centred>(&p, job, is_in_place, narrow_sums<Terms>, write);
+  const NarrowSums<Real>* sums = &narrow_sums<Terms>;
+  if constexpr (P::only_batches) sums = job.width > P::widest_in_batch ? &wide_sums<Terms> : sums;
+  return run_narrow_rows<P::centred>(&p, job, is_in_place, *sums, write);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -47,6 +47,21 @@ void sum_narrow_rows(NarrowBatch<Real>& batch) {
   } while (++k < count);
 }
 
+// Those of more than a chunk leave their totals in one lane, among zeros.
+template <class Terms, class Real> void sum_wide_rows(NarrowBatch<Real>& batch) {
+  static_assert(!Terms::centred);
+  auto input = *static_cast<const typename Terms::Input*>(batch.pipeline);
+  move_on(input, batch.first);
+  Index k = 0;
+  do {
+    LineSums<Real> line{};
+    sum_line<Terms, Mode::plain>(input, none, batch.width, line);
+    const Real total = line.total.products.first_lane();
+    batch.lanes[term::products].set(k, Block<Real>::broadcast(total).first(1).low);
+    move_on(input, 1);
+  } while (++k < batch.count);
+}
+
 template <class Real> using NarrowPass = void (*)(NarrowBatch<Real>&);
 
 // Only a centred norm has the last two.
@@ -59,6 +74,8 @@ inline constexpr NarrowSums<Real> narrow_sums{&sum_narrow_rows<Terms, Real>};
 template <class Terms, class Real> inline constexpr NarrowSums<Real> narrow_sums<Terms, Real, true>{
     &sum_narrow_rows<Terms, Real>, &sum_narrow_rows<Terms, Real, Mode::rows>,
     &around_pivot<Terms, Real>};
+template <class Terms, class Real = typename Terms::Real>
+inline constexpr NarrowSums<Real> wide_sums{&sum_wide_rows<Terms, Real>};
 
 // The coefficients of a summed batch, whose statistics a forward also saves.
 template <bool Centred, class Real> NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch,

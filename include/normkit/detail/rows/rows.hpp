@@ -47,13 +47,14 @@ inline constexpr bool has_streaming_loop = P::is_stored &&
 // One loop sums a row and writes an earlier one, so that loads overlap stores. The sums run from a
 // row's first element, so that its address cannot change them; only the writing skips a head, to be
 // aligned.
-template <class Terms, bool InPanels = false, class P, class Real>
+template <class Terms, bool InPanels = false, bool MayStream = true, class P, class Real>
 NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   using Sum = ChunkSum<Terms, Mode::plain>;
   constexpr Index lanes = Block<Real>::lanes, panel = InPanels ? tuning::rows_in_panel : 1;
   constexpr Index slots = 2 * greater(panel, tuning::rows_ahead);
-  constexpr bool streams_apart = !InPanels && has_streaming_loop<P>;
+  constexpr bool streams_apart = MayStream && !InPanels && has_streaming_loop<P>;
   P behind = given;
+  if constexpr (!MayStream) behind.sink.last().y.streams = false;
   const Index width = job.width;
   constexpr bool streams_sum = streams_apart && may_stream_sum<decltype(given.source)>;
   if constexpr (streams_sum) {
@@ -170,7 +171,10 @@ NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job, [[maybe_unused
     if (turns == Turns::share && p.main_output().pitch % Block<Real>::lanes == 0)
       return sum_and_write<Terms, true>(p, job);
   }
-  return sum_and_write<Terms>(p, job);
+  // A buffer does not stream. But all in fp32, its loop is also that of a plain call.
+  constexpr bool may_stream =
+      !IsBuffered || decltype(p.source)::stashes || std::is_same_v<Retyped<P, float>, P>;
+  return sum_and_write<Terms, false, may_stream>(p, job);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -10,6 +10,7 @@ template <class Real> struct Piece {
   Index first, lanes;  // to write
   bool is_measured, is_survey;
   RowStats<Real> stats;
+  std::uintptr_t next_x = 0;  // from where its writing requests a byte for each element, or 0
 
   // For the job of a whole row, which is measured with its first piece.
   NORMKIT_INLINE void limit(Job<Real>& row, Index longest) {

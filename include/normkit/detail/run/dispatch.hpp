@@ -14,9 +14,11 @@ inline bool has_row_kernels() {
 
 // Returns the rows that are done, or -1 where this backend has no row kernel.
 struct RowsOnThisCpu {
+  bool is_chosen = false;  // a caller that has asked for the tier spares this the way to find it
+
   template <class P, class Real>
   NORMKIT_INLINE Index operator()(const P& p, const Job<Real>& job) const {
-    [[maybe_unused]] const Tier tier = current_tier();
+    [[maybe_unused]] const Tier tier = is_chosen ? stored_tier() : current_tier();
 #if NORMKIT_AVX512
     if (tier > Tier::avx2) return avx512::run_rows(p, job);
 #endif

@@ -32,15 +32,17 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
                   false};
   for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
-    if (!info.written || !may_be_like_x(info.shape)) continue;
+    const bool is_quantized = info.covered > 0 || info.element_bytes == 1;
+    if (!info.written || !(is_quantized || may_be_like_x(info.shape))) continue;
     bool is_unread = true;
     for (const OperandInfo& in : operands) is_unread &= in.written || in.data != info.data;
     if (info.shape == Shape::sum) traffic.streams_sum = is_near && is_unread;
     if (info.shape == Shape::sum || !is_unread) continue;
     const Index lanes =
         (current_tier() == Tier::avx512 ? 128 : 64) / greater(info.element_bytes, 4);
-    traffic.streams = info.in(operands.pipeline).streams = info.streams = suits_streaming(
-        operand_of(info.data, geometry.width), geometry.width, info.element_bytes, lanes, backward);
+    traffic.streams = info.in(operands.pipeline).streams = info.streams =
+        is_quantized || suits_streaming(operand_of(info.data, geometry.width), geometry.width,
+                                        info.element_bytes, lanes, backward);
   }
   return traffic;
 }

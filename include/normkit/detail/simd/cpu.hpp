@@ -79,7 +79,10 @@ inline void use_tier(Tier tier) {
   chosen_tier.store(static_cast<int>(tier), std::memory_order_relaxed);
 }
 
-NORMKIT_INLINE Tier stored_tier() { return Tier{chosen_tier.load(std::memory_order_relaxed)}; }
+NORMKIT_INLINE Tier stored_tier() {
+  if (NORMKIT_FIRST_TARGET == NORMKIT_LAST_TARGET) return first_tier;
+  return Tier{chosen_tier.load(std::memory_order_relaxed)};
+}
 
 NORMKIT_COLD inline Tier choose_tier() noexcept {
   if (stored_tier() == Tier::unknown) use_tier(best_tier());
@@ -121,6 +124,7 @@ inline Caches cache_sizes() {
 #else
 inline Tier best_tier() { return first_tier; }
 inline void use_tier(Tier) {}
+inline Tier stored_tier() { return first_tier; }
 inline Tier current_tier() { return first_tier; }
 inline Caches cache_sizes() { return {}; }
 #endif
