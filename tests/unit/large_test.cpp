@@ -104,6 +104,17 @@ TEST(Large, CachesChangeNoBitOfRows) {
   }
 }
 
+// They decide which heads or tokens make a forward's rows.
+TEST(Large, CachesChangeNoBitOfHeads) {
+  Random random(2);
+  for (const Index heads : {8, 16, 32}) {
+    const Index tokens = nk::detail::tuning::cached_elements / heads / 64 + 3;
+    Problem p = rows(Norm::rms, Dtype::f32, {tokens, heads, 64}, random);
+    p.x = random.tensor(Dtype::f32, {tokens, 3 * heads, 64}).slice(1, 0, heads);
+    ASSERT_TRUE(ignores_caches(p, random));
+  }
+}
+
 TEST(Large, CachesChangeNoBitOfImages) {
   Random random(setting("NORMKIT_TEST_SEED", 1));
   for (int turn = 0; turn < 60; ++turn) {

@@ -112,6 +112,10 @@ inline constexpr Index enough_rows = 16;
 inline constexpr Index widest_head = 256;
 inline constexpr Index rows_in_turn = 64;
 
+// In cache, the heads of a token that has this many elements repay a pass of their own. That saves
+// up to half where tokens lie a multiple of 4 KiB apart (Zen 5).
+inline constexpr Index fewest_token_elements = 512;
+
 // From this width on, the lines of a tile, a backward's rows and rows that stream are aligned too.
 inline constexpr Index aligned_store_width = 256;
 inline constexpr Index cache_line = 64;

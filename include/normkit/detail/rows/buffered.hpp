@@ -30,7 +30,7 @@ template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) 
   P p = *static_cast<const P*>(batch.pipeline);
   move_on(p, batch.first);
   const Index width = batch.width, ahead = batch.ahead;
-  for (Index k = 0, count = batch.count; k < count; ++k, move_on(p, 1)) {
+  for (Index k = batch.slot, count = batch.count; k < count; ++k, move_on(p, 1)) {
     request_row(p, width, ahead);
     Group group(batch.of[0] + k, reduced_together);
     const auto& step = p.sink.line_step();

@@ -113,8 +113,9 @@ template <class Terms, Mode M> struct ChunkSum {
   B products[std::size_t{blocks}], values[std::size_t{blocks}];
 
   NORMKIT_HOT ChunkSum() {
+    if constexpr (!is_tuned) clear(*this);  // they lie in memory
     NORMKIT_UNROLL
-    for (int k = 0; k < blocks; ++k) {
+    for (int k = 0; is_tuned && k < blocks; ++k) {
       products[k] = B::broadcast(0);
       if constexpr (Terms::centred) values[k] = products[k];
     }

@@ -24,7 +24,7 @@ template <class P, class Real, class Count = int> void write_narrow_rows(NarrowB
   move_on(p, batch.first);
   if constexpr (has_wide_registers) skip_lines(p, batch.step);
   p.sink.last().y.streams = false;  // a test for that would cost rows in cache a twentieth
-  for (Index k = 0, count = batch.count; k < count; ++k, move_on(p, 1)) {
+  for (Index k = batch.slot, count = batch.count; k < count; ++k, move_on(p, 1)) {
     OneGroup<Real, NarrowBatch<Real>::coefficients> group(batch.of[0] + k, reduced_together);
     request_row(p, width, ahead);
     for (Index i = 0; i < whole; i += lanes) write(p, group, InRow<P>{i, {}});

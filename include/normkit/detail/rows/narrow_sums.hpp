@@ -19,11 +19,12 @@ template <class Real> struct NarrowBatch {
   Index ahead;          // elements to what is worth prefetching
   Index whole;          // those of a row that are written in whole blocks
   int rest;             // and in its last
+  std::uint8_t slot;    // of the first row. A pass ends at `count` of them.
   std::uint8_t step;    // from one row that is written to the next
   std::uint8_t pivots;  // the rows that were off centre at first, and so got their mean as one
 
   NORMKIT_HOT Index take(Index from, Index end) {
-    first = from;
+    first = from, slot = 0;
     return count = lesser<Index>(reduced_together, end - from);
   }
 };
@@ -38,7 +39,7 @@ void sum_narrow_rows(NarrowBatch<Real>& batch) {
   }
   auto input = *static_cast<const typename Terms::Input*>(batch.pipeline);
   move_on(input, batch.first);
-  Index k = 0;
+  Index k = batch.slot;
   do {
     const Real pivot = M == Mode::plain ? 0 : batch.of[coefficient::minus_pivot][k];
     OneGroup<Real> group(&pivot, 0);  // the sums read no other coefficient

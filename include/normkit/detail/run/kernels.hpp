@@ -8,6 +8,7 @@
 #include "normkit/detail/strided/channels.hpp"
 #include "normkit/detail/strided/columns.hpp"
 #include "normkit/detail/strided/folding.hpp"
+#include "normkit/detail/strided/heads.hpp"
 #include "normkit/detail/strided/runs.hpp"
 #include "normkit/detail/strided/transpose.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/run/kernels.hpp"
@@ -111,6 +112,8 @@ template <class P> constexpr Kernels<typename P::Real> make_kernels() {
   }
   constexpr bool has_rows = !P::has_any_floats || P::backward;
   if constexpr (is_tuned && P::writes && has_rows) kernels.rows = &run_erased_rows<P>;
+  if constexpr (is_tuned && takes_heads<P>)
+    kernels.heads = &run_heads<P>, kernels.walk_heads = &walk<Heads<typename P::Real>>;
   return kernels;
 }
 

@@ -25,12 +25,15 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
   const PlannedCall<Real> call{operands, plan, kernels, job, shard};
   const bool empty = geometry.x->size == 0;
   if (!empty) {
-    const bool may_use_rows = kernels.rows != nullptr && shard.exchange == nullptr &&
-                              kernels.row_widths.include(geometry.width);
-    const bool sums_by_channels = kernels.walk_runs != nullptr && geometry.channel_groups > 0;
-    const bool has_across = kernels.sum_across[0] != nullptr;
-    plan_loops(operands, geometry, may_use_rows, sums_by_channels, kernels.phases > 0,
-               has_across ? Stats<Real>::capacity : 0, plan);
+    const bool prefetches = job.traffic.prefetches;
+    const Means means{kernels.rows != nullptr && shard.exchange == nullptr &&
+                          kernels.row_widths.include(geometry.width),
+                      !Backward && kernels.walk_heads != nullptr && !prefetches && stopped < 0,
+                      kernels.walk_runs != nullptr && geometry.channel_groups > 0,
+                      kernels.phases > 0,
+                      !Backward && prefetches,
+                      kernels.sum_across[0] != nullptr ? Stats<Real>::capacity : 0};
+    plan_loops(operands, geometry, means, plan);
     if (job.groups.count < geometry.groups) plan.keep_only(job.groups.first, job.groups.count);
   }
   if (stopped >= 0) {

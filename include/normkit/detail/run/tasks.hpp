@@ -99,6 +99,7 @@ void traverse(const PlannedCall<Real>& call, double* slab, Index share, Index sh
   const KernelScope scope(call.job.traffic.streams);
   switch (call.plan.traversal) {
     case Traversal::rows: walk<Rows<Real>>(call, slab, share, shares); break;
+    case Traversal::heads: call.kernels.walk_heads(call, slab, share, shares); break;
     case Traversal::along: walk<Along<Real>>(call, slab, share, shares); break;
     case Traversal::runs: call.kernels.walk_runs(call, slab, share, shares); break;
     case Traversal::across: walk<Across<Real>>(call, slab, share, shares); break;

@@ -112,6 +112,7 @@ template <class Real> struct Branch {
   Index request_pitch = 0;  // between requests down a column, or 0 for those in the order of memory
 };
 
+struct Offsets;
 template <class Real> struct Tiles;
 template <class Real> struct PlannedCall;
 
@@ -129,6 +130,7 @@ using SumAcross = void (*)(const void* pipeline, const Branch<Real>&, Stats<Real
 // One backend's kernels for one pipeline. Those that it has no use for are null.
 template <class Real> struct Kernels : Estimators<Real> {
   Index (*rows)(const void* pipeline, const Job<Real>&);
+  Index (*heads)(const PlannedCall<Real>&, const Offsets& first, Index tokens);
   SumAlong<Real> sum_along[2];  // by Pass
   SumAcross<Real> sum_across[2], sum_channels;
   SumAlong<Real> sum_runs;
@@ -149,7 +151,8 @@ template <class Real> struct Kernels : Estimators<Real> {
   bool widened;
   bool drops_values;  // the sums are those of a centred norm, though the groups are not
   Index chunk[2];     // of the sums, by Pass
-  // Only the pipelines that need these three compile them.
+  // Only the pipelines that need these four compile them.
+  void (*walk_heads)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
   void (*walk_channels)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
   void (*walk_runs)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
   void (*write_buffered)(Tiles<Real>&);

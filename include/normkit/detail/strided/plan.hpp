@@ -63,6 +63,7 @@ struct Nest {
 
 enum class Traversal {
   rows,      // the row kernel
+  heads,     // its passes for narrow rows, on those of a few tokens at a time
   along,     // tiles whose lanes are the elements of one group
   runs,      // the same, for a backward whose parameters are constant along each line
   across,    // tiles whose lanes are neighbouring groups
@@ -74,7 +75,7 @@ struct Plan {
   bool is_interleaved;   // along groups whose neighbours share cache lines, in some tensor
   bool cuts_as_widened;  // see Stage::fit
   Loop neighbours;       // the loop over groups that a kernel sees
-  Loop channels;         // a short innermost run of each group, which shares the lanes
+  Loop channels;         // a short innermost run of each group, which shares the lanes; or heads
   Nest outer;            // the other loops over groups
   Nest elements;         // the loops within a group; there is at least one
   Nest in_order;         // the same in the order of their indices, for a sink with phases
@@ -86,6 +87,14 @@ struct Plan {
   void keep_only(Index first, Index count) {
     origin.advance(neighbours, first), neighbours.extent = count;
   }
+};
+
+// What a plan may use, beside the traversal along groups.
+struct Means {
+  bool rows, heads;
+  bool sums_by_channels, writes_in_order;
+  bool requests_rows;  // in a forward, whose bits the choice of rows leaves alone
+  int strip_capacity;
 };
 
 // The stride with which an operand follows one axis of x.
@@ -195,8 +204,9 @@ inline bool lies_in_lanes(const OperandInfo& operand, Index stride) {
 }
 
 // The loop whose iterations the row kernel can take as its rows, or -1. Every one of them must add
-// to the same partial sums. The innermost that has enough rows is best, or else the longest.
-inline int loop_of_rows(const Operands& operands, const Plan& plan) {
+// to the same partial sums. The innermost that has enough rows is best, or else the longest. It
+// takes more of them before a gap, into which their requests would go.
+inline int loop_of_rows(const Operands& operands, const Plan& plan, bool requests) {
   if (plan.elements.depth > 1 || plan.in_order.depth > 1) return -1;
   const Loop& row = plan.elements.loop[0];
   for (int k = 0; k < operands.count && row.extent > 1; ++k) {
@@ -213,8 +223,12 @@ inline int loop_of_rows(const Operands& operands, const Plan& plan) {
     bool fixed = true;
     for (int k = 0; k < operands.count; ++k)
       fixed = fixed && (!operands.of[k].summed || loop.stride[k] == 0);
-    const Index enough =
-        best < 0 ? 0 : lesser<Index>(plan.outer.loop[best].extent, tuning::enough_rows);
+    const bool has_gap =
+        best >= 0 && plan.outer.loop[best].stride[0] != loop.stride[0] * loop.extent;
+    const Index wanted = requests && has_gap && row.extent <= tuning::widest_head
+                             ? tuning::rows_in_turn
+                             : tuning::enough_rows;
+    const Index enough = best < 0 ? 0 : lesser(plan.outer.loop[best].extent, wanted);
     if (fixed && loop.extent >= enough) best = level;
   }
   return best;
@@ -273,16 +287,25 @@ inline int loop_of_tiles(const Geometry& geometry, const Plan& plan) {
   return shares ? 0 : plan.outer.depth - 1;
 }
 
+// Whether the two innermost loops over groups are tokens and heads that suit strided/heads.hpp.
+inline bool has_few_heads(const OperandInfo& x, Index width, const Nest& outer) {
+  if (outer.depth < 2 || width % most_lanes != 0 || width * x.element_bytes >= tuning::narrow_bytes)
+    return false;
+  const Loop &tokens = outer.loop[outer.depth - 2], &heads = outer.innermost();
+  return heads.extent >= tuning::fewest_narrow_rows && heads.extent <= reduced_together &&
+         heads.extent * width >= tuning::fewest_token_elements &&
+         tokens.stride[group_index] == heads.stride[group_index] * heads.extent;
+}
+
 // All traversals sum in one order, which follows the key's normalized strides alone, so the choice
 // is free to look at the batch. GroupNorm's two are the exceptions, and never do.
 NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry& geometry,
-                                        bool may_use_rows, bool sums_by_channels, bool in_order,
-                                        int strip_capacity, Plan& plan) {
-  gather_loops(operands, geometry, in_order, plan);
-  if (in_order) merge_loops(plan.in_order);
+                                        const Means& means, Plan& plan) {
+  gather_loops(operands, geometry, means.writes_in_order, plan);
+  if (means.writes_in_order) merge_loops(plan.in_order);
   if (geometry.channel_groups > 0) {
-    if (has_short_channels(plan, operands.key, strip_capacity) &&
-        (!sums_by_channels ||
+    if (has_short_channels(plan, operands.key, means.strip_capacity) &&
+        (!means.sums_by_channels ||
          keep_parameters(operands, plan.elements.loop, plan.elements.depth - 1))) {
       plan.traversal = Traversal::channels;
       --plan.elements.depth;
@@ -293,20 +316,25 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
   }
   merge_loops(plan.elements);
   merge_loops(plan.outer);
-  const int rows = may_use_rows ? loop_of_rows(operands, plan) : -1;
-  plan.traversal = rows >= 0                                                    ? Traversal::rows
-                   : strip_capacity > 0 && strips_pay(operands, geometry, plan) ? Traversal::across
-                                                                                : Traversal::along;
+  const int rows = means.rows ? loop_of_rows(operands, plan, means.requests_rows) : -1;
+  plan.traversal = rows >= 0 ? Traversal::rows
+                   : means.strip_capacity > 0 && strips_pay(operands, geometry, plan)
+                       ? Traversal::across
+                       : Traversal::along;
   plan.is_interleaved =
       plan.traversal == Traversal::along && is_contiguous_in_any(operands, plan.outer.innermost());
-  if (sums_by_channels && plan.traversal == Traversal::along &&
+  if (means.sums_by_channels && plan.traversal == Traversal::along &&
       has_runs_of_channels(operands, plan.elements.innermost()))
     plan.traversal = Traversal::runs;
   for (int k = 0; k < operands.count && geometry.channel_groups == 0; ++k) {
     plan.cuts_as_widened |= operands.of[k].summed && (plan.traversal != Traversal::across ||
                                                       plan.elements.loop[0].stride[k] == 0);
   }
-  const int level = rows >= 0 ? rows : loop_of_tiles(geometry, plan);
+  int level = rows >= 0 ? rows : loop_of_tiles(geometry, plan);
+  if (means.heads && rows >= 0 && has_few_heads(operands.of[0], geometry.width, plan.outer)) {
+    plan.traversal = Traversal::heads;
+    plan.channels = plan.outer.loop[--plan.outer.depth], level = plan.outer.depth - 1;
+  }
   if (geometry.width <= tuning::widest_head)
     plan.heads = plan.outer.iterations(plan.outer.depth) / plan.outer.iterations(level + 1);
   plan.neighbours = remove_loop(plan.outer, level);

@@ -1,0 +1,105 @@
+// RMSNorm's forward on the few heads of many tokens, as in QK-norm. A batch of narrow rows takes
+// those of whole tokens, so memory is read in order: one head of each would crowd a few sets of L1.
+#ifndef NORMKIT_STRIDED_HEADS
+#define NORMKIT_STRIDED_HEADS
+#include "normkit/detail/rows/buffered.hpp"
+#include "normkit/detail/strided/rows.hpp"
+
+NORMKIT_BEGIN_DETAIL
+// A pipeline whose lines are the heads of one token after another.
+template <class Real> class Tokens {
+ public:
+  // Only so many of its `operands` are in use.
+  NORMKIT_NOINLINE Tokens(const PlannedCall<Real>& call, const Offsets& first, int operands)
+      : pipeline_(call.operands) {
+    for (int k = 0; k < operands; ++k) {
+      const OperandInfo& info = call.operands.of[k];
+      if (!info.has_lines()) continue;
+      Operand& operand = pipeline_[info];
+      operand.data = info.at(first.of[k]), operand.pitch = call.plan.channels.stride[k];
+      const Index bytes = call.plan.neighbours.stride[k] * info.element_bytes;
+      if (bytes != 0) *end_++ = {&operand.data, bytes};
+    }
+  }
+  // Takes the next ones through a pass, until their heads fill the batch.
+  template <class Batch>
+  NORMKIT_INLINE void pass(void (*kernel)(Batch&), Batch& batch, Index heads, Index rows) {
+    batch.pipeline = pipeline_.get();
+    for (Index slot = 0; slot < rows; slot += heads) {
+      batch.slot = static_cast<std::uint8_t>(slot), batch.count = slot + heads;
+      kernel(batch);
+      // NOLINTBEGIN(performance-no-int-to-ptr): they move beyond the last token too
+      for (const Moving* next = moving_; next != end_; ++next)
+        *next->data = reinterpret_cast<void*>(address_of(*next->data, next->bytes));
+      // NOLINTEND(performance-no-int-to-ptr)
+    }
+  }
+
+ private:
+  PipelineCopy pipeline_;
+  struct Moving {
+    void** data;
+    Index bytes;
+  } moving_[most_in_pipeline], *end_ = moving_;
+};
+
+// Where a head needs the second attempt, the heads of some tokens take turns on the row kernel.
+template <class Real> struct Heads {
+  const PlannedCall<Real>& call;
+  double* slab;
+
+  void run(Offsets first, Index count) const {
+    const Loop &tokens = call.plan.neighbours, &heads = call.plan.channels;
+    for (Index done; (done = call.kernels.heads(call, first, count)) < count;) {
+      const Index some = lesser(count - done, tuning::enough_rows);
+      first.advance(tokens, done);
+      for (Index head = 0; head < heads.extent; ++head, first.advance(heads, 1))
+        Rows<Real>(call, slab).run(first, some);
+      first.advance(heads, -heads.extent), first.advance(tokens, some), count -= done + some;
+    }
+  }
+};
+
+template <class P, bool = P::backward> inline constexpr bool takes_heads = false;
+template <class P> inline constexpr bool takes_heads<P, false> =
+    !P::centred && !P::strided && !P::has_any_floats && P::writes &&
+    operands_in<decltype(P::source)> == 1 && (!P::uses_stash || decltype(P::sink)::pulls);
+NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/strided/heads.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// Returns the number of tokens before the first batch in which a head needs the second attempt.
+template <class Real>
+NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& first, Index count,
+                                  NarrowPass<Real> sum, NarrowPass<Real> write) {
+  const Index heads = call.plan.channels.extent, most = reduced_together / heads * heads;
+  Tokens<Real> summed(call, first, 1), written(call, first, call.operands.count);
+  Job<Real> job = call.job;
+  job.groups = {first.of[group_index], call.plan.channels.stride[group_index], 0};
+  NarrowBatch<Real> batch;
+  batch.first = batch.ahead = batch.rest = 0, batch.whole = batch.width = job.width, batch.step = 1;
+  // The next batch is summed while the roots are taken.
+  for (Index left = count * heads, rows = 0;; left -= rows) {
+    summed.pass(sum, batch, heads, lesser(most, left));
+    written.pass(write, batch, heads, rows);
+    if (left == 0) return count;
+    batch.count = rows = lesser(most, left);
+    estimate_batch<false>(batch, job);
+    if (NORMKIT_UNLIKELY(batch.out_of_range != 0)) return count - left / heads;
+    job.groups.first = job.groups[rows];
+  }
+}
+
+template <class P, class Real>
+Index run_heads(const PlannedCall<Real>& call, const Offsets& first, Index count) {
+  constexpr NarrowPass<Real> sum = narrow_sums<MeasureOf<P>>.first;
+  if constexpr (P::uses_stash) {
+    return run_tokens(call, first, count, sum, &write_pulled_rows<P, Real>);
+  } else {
+    return run_tokens(call, first, count, sum, &write_narrow_rows<P, Real>);
+  }
+}
+#include "normkit/detail/simd/end_kernels.inc"
+#endif
