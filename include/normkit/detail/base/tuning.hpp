@@ -134,6 +134,7 @@ inline constexpr Index cached_elements = Index{1} << 17;
 // The CPU cannot foresee the short lines of a strip, so they are always requested. Large calls do
 // so a strip or band ahead: on Intel from this factor below that size (Ice Lake), and on AMD from
 // this factor above it, as such requests cost up to a quarter while the L3 has the lines (Zen 3).
+// With a roomy L1 they start at that size, which saves a backward up to a third (Zen 5).
 inline constexpr Index factor_for_strips = 2;
 
 // Threads that share a call count on this factor more of the L3, as they also share the way to

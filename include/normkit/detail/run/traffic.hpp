@@ -20,9 +20,10 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
     bytes +=
         may_be_like_x(info.shape) || info.covered > 0 ? info.layout->size * info.element_bytes : 0;
   const bool is_amd = caches.is_amd != 0;
-  const Index for_strips =
-      is_amd ? usable * tuning::factor_for_strips : usable / tuning::factor_for_strips;
   const bool is_near = is_amd && caches.is_roomy();
+  const Index for_strips = !is_amd   ? usable / tuning::factor_for_strips
+                           : is_near ? usable
+                                     : usable * tuning::factor_for_strips;
   const Index for_rows = has_threads ? usable * tuning::factor_for_threads : usable;
   Traffic traffic{bytes > for_strips * 1024,
                   bytes > for_rows * 1024,
