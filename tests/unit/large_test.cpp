@@ -112,6 +112,12 @@ TEST(Large, CachesChangeNoBitOfHeads) {
     Problem p = rows(Norm::rms, Dtype::f32, {tokens, heads, 64}, random);
     p.x = random.tensor(Dtype::f32, {tokens, 3 * heads, 64}).slice(1, 0, heads);
     ASSERT_TRUE(ignores_caches(p, random));
+    forward(p);
+    const std::string whole = p.y.bits();
+    p.y.fill({7}), p.shares = 2;
+    for (const int third_level : {1, 1 << 30})
+      with_caches({1, 48, 1024, third_level}, [&] { forward(p), ++p.share; });
+    EXPECT_TRUE(p.y.bits() == whole) << "in shares: " << p.describe();
   }
 }
 

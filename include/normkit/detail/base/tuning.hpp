@@ -108,7 +108,8 @@ inline constexpr Index overlap_batch_elements = 32768;
 inline constexpr Index enough_rows = 16;
 
 // Bits. Where that other loop steps over a few narrow heads, they take turns of this many rows, so
-// that memory is read once. That saves a fifth beyond L2 (Zen 3).
+// that memory is read once. That saves a fifth beyond L2 (Zen 3). A forward from memory does so
+// for any fewer heads that a gap follows, which saves up to two thirds (Zen 5).
 inline constexpr Index widest_head = 256;
 inline constexpr Index rows_in_turn = 64;
 

@@ -6,8 +6,9 @@
 
 NORMKIT_BEGIN_DETAIL
 inline bool has_row_kernels() {
+  [[maybe_unused]] const Tier tier = current_tier();
 #if NORMKIT_PORTABLE
-  if (current_tier() == Tier::portable) return portable::is_tuned;
+  if (tier == Tier::portable) return portable::is_tuned;
 #endif
   return true;
 }

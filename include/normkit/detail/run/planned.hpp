@@ -25,13 +25,15 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
   const PlannedCall<Real> call{operands, plan, kernels, job, shard};
   const bool empty = geometry.x->size == 0;
   if (!empty) {
-    const bool prefetches = job.traffic.prefetches;
+    // The callers of nk::part must agree on a plan, though their cores may report other caches.
+    const bool is_large = executor.shares > 0 ? geometry.x->size >= tuning::parallel_elements
+                                              : job.traffic.prefetches;
     const Means means{kernels.rows != nullptr && shard.exchange == nullptr &&
                           kernels.row_widths.include(geometry.width),
-                      !Backward && kernels.walk_heads != nullptr && !prefetches && stopped < 0,
+                      !Backward && kernels.walk_heads != nullptr && !is_large,
                       kernels.walk_runs != nullptr && geometry.channel_groups > 0,
                       kernels.phases > 0,
-                      !Backward && prefetches,
+                      !Backward && is_large,
                       kernels.sum_across[0] != nullptr ? Stats<Real>::capacity : 0};
     plan_loops(operands, geometry, means, plan);
     if (job.groups.count < geometry.groups) plan.keep_only(job.groups.first, job.groups.count);

@@ -48,7 +48,8 @@ template <class Real> struct Heads {
   const PlannedCall<Real>& call;
   double* slab;
 
-  void run(Offsets first, Index count) const {
+  void run(const Offsets& origin, Index count) const {
+    Offsets first = origin;
     const Loop &tokens = call.plan.neighbours, &heads = call.plan.channels;
     for (Index done; (done = call.kernels.heads(call, first, count)) < count;) {
       const Index some = lesser(count - done, tuning::enough_rows);
