@@ -117,32 +117,37 @@ TEST(Properties, NarrowRowsHaveOneRowsBitsInPlaceToo) {
   }
 }
 
-// A batch takes the heads of several tokens, unless one of them needs the second attempt.
+// A batch takes the heads of several tokens, unless one of them is in doubt.
 TEST(Properties, HeadsInAFusedBufferHaveTheBitsOfDenseOnes) {
   Random random(2);
   for (const Dtype dtype : all_dtypes) {
     for (const Shape& shape : {Shape{2, 16, 32}, Shape{37, 4, 128}, Shape{23, 5, 128},
-                               Shape{50, 8, 64}, Shape{2, 19, 12, 96}}) {
-      Problem p = rows(random.pick({Norm::rms, Norm::rms, Norm::scale}), dtype, shape, random);
-      const int axis = p.axis(-2);
-      if (p.norm == Norm::rms && random.one_in(2))
-        p.weight = random.tensor(dtype, {shape[axis], shape.back()});
-      for (Index left = random.below(3); left > 0; --left)
-        fill_as(Kind::huge, p.x.slice(axis - 1, random.below(shape[axis - 1]), 1).slice(axis, 3, 1),
-                random);
-      forward(p);
-      const std::string dense = p.y.bits() + p.rstd.bits();
-      Shape all = shape;
-      all[axis] *= 3;
-      const Tensor qkv = random.tensor(dtype, all),
-                   v = qkv.slice(axis, 2 * shape[axis], shape[axis]);
-      const std::string v_before = v.bits();
-      p.x = qkv.slice(axis, shape[axis], shape[axis]).fill(p.x.values());
-      for (const Index shares : {3, 1}) {
-        p.y.fill({7}), p.rstd.fill({7});
-        if (shares == 1) p.y = p.x;
-        for (p.shares = shares, p.share = 0; p.share < shares; ++p.share) forward(p);
-        ASSERT_TRUE(p.y.bits() + p.rstd.bits() == dense && v.bits() == v_before) << p.describe();
+                               Shape{150, 8, 64}, Shape{2, 19, 12, 96}}) {
+      for (const Norm norm : {Norm::rms, Norm::layer, Norm::scale}) {
+        Problem p = rows(norm, dtype, shape, random);
+        const int axis = p.axis(-2);
+        if (norm != Norm::scale && random.one_in(2))
+          p.weight = random.tensor(dtype, {shape[axis], shape.back()});
+        const auto any_head = [&] {
+          return p.x.slice(axis - 1, random.below(shape[axis - 1]), 1).slice(axis, 3, 1);
+        };
+        if (random.one_in(2)) fill_as(Kind::huge, any_head(), random);
+        if (random.one_in(2)) random.fill(any_head(), 50);
+        forward(p);
+        const auto results = [&] { return p.y.bits() + p.mean.bits() + p.rstd.bits(); };
+        const std::string dense = results();
+        Shape all = shape;
+        all[axis] *= 3;
+        const Tensor qkv = random.tensor(dtype, all),
+                     v = qkv.slice(axis, 2 * shape[axis], shape[axis]);
+        const std::string v_before = v.bits();
+        p.x = qkv.slice(axis, shape[axis], shape[axis]).fill(p.x.values());
+        for (const Index shares : {3, 1}) {
+          p.y.fill({7}), p.mean.fill({7}), p.rstd.fill({7});
+          if (shares == 1) p.y = p.x;
+          for (p.shares = shares, p.share = 0; p.share < shares; ++p.share) forward(p);
+          ASSERT_TRUE(results() == dense && v.bits() == v_before) << p.describe();
+        }
       }
     }
   }

@@ -1,5 +1,5 @@
-// RMSNorm's forward on the few heads of many tokens, as in QK-norm. A batch of narrow rows takes
-// those of whole tokens, so memory is read in order: one head of each would crowd a few sets of L1.
+// The forward on the few heads of many tokens, as in QK-norm. A batch of narrow rows takes those of
+// whole tokens, so memory is read in order: one head of each would crowd a few sets of L1.
 #ifndef NORMKIT_STRIDED_HEADS
 #define NORMKIT_STRIDED_HEADS
 #include "normkit/detail/rows/buffered.hpp"
@@ -43,7 +43,7 @@ template <class Real> class Tokens {
   } moving_[most_in_pipeline], *end_ = moving_;
 };
 
-// Where a head needs the second attempt, the heads of some tokens take turns on the row kernel.
+// Where one head is in doubt, those of some tokens take turns on the row kernel.
 template <class Real> struct Heads {
   const PlannedCall<Real>& call;
   double* slab;
@@ -52,7 +52,7 @@ template <class Real> struct Heads {
     Offsets first = origin;
     const Loop &tokens = call.plan.neighbours, &heads = call.plan.channels;
     for (Index done; (done = call.kernels.heads(call, first, count)) < count;) {
-      const Index some = lesser(count - done, tuning::enough_rows);
+      const Index some = lesser(count - done, tuning::rows_in_turn);
       first.advance(tokens, done);
       for (Index head = 0; head < heads.extent; ++head, first.advance(heads, 1))
         Rows<Real>(call, slab).run(first, some);
@@ -63,18 +63,21 @@ template <class Real> struct Heads {
 
 template <class P, bool = P::backward> inline constexpr bool takes_heads = false;
 template <class P> inline constexpr bool takes_heads<P, false> =
-    !P::centred && !P::strided && !P::has_any_floats && P::writes &&
-    operands_in<decltype(P::source)> == 1 && (!P::uses_stash || decltype(P::sink)::pulls);
+    !P::strided && !P::has_any_floats && P::writes && operands_in<decltype(P::source)> == 1 &&
+    (!P::uses_stash || decltype(P::sink)::pulls);
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/strided/heads.hpp"
 #endif
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Returns the number of tokens before the first batch in which a head needs the second attempt.
+template <class Real> using NarrowEstimate = void (*)(NarrowBatch<Real>&, const Job<Real>&, bool);
+
+// Returns the number of tokens before the first batch in which a head is in doubt.
 template <class Real>
 NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& first, Index count,
-                                  NarrowPass<Real> sum, NarrowPass<Real> write) {
+                                  NarrowEstimate<Real> estimate_all, NarrowPass<Real> sum,
+                                  NarrowPass<Real> write) {
   const Index heads = call.plan.channels.extent, most = reduced_together / heads * heads;
   Tokens<Real> summed(call, first, 1), written(call, first, call.operands.count);
   Job<Real> job = call.job;
@@ -87,8 +90,8 @@ NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& 
     written.pass(write, batch, heads, rows);
     if (left == 0) return count;
     batch.count = rows = lesser(most, left);
-    estimate_batch<false>(batch, job);
-    if (NORMKIT_UNLIKELY(batch.out_of_range != 0)) return count - left / heads;
+    estimate_all(batch, job, false);
+    if (NORMKIT_UNLIKELY((batch.off_centre | batch.out_of_range) != 0)) return count - left / heads;
     job.groups.first = job.groups[rows];
   }
 }
@@ -96,10 +99,11 @@ NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& 
 template <class P, class Real>
 Index run_heads(const PlannedCall<Real>& call, const Offsets& first, Index count) {
   constexpr NarrowPass<Real> sum = narrow_sums<MeasureOf<P>>.first;
+  constexpr NarrowEstimate<Real> estimate_all = &estimate_batch<P::centred, Real>;
   if constexpr (P::uses_stash) {
-    return run_tokens(call, first, count, sum, &write_pulled_rows<P, Real>);
+    return run_tokens(call, first, count, estimate_all, sum, &write_pulled_rows<P, Real>);
   } else {
-    return run_tokens(call, first, count, sum, &write_narrow_rows<P, Real>);
+    return run_tokens(call, first, count, estimate_all, sum, &write_narrow_rows<P, Real>);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"
