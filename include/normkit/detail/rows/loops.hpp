@@ -17,8 +17,7 @@ template <class RealType, bool Centred, Over Axes> struct Norm {
   static constexpr bool centred = Centred;
   static constexpr bool strided = Axes != Over::last_axes, has_channels = Axes == Over::channels;
   static constexpr bool has_any_floats = false;
-  static constexpr bool only_batches =
-      false;  // its row kernel takes all rows as if they were narrow
+  static constexpr bool only_batches = false;  // its row kernel takes all rows as narrow ones
 };
 
 // The pipeline whose kernels do another's writing, and the sums of its tiles where their order
