@@ -222,7 +222,7 @@ inline constexpr Index fewest_joined_lines = 8;
 
 // Jobs with fewer elements (a backward's count twice) stay on the calling thread. Waking a sleeping
 // pool can take half as long as the first; a pool that spins between jobs repays the second. Bits,
-// for the first: it also decides on slabs.
+// for the first: it also decides on slabs. With nk::part, heads count as large from there on.
 inline constexpr Index parallel_elements = Index{1} << 20;
 inline constexpr Index spinning_parallel_elements = Index{1} << 16;
 

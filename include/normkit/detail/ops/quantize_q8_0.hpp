@@ -32,6 +32,7 @@ NORMKIT_HOT void quantize(const Float* values, Index count, BlockQ8_0* blocks, R
     Block<Float>::load(scales + k).store(halves + k);
   for (Index k = 0; k < count; ++k) {
     round_to_int8(values + k * run, V::broadcast(inverses[k]), blocks[k].values, requests);
+    // Last, as the block may lie over its values.
     std::memcpy(&blocks[k].scale, halves + k, sizeof(float16));
   }
 }
