@@ -79,7 +79,7 @@ template <class Float> NORMKIT_NOINLINE void stream_bytes(void* to, const void* 
   constexpr Index step = Block<Float>::lanes * Index{sizeof(Float)};
   auto* const target = static_cast<char*>(to);
   const auto* const source = static_cast<const char*>(from);
-  auto i = static_cast<Index>((0 - address_of(to)) % tuning::cache_line);
+  Index i = bytes_before_line(to);
   std::memcpy(target, source, static_cast<std::size_t>(i));
   for (; i + step <= count; i += step) {
     Block<Float>::load(static_cast<const Float*>(static_cast<const void*>(source + i)))

@@ -84,6 +84,10 @@ template <class P> NORMKIT_HOT bool has_fixed_parameters(P p) {
   return visitor.holds;
 }
 
+NORMKIT_INLINE Index bytes_before_line(const void* data) {
+  return static_cast<Index>((0 - address_of(data)) % tuning::cache_line);
+}
+
 inline bool fills_cache_lines(const Operand& output, Index width, Index bytes) {
   const auto steps = static_cast<std::uintptr_t>((output.pitch | width) * bytes);
   return (address_of(output.data) | steps) % tuning::cache_line == 0;

@@ -16,7 +16,7 @@ struct Slabs {
   ~Slabs() { ::operator delete(memory); }
 
   double* operator[](Index k) const {
-    const auto skipped = (0 - address_of(memory)) % tuning::cache_line + std::size_t(k) * bytes;
+    const auto skipped = std::size_t(bytes_before_line(memory)) + std::size_t(k) * bytes;
     return static_cast<double*>(static_cast<void*>(static_cast<char*>(memory) + skipped));
   }
   double* cleared(Index k) const { return static_cast<double*>(std::memset((*this)[k], 0, bytes)); }

@@ -148,8 +148,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     for (int k = 0; k < call.operands.count; ++k) {
       const OperandInfo& info = call.operands.of[k];
       if (!info.written || info.shape != Shape::like_x) continue;
-      const auto bytes = (0 - address_of(info.at(origin.of[k]))) % tuning::cache_line;
-      return static_cast<Index>(bytes) / info.element_bytes;
+      return bytes_before_line(info.at(origin.of[k])) / info.element_bytes;
     }
     return 0;
   }
