@@ -180,6 +180,34 @@ TEST(Properties, DoubtfulRowLeavesTheBackwardOfItsNeighboursAlone) {
   }
 }
 
+// Two 16-bit rows share the loop that sums them, unless one is in doubt or has no partner.
+TEST(Properties, PairedRowsHaveTheGradientsOfSingleOnes) {
+  const std::array<double, 2> means_and_dys[] = {{0, 1}, {100, 1}, {0, 1e34}, {0, NAN}};
+  Random random(1);
+  for (const Norm norm : both_norms) {
+    for (const Index width : {256, 385, 1100}) {
+      for (const auto& [mean, dy] : means_and_dys) {
+        for (const Index doubtful : {0, 1, 31, 34}) {
+          Problem p = rows(norm, Dtype::bf16, {35, width}, random);
+          p.reads_statistics = false;
+          random.fill(p.x.slice(0, doubtful, 1), mean);
+          random.fill(p.dy.slice(0, doubtful, 1), 0, dy);
+          Problem one = p;
+          one.dx = random.tensor(Dtype::bf16, {1, width});
+          std::string singly;
+          for (Index row = 0; row < 35; ++row) {
+            one.x = p.x.slice(0, row, 1), one.dy = p.dy.slice(0, row, 1);
+            backward(one), singly += one.dx.bits();
+          }
+          p.dy = p.dx.fill(p.dy.values());
+          backward(p);
+          ASSERT_TRUE(p.dx.bits() == singly) << "row " << doubtful << " of " << p.describe();
+        }
+      }
+    }
+  }
+}
+
 // One doubt takes all the groups of a tile off the short way of plain ones.
 TEST(Properties, DoubtfulGroupLeavesTheRestOfItsTileAlone) {
   Random random(1);

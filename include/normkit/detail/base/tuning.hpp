@@ -80,19 +80,22 @@ inline constexpr Index early_sum_bytes = 512;
 // but take a dense call beyond 2 KiB of stack, even in RMSNorm.
 inline constexpr int waiting_lane_bytes = 16;
 
-// A backward sums rows of this many bytes, as fp32, before it writes them. More would leave L1
+// A backward sums narrow rows of this many elements before it writes them. More would leave L1
 // between their two passes (Zen 3 and 5, Ice Lake).
-inline constexpr Index sharing_bytes = 6144;
+template <class Real> inline constexpr Index short_batch_elements = 6144 / sizeof(Real);
+
+// In cache, two 16-bit rows of this width gain more from one loop that sums both (Zen 5).
+inline constexpr Index narrowest_summed_pair = 256;
 
 // From this width a backward in cache instead writes each row as it sums the next. Narrower rows
 // gain more by sharing their reductions, up to twice this with two sums or AVX2 (Zen 3 to 5).
 inline constexpr Index narrowest_overlap = 64;
 
-// That needs L1 to hold this many rows (Zen 3 to 5). While it holds the second number, for one sum
-// or for two, rows go singly with AVX-512. Wider ones go in pairs again, which it writes backwards
-// in fp32 where L1 cannot hold the last number. Each of those saves about a tenth (Zen 5).
+// That needs L1 to hold this many rows (Zen 3 to 5). While it holds the second number, RMSNorm's go
+// singly with AVX-512. Others go in pairs again, which it writes backwards in fp32 where L1 cannot
+// hold the last number. Each of those saves about a tenth, unless a thread shares the core (Zen 5).
 inline constexpr Index rows_for_overlap = 8;
-inline constexpr Index rows_for_singles[] = {4, 6};
+inline constexpr Index rows_for_singles = 4;
 inline constexpr Index rows_for_pairs = 4;
 
 // From memory, rows of this size overlap in any type, which saves a tenth to a half. Beyond the
@@ -100,8 +103,8 @@ inline constexpr Index rows_for_pairs = 4;
 inline constexpr Index narrowest_overlap_bytes = 256;
 inline constexpr Index widest_streamed_overlap = 2048;
 
-// A batch of such rows stays in L2 from its measuring to its sums, where nothing was saved.
-inline constexpr Index overlap_batch_elements = 32768;
+// A long batch stays in L2 from its measuring, where nothing was saved, to its partial blocks.
+inline constexpr Index long_batch_elements = 32768;
 
 // Bits. Fewer rows than this repay neither a call of the row kernel nor a copy of their parameters,
 // if another loop has more.

@@ -80,6 +80,30 @@ template <class Bias, class A> NORMKIT_HOT typename A::B bias_at(const Bias& bia
   return A::B::broadcast(static_cast<typename A::Real>(with_bits<float>(0x80000000U)));
 }
 
+// A weight and bias that are loaded once for many blocks.
+template <class Real> struct Parameters {
+  Block<Real> weight, bias;
+
+  template <class P, class A> NORMKIT_HOT void load(const P& p, A at) {
+    if constexpr (P::backward) {
+      weight = weight_at(p.weight, at);
+    } else {
+      weight = weight_at(p.affine.weight, at), bias = bias_at(p.affine.bias, at);
+    }
+  }
+};
+
+// The place of one such block.
+template <class A> struct WithParameters : A { const Parameters<typename A::Real>& loaded; };
+template <class Values, class A>
+NORMKIT_HOT typename A::B weight_at(const Weight<Values>&, WithParameters<A> at) {
+  return at.loaded.weight;
+}
+template <class Bias, class A>
+NORMKIT_HOT typename A::B bias_at(const Bias&, WithParameters<A> at) {
+  return at.loaded.bias;
+}
+
 // A kernel in float that `StandsIn` for one of 16 bits does that one's rounding.
 template <Mode M, bool StandsIn, class T, class Values, class Bias, class B>
 NORMKIT_HOT B apply(const Affine<T, Values, Bias>& affine, B n, const B& weight, const B& bias) {

@@ -20,13 +20,13 @@ template <class Real> NORMKIT_HOT void take_saved_pivots(NarrowBatch<Real>& batc
 
 // Measures the narrow rows whose statistics are `unknown`, and leaves marked those that must be
 // measured alone. Returns whether any has got a pivot.
-template <bool Centred, class Real>
+template <class Real>
 NORMKIT_NOINLINE bool measure_in_batches(const RowBatch<Real>& rows, const Job<Real>& job,
                                          const NarrowSums<Real>& sums, Marks& unknown) {
   using V = Vector<Real>;
   NarrowBatch<Real> batch;
   batch.pipeline = rows.pipeline, batch.width = rows.width;
-  const bool were_saved = Centred && job.rstd != nullptr;
+  const bool centred = sums.again != nullptr, were_saved = centred && job.rstd != nullptr;
   bool has_any_pivots = false;
   for (Index first = 0; first < rows.count; first += reduced_together) {
     const Index count = batch.take(rows.first + first, rows.first + rows.count);
@@ -34,10 +34,9 @@ NORMKIT_NOINLINE bool measure_in_batches(const RowBatch<Real>& rows, const Job<R
     if (were_saved) {
       take_saved_pivots(batch, job, found);
     } else {
-      sums.first(batch), estimate_batch<Centred>(batch, job);
+      sums.first(batch), sums.estimate(batch, job, false);
     }
-    bool has_pivots = false;
-    if constexpr (Centred) has_pivots = measure_again(batch, job, sums);
+    const bool has_pivots = measure_again(batch, job, sums);
     if (were_saved && !has_pivots) continue;
     found &= ~(batch.off_centre | batch.out_of_range);
     for (int k = 0; k < count; k += V::lanes) {
@@ -45,7 +44,7 @@ NORMKIT_NOINLINE bool measure_in_batches(const RowBatch<Real>& rows, const Job<R
       found &= ~(slope.beyond(V::broadcast(Range<Real>::steep)) << k);
       if (has_pivots) continue;
       slope.store(rows.of + first + k);
-      if constexpr (Centred)
+      if (centred)
         V::load(batch.of[coefficient::shift] + k)
             .store(rows.of + coefficient::shift * rows.capacity + first + k);
     }
@@ -63,7 +62,7 @@ NORMKIT_NOINLINE bool measure_in_batches(const RowBatch<Real>& rows, const Job<R
 
 template <class Terms, class Real>
 bool measure_narrow_rows(const RowBatch<Real>& rows, const Job<Real>& job, Marks& unknown) {
-  return measure_in_batches<Terms::centred>(rows, job, narrow_sums<Terms>, unknown);
+  return measure_in_batches(rows, job, narrow_sums<Terms>, unknown);
 }
 
 template <class Real> using WaitingLanes = Reducer<Reduction::sum, Real>;
@@ -113,7 +112,7 @@ NORMKIT_NOINLINE Index find_narrow_means(const RowBatch<Real>& rows, const Job<R
 }
 
 template <class Terms, class Real>
-Index sum_in_batch(const RowBatch<Real>& rows, const Job<Real>& job) {
+Index sum_in_batch(const RowBatch<Real>& rows, const Job<Real>& job, Index, Index) {
   return find_narrow_means(rows, job, &sum_narrow_gradients<Terms, Real>, Terms::centred);
 }
 #include "normkit/detail/simd/end_kernels.inc"

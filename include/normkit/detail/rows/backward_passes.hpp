@@ -2,23 +2,12 @@
 #ifndef NORMKIT_ROWS_BACKWARD_PASSES
 #define NORMKIT_ROWS_BACKWARD_PASSES
 #include "normkit/detail/rows/backward_narrow.hpp"
+#include "normkit/detail/rows/backward_pairs.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward_passes.hpp"
 #endif
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Whether write_and_sum gains. With AVX2 a second sum spills, and in cache conversions fill the
-// ALUs.
-template <class P> inline constexpr bool may_overlap = (has_wide_registers ||
-                                                        (NORMKIT_TARGET == 256 && !P::centred)) &&
-                                                       !P::has_any_floats;
-template <class P> inline constexpr bool may_overlap_in_cache =
-    may_overlap<P> && !is_half<std::remove_const_t<typename decltype(P::dy)::Element>>;
-
-// Whether very wide rows that stream go in pairs.
-template <class P> inline constexpr bool streams_pairs =
-    has_wide_registers&& may_overlap_in_cache<P>;
-
 // Completes a row's coefficients. Returns false if its sums are too large.
 template <bool Centred, class Real>
 NORMKIT_HOT bool set_means(const Job<Real>& job, const Sums<Real>& sums, Real* of) {
@@ -31,18 +20,17 @@ NORMKIT_HOT bool set_means(const Job<Real>& job, const Sums<Real>& sums, Real* o
 
 // Row by row, as the CPU then foresees the reads.
 template <class Terms, class Real>
-Index sum_rows(const RowBatch<Real>& rows, const Job<Real>& job) {
+Index sum_rows(const RowBatch<Real>& rows, const Job<Real>& job, Index row, Index to) {
   auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
-  move_on(input, rows.first);
-  const Index width = rows.width, count = rows.count;
-  Index row = 0;
+  move_on(input, rows.first + row);
+  const Index width = rows.width;
   do {
     OneGroup<Real> group(rows.of + row, rows.capacity);
     LineSums<Real> line{};
     sum_line<Terms, Mode::rows>(input, group, width, line);
     if (!set_means<Terms::centred>(job, line.total, rows.of + row)) break;
     move_on(input, 1);
-  } while (++row < count);
+  } while (++row < to);
   return row;
 }
 
@@ -71,46 +59,6 @@ void write_part(const RowBatch<Real>& rows, Index i, int count) {
   write(p, rows, At<Real, Mode::rows, false, Count>{i, Count{count}});
 }
 
-// A row and the next, with their coefficients in registers.
-template <class P, class Real = typename P::Real> struct TwoRows {
-  OneGroup<Real> first, second;
-  P below;
-
-  NORMKIT_HOT TwoRows(const P& p, const Real* of)
-      : first(of, Stats<Real>::capacity), second(of + 1, Stats<Real>::capacity), below(p) {
-    move_on<false>(below, 1);
-  }
-};
-
-template <class P, class A, class B>
-NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& weight, B& dweight,
-                             B& dbias) {
-  write_block(p, rows.first, at, weight, dweight, dbias);
-  write_block(rows.below, rows.second, at, weight, dweight, dbias);
-}
-
-// The whole blocks of an even number of plain rows. Wide ones in cache may go Backwards, from the
-// end that is still in L1. A step that is not a constant would cost rows from memory a tenth.
-template <bool Backwards, class P, class Real>
-void write_pairs(const RowBatch<Real>& rows, Index from, Index to) {
-  constexpr Index lanes = Block<Real>::lanes;
-  P p = *static_cast<const P*>(rows.pipeline);
-  move_on<false>(p, rows.first + from);
-  const Index head = rows.head, end = rows.end;
-  const Index ahead = has_wide_registers && !Backwards ? rows.ahead : 0;  // AVX2 has no time for it
-  const Real *of = rows.of + from, *const last = rows.of + to;
-  do {
-    TwoRows<P> two(p, of);
-    Index i = Backwards ? end - lanes : head;
-    do {
-      if (NORMKIT_UNLIKELY(ahead != 0))
-        request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
-      write(p, two, At<Real, Mode::plain, false>{i, {}, streams_pairs<P> && !Backwards, true});
-    } while (Backwards ? (i -= lanes) >= head : (i += lanes) < end);
-    move_on<false>(p, 2);
-  } while ((of += 2) != last);
-}
-
 // The whole blocks of any rows.
 template <class P, class Real> void write_singly(const RowBatch<Real>& rows, Index from, Index to) {
   constexpr Index lanes = Block<Real>::lanes;
@@ -133,7 +81,7 @@ template <class P, class Real> void write_singly(const RowBatch<Real>& rows, Ind
 // In cache that loop tests nothing, as a branch would cost a twentieth of the time, and aligns
 // nothing, so that both passes load the weight once.
 template <bool FromMemory, class P, class Real>
-Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index count) {
+Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job) {
   using Sum = ChunkSum<SumGradientsOf<P>, Mode::rows>;
   static_assert(Sum::blocks <= 2);
   P p = *static_cast<const P*>(rows.pipeline);
@@ -143,7 +91,7 @@ Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job, Index coun
   const Index steps_end = (width - head) & -Sum::step, ahead = rows.ahead;
   const bool is_near = job.traffic.is_near;
   if constexpr (FromMemory) move_on(p, 0, head);
-  Real *of = rows.of + 1, *const end = rows.of + count;
+  Real *of = rows.of + 1, *const end = rows.of + rows.count;
   do {
     move_on<false>(below, 1);
     OneGroup<Real> written(of - 1, rows.capacity), summed(of, rows.capacity);
@@ -176,7 +124,6 @@ template <class P, class Real = typename P::Real> constexpr RowPasses<Real> make
   using Writer = typename WrittenAs<P>::Type;
   RowPasses<Real> passes{Block<Real>::lanes,
                          P::centred ? 2 : 1,
-                         has_wide_registers,
                          streams_pairs<P>,
                          &adopt_saved_stats<Real>,
                          &around_pivot<MeasureOf<P>, Real>,
@@ -188,10 +135,15 @@ template <class P, class Real = typename P::Real> constexpr RowPasses<Real> make
     passes.measure_narrow = &measure_narrow_rows<MeasureOf<P>, Real>;
     passes.sum_narrow = &sum_in_batch<SumGradientsOf<P>, Real>;
     passes.write_pairs = &write_pairs<false, P, Real>;
+    if constexpr (streams_pairs<P>) passes.write_pairs_backwards = &write_pairs<true, P, Real>;
+    // With AVX2 a second sum spills from these loops, and in cache conversions fill the ALUs.
+    if constexpr (has_wide_registers && has_halves<P>) {
+      passes.sum_and_write_pairs = &sum_and_write_pairs<P, Real>;
+    } else if constexpr (has_wide_registers || (NORMKIT_TARGET == 256 && !P::centred)) {
+      passes.overlap_from_memory = &write_and_sum<true, P, Real>;
+      if constexpr (!has_halves<P>) passes.overlap_in_cache = &write_and_sum<false, P, Real>;
+    }
   }
-  if constexpr (streams_pairs<P>) passes.write_pairs_backwards = &write_pairs<true, P, Real>;
-  if constexpr (may_overlap_in_cache<P>) passes.overlap_in_cache = &write_and_sum<false, P, Real>;
-  if constexpr (may_overlap<P>) passes.overlap_from_memory = &write_and_sum<true, P, Real>;
   return passes;
 }
 template <class P> inline constexpr auto passes_of = make_passes<P>();

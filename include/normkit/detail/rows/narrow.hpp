@@ -66,7 +66,7 @@ NORMKIT_NOINLINE void write_apart(NarrowBatch<Real>& batch, NarrowPass<Real> wri
 }
 
 // Returns the number of rows before the first that needs the second attempt.
-template <bool Centred, class Real>
+template <class Real>
 NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, bool is_in_place,
                                        const NarrowSums<Real>& sums, NarrowPass<Real> write) {
   const auto& x = *static_cast<const Operand*>(pipeline);
@@ -80,11 +80,11 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
   for (Index first = 0, count = job.groups.count; first < count; first += reduced_together) {
     const Index wanted = batch.take(first, count);
     if (first == 0 || !sums_early) sums.first(batch);
-    estimate_batch<Centred>(batch, job);
-    if constexpr (Centred) measure_again(batch, job, sums);
+    sums.estimate(batch, job, false);
+    measure_again(batch, job, sums);
     Index rows = NORMKIT_LIKELY((batch.off_centre | batch.out_of_range) == 0) ? wanted : 0;
     for (; rows < wanted && (batch.out_of_range >> rows & 1U) == 0; ++rows) {
-      if (!Centred || (batch.off_centre >> rows & 1U) == 0) continue;
+      if ((batch.off_centre >> rows & 1U) == 0) continue;
       if (!sums.alone(pipeline, job, first + rows, batch.of[0] + rows, reduced_together)) break;
     }
     if (sums_early && rows == wanted && batch.take(first + rows, count) > 0) sums.first(batch);
@@ -109,7 +109,7 @@ NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job, NarrowPass<Rea
       has_wide_registers && P::phases == 0 && p.main_output().data == p.source.x.data;
   const NarrowSums<Real>* sums = &narrow_sums<Terms>;
   if constexpr (P::only_batches) sums = job.width > P::widest_in_batch ? &wide_sums<Terms> : sums;
-  return run_narrow_rows<P::centred>(&p, job, is_in_place, *sums, write);
+  return run_narrow_rows(&p, job, is_in_place, *sums, write);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

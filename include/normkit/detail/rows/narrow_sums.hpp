@@ -63,25 +63,9 @@ template <class Terms, class Real> void sum_wide_rows(NarrowBatch<Real>& batch) 
   } while (++k < batch.count);
 }
 
-template <class Real> using NarrowPass = void (*)(NarrowBatch<Real>&);
-
-// Only a centred norm has the last two.
-template <class Real> struct NarrowSums {
-  NarrowPass<Real> first, again = nullptr;
-  AroundPivot<Real> alone = nullptr;
-};
-template <class Terms, class Real = typename Terms::Real, bool = Terms::centred>
-inline constexpr NarrowSums<Real> narrow_sums{&sum_narrow_rows<Terms, Real>};
-template <class Terms, class Real> inline constexpr NarrowSums<Real> narrow_sums<Terms, Real, true>{
-    &sum_narrow_rows<Terms, Real>, &sum_narrow_rows<Terms, Real, Mode::rows>,
-    &around_pivot<Terms, Real>};
-template <class Terms, class Real = typename Terms::Real>
-inline constexpr NarrowSums<Real> wide_sums{&sum_wide_rows<Terms, Real>};
-
 // The coefficients of a summed batch, whose statistics a forward also saves.
-template <bool Centred, class Real> NORMKIT_NOINLINE void estimate_batch(NarrowBatch<Real>& batch,
-                                                                         const Job<Real>& job,
-                                                                         bool has_pivots = false) {
+template <bool Centred, class Real>
+void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_pivots) {
   using V = Vector<Real>;
   auto& [squares, values] = batch.lanes;
   const GroupRange rows{job.groups[batch.first], job.groups.stride, batch.count};
@@ -114,12 +98,31 @@ template <bool Centred, class Real> NORMKIT_NOINLINE void estimate_batch(NarrowB
   }
 }
 
+template <class Real> using NarrowPass = void (*)(NarrowBatch<Real>&);
+
+// Only a centred norm has the last two.
+template <class Real> struct NarrowSums {
+  NarrowPass<Real> first;
+  void (*estimate)(NarrowBatch<Real>&, const Job<Real>&, bool has_pivots);
+  NarrowPass<Real> again = nullptr;
+  AroundPivot<Real> alone = nullptr;
+};
+template <class Terms, class Real = typename Terms::Real, bool = Terms::centred>
+inline constexpr NarrowSums<Real> narrow_sums{&sum_narrow_rows<Terms, Real>,
+                                              &estimate_batch<false, Real>};
+template <class Terms, class Real> inline constexpr NarrowSums<Real> narrow_sums<Terms, Real, true>{
+    &sum_narrow_rows<Terms, Real>, &estimate_batch<true, Real>,
+    &sum_narrow_rows<Terms, Real, Mode::rows>, &around_pivot<Terms, Real>};
+template <class Terms, class Real = typename Terms::Real>
+inline constexpr NarrowSums<Real> wide_sums{&sum_wide_rows<Terms, Real>,
+                                            &estimate_batch<false, Real>};
+
 // Around the pivots, if there are enough to repay it. Returns whether it did.
 template <class Real> NORMKIT_HOT bool measure_again(NarrowBatch<Real>& batch, const Job<Real>& job,
                                                      const NarrowSums<Real>& sums) {
   if (NORMKIT_LIKELY(batch.pivots < tuning::fewest_shared_pivots)) return false;
   const unsigned out_of_range = batch.out_of_range;
-  sums.again(batch), estimate_batch<true>(batch, job, true);
+  sums.again(batch), sums.estimate(batch, job, true);
   batch.out_of_range |= out_of_range;
   return true;
 }

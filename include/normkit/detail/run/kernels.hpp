@@ -50,8 +50,10 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
     kernels.spread = &spread<Real>;
     kernels.walk_channels = &walk<ChannelsLast<Real>, Real>;
   }
-  kernels.transpose[0] = &transpose_words<false, Real>;
-  kernels.transpose[1] = &transpose_words<true, Real>;
+  if constexpr (is_tuned) {
+    kernels.transpose[0] = &transpose_words<false, Real>;
+    kernels.transpose[1] = &transpose_words<true, Real>;
+  }
   kernels.drops_values = P::centred != Shared::centred;
   kernels.reset = &reset<Real>;
   kernels.estimate_stats = &estimate_stats<Real>;

@@ -54,6 +54,12 @@ NORMKIT_HOT Vector<Real> reduce(Vector<Real> a) {
   return a;
 }
 
+// The sum of a's lanes is in the lower half of the result, and that of b's in the upper.
+template <class Real> NORMKIT_HOT Vector<Real> sum_both(Vector<Real> a, Vector<Real> b) {
+  constexpr int half = Vector<Real>::lanes / 2;
+  return reduce<Reduction::sum, Real, half / 2>(fold<Reduction::sum, half>(a, b));
+}
+
 template <class Real> struct Sums { Lane<Real> products, values; };
 
 // Reduces `products`, and with Both also `values`.
@@ -61,7 +67,7 @@ template <bool Both, class Real>
 NORMKIT_HOT Sums<Real> sum_lanes_of(Vector<Real> products, Vector<Real> values) {
   constexpr int half = Vector<Real>::lanes / 2;
   if constexpr (Both && half > 0) {
-    products = reduce<Reduction::sum, Real, half / 2>(fold<Reduction::sum, half>(products, values));
+    products = sum_both(products, values);
     values = permuted<Folded<half, true>>(products, products);
   } else {
     products = reduce<Reduction::sum>(products);

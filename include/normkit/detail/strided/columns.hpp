@@ -72,7 +72,7 @@ NORMKIT_HOT void write_side_by_side(const P& p, Column& column, const StripRows<
     Parameters<Real> parameters{B::load(rows[rows.spare] + at.i),
                                 B::load(rows[rows.spare + 1] + at.i)};
     write(p, ColumnOf<Bare<decltype(groups)>>{column, groups},
-          WithParameters<Real, Split, Count>{at, parameters});
+          WithParameters<decltype(at)>{at, parameters});
   }
 }
 

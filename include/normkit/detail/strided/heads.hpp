@@ -71,13 +71,10 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-template <class Real> using NarrowEstimate = void (*)(NarrowBatch<Real>&, const Job<Real>&, bool);
-
 // Returns the number of tokens before the first batch in which a head is in doubt.
 template <class Real>
 NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& first, Index count,
-                                  NarrowEstimate<Real> estimate_all, NarrowPass<Real> sum,
-                                  NarrowPass<Real> write) {
+                                  const NarrowSums<Real>& sums, NarrowPass<Real> write) {
   const Index heads = call.plan.channels.extent, most = reduced_together / heads * heads;
   Tokens<Real> summed(call, first, 1), written(call, first, call.operands.count);
   Job<Real> job = call.job;
@@ -86,11 +83,11 @@ NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& 
   batch.first = batch.ahead = batch.rest = 0, batch.whole = batch.width = job.width, batch.step = 1;
   // The next batch is summed while the roots are taken.
   for (Index left = count * heads, rows = 0;; left -= rows) {
-    summed.pass(sum, batch, heads, lesser(most, left));
+    summed.pass(sums.first, batch, heads, lesser(most, left));
     written.pass(write, batch, heads, rows);
     if (left == 0) return count;
     batch.count = rows = lesser(most, left);
-    estimate_all(batch, job, false);
+    sums.estimate(batch, job, false);
     if (NORMKIT_UNLIKELY((batch.off_centre | batch.out_of_range) != 0)) return count - left / heads;
     job.groups.first = job.groups[rows];
   }
@@ -98,12 +95,11 @@ NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& 
 
 template <class P, class Real>
 Index run_heads(const PlannedCall<Real>& call, const Offsets& first, Index count) {
-  constexpr NarrowPass<Real> sum = narrow_sums<MeasureOf<P>>.first;
-  constexpr NarrowEstimate<Real> estimate_all = &estimate_batch<P::centred, Real>;
+  const NarrowSums<Real>& sums = narrow_sums<MeasureOf<P>>;
   if constexpr (P::uses_stash) {
-    return run_tokens(call, first, count, estimate_all, sum, &write_pulled_rows<P, Real>);
+    return run_tokens(call, first, count, sums, &write_pulled_rows<P, Real>);
   } else {
-    return run_tokens(call, first, count, estimate_all, sum, &write_narrow_rows<P, Real>);
+    return run_tokens(call, first, count, sums, &write_narrow_rows<P, Real>);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -35,33 +35,6 @@ NORMKIT_HOT void sum_group(const typename Terms::Input& input, const Group& grou
   sum_line<Terms, Mode::any>(input, group, width, sums, true);
 }
 
-// A weight and bias that are loaded once for many blocks.
-template <class Real> struct Parameters {
-  Block<Real> weight, bias;
-
-  template <class P, class A> NORMKIT_HOT void load(const P& p, A at) {
-    if constexpr (P::backward) {
-      weight = weight_at(p.weight, at);
-    } else {
-      weight = weight_at(p.affine.weight, at), bias = bias_at(p.affine.bias, at);
-    }
-  }
-};
-
-// The place of one such block.
-template <class Real, bool Split, class Count> struct WithParameters
-    : At<Real, Mode::any, Split, Count> {
-  const Parameters<Real>& loaded;
-};
-template <class Values, class Real, bool Split, class Count>
-NORMKIT_HOT Block<Real> weight_at(const Weight<Values>&, WithParameters<Real, Split, Count> at) {
-  return at.loaded.weight;
-}
-template <class Bias, class Real, bool Split, class Count>
-NORMKIT_HOT Block<Real> bias_at(const Bias&, WithParameters<Real, Split, Count> at) {
-  return at.loaded.bias;
-}
-
 template <class T> NORMKIT_HOT bool is_uniform(const T& parameter) {
   if constexpr (has_shape<T, Shape::parameter>) return parameter.repeats || !parameter.is_present();
   return true;
@@ -82,8 +55,9 @@ template <class Real, bool Split, bool Uniform> struct LineBlocks {
     if constexpr (Uniform) of_all.load(p, At<Real, Mode::any, Split>{0, {}});
   }
   template <class Count> NORMKIT_HOT auto at(Index i, Count count) const {
-    if constexpr (Uniform) return WithParameters<Real, Split, Count>{{i, count, true}, of_all};
-    if constexpr (!Uniform) return At<Real, Mode::any, Split, Count>{i, count, true};
+    using A = At<Real, Mode::any, Split, Count>;
+    if constexpr (Uniform) return WithParameters<A>{{i, count, true}, of_all};
+    if constexpr (!Uniform) return A{i, count, true};
   }
 };
 

@@ -241,7 +241,8 @@ template <class Real> class Stage {
   NORMKIT_NOINLINE void copy_lines(const Grid& from, const Grid& to, Index lines, Index count,
                                    Index bytes) const {
     const auto& transpose = call_.kernels.transpose;
-    if (lines >= 2 && count >= tuning::transposed_elements && from.step != 0 && bytes > 1) {
+    if (transpose[0] != nullptr && lines >= 2 && count >= tuning::transposed_elements &&
+        from.step != 0 && bytes > 1) {
       if (from.pitch == bytes && to.step == bytes) return transpose[0](from, to, lines, count);
       if (to.pitch == bytes && from.step == bytes) return transpose[1](to, from, lines, count);
     }
