@@ -16,6 +16,18 @@ TEXT = (
 )
 
 
+def norms_of(model: Any) -> list[Any]:
+    return [module for module in model.modules() if type(module).__name__.endswith("Norm")]
+
+
+def widen_all_but_norms(model: Any) -> None:
+    model.double()
+    for norm in norms_of(model):
+        norm.float()
+        norm.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+        norm.register_forward_hook(lambda _, inputs, y: y.double())
+
+
 class Timed:
     """A model that records, for each step, its whole time and that of its norms' forward."""
 
@@ -24,10 +36,9 @@ class Timed:
         self.optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
         self.norms: list[float] = []
         self.whole: list[float] = []
-        for module in model.modules():
-            if type(module).__name__.endswith("Norm"):
-                module.register_forward_pre_hook(lambda *_: self.count(-perf_counter()))
-                module.register_forward_hook(lambda *_: self.count(perf_counter()))
+        for norm in norms_of(model):
+            norm.register_forward_pre_hook(lambda *_: self.count(-perf_counter()))
+            norm.register_forward_hook(lambda *_: self.count(perf_counter()))
 
     def count(self, seconds: float) -> None:
         self.norms[-1] += seconds
@@ -74,6 +85,10 @@ def compare(name: str, trains: bool) -> None:
         hold("the logits after the first position", each[:, 1:], 1e-4)
         # Its activations are so large that eager's own logits are 3e-4 from those in float64.
         hold("those of the first position", each[:, 0], 3e-4)
+        widen_all_but_norms(model)
+        widen_all_but_norms(swapped)
+        apart = eager.step(tokens, trains) - ours.step(tokens, trains)
+        hold("with the rest of the model in float64, all logits", apart.abs(), 1e-4)
 
 
 if __name__ == "__main__":
