@@ -111,6 +111,7 @@ NORMKIT_NOINLINE Index find_narrow_means(const RowBatch<Real>& rows, const Job<R
   return good;
 }
 
+// Always on all its rows.
 template <class Terms, class Real>
 Index sum_in_batch(const RowBatch<Real>& rows, const Job<Real>& job, Index, Index) {
   return find_narrow_means(rows, job, &sum_narrow_gradients<Terms, Real>, Terms::centred);

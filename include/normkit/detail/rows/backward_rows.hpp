@@ -64,15 +64,33 @@ template <class Real> NORMKIT_NOINLINE Turns backward_turns(const RowPasses<Real
   } else if (passes.sum_and_write_pairs && width >= tuning::narrowest_summed_pair) {
     return Turns::share;
   }
+  static_assert(tuning::short_batch_elements<Real> / tuning::fewest_narrow_rows <=
+                    chunk_of<Real>(true, Pass::sum_gradients),
+                "A narrow row is one chunk.");
   const bool is_narrow = width * tuning::fewest_narrow_rows <= tuning::short_batch_elements<Real>;
   return is_narrow && passes.sum_narrow ? Turns::batches : Turns::share;
 }
 
-// A power of two, so that a batch never wraps round in the statistics.
-NORMKIT_INLINE Index rows_in_batch(Index width, Index elements, Index most) {
+struct Batching {
+  Index rows;       // a power of two, so that a batch never wraps round in the statistics
+  Index requested;  // from a row that is written to the one that is requested
+};
+
+// Long batches share their partial blocks and their way through run_passes. But rows from memory
+// need a loop that sums and writes them, and those that are measured first should stay in L1.
+template <class Real>
+NORMKIT_INLINE Batching batching(const RowPasses<Real>& passes, const Job<Real>& job, Turns turns) {
+  const bool overlaps = turns == Turns::overlap, were_saved = job.rstd != nullptr;
+  const bool has_one_loop = overlaps || (turns == Turns::share && passes.sum_and_write_pairs);
+  const bool is_long = job.traffic.prefetches
+                           ? has_one_loop && were_saved
+                           : has_one_loop || (were_saved && turns != Turns::batches);
+  if (!is_long && turns == Turns::singly) return {1, 1};
+  const Index elements = is_long ? tuning::long_batch_elements : tuning::short_batch_elements<Real>;
+  const Index most = is_long ? tuning::rows_per_flush : reduced_together;
   Index rows = 2;
-  while (rows < most && 2 * rows * width <= elements) rows *= 2;
-  return rows;
+  while (rows < most && 2 * rows * job.width <= elements) rows *= 2;
+  return {rows, !is_long ? rows + overlaps : overlaps ? 1 : 2};
 }
 
 // Makes the whole blocks of a batch's first row start with a register of that tensor.
@@ -84,34 +102,49 @@ NORMKIT_INLINE void align(RowBatch<Real>& rows, const Operand& tensor, Index lan
   rows.end = rows.head + ((rows.width - rows.head) & -lanes);
 }
 
-// Sums a batch's rows and writes their whole blocks, as many at a time as stay in L1. Those that
-// have a bit in `pivots` go singly. Returns the first whose sums are too large, or else the count.
+// Those of the first `count` rows, which are then all that the batch has.
+template <class Real> NORMKIT_NOINLINE void write_partial_blocks(RowBatch<Real>& rows,
+                                                                 const RowPasses<Real>& passes,
+                                                                 Index count) {
+  if ((rows.count = count) == 0) return;
+  if (rows.head > 0) passes.write_part(rows, 0, static_cast<int>(rows.head));
+  if (rows.end < rows.width)
+    passes.write_part(rows, rows.end, static_cast<int>(rows.width - rows.end));
+}
+
+// Sums and writes a batch's rows, as many at a time as stay in L1. Those that have a bit in
+// `pivots` go singly. Returns the first whose sums are too large, or else the count.
 template <class Real>
-NORMKIT_INLINE Index sum_then_write(const RowBatch<Real>& rows, const Job<Real>& job,
+NORMKIT_INLINE Index sum_then_write(RowBatch<Real>& rows, const Job<Real>& job,
                                     const RowPasses<Real>& passes, Turns turns,
                                     std::uint64_t pivots, typename RowPasses<Real>::Write pairs) {
   const auto both = turns == Turns::share ? passes.sum_and_write_pairs : nullptr;
   const bool takes_all = turns == Turns::batches || (both && pivots == 0);
-  const Index together = takes_all ? rows.count : turns == Turns::share ? 2 : 1;
+  const Index count = rows.count, together = takes_all ? count : turns == Turns::share ? 2 : 1;
+  // After whole blocks that stream, they would take up to a third of the time (Zen 5).
+  const bool parts_go_first = !both && together >= count;
+  const bool has_parts = rows.end - rows.head < rows.width;
   Index done = 0;
-  for (Index end = 0; done == end && end < rows.count; pivots >>= together) {
-    end = lesser(end + together, rows.count);
+  for (Index end = 0; done == end && end < count; pivots >>= together) {
+    end = lesser(end + together, count);
     const bool are_plain = (pivots & ((std::uint64_t{1} << together) - 1)) == 0;
     if (are_plain && both && end - done > 1) done = both(rows, job, done, end & -2);
     if (done == end) continue;
-    Index written = done;
-    done = (are_plain && turns == Turns::batches ? passes.sum_narrow : passes.sum)(rows, job, done,
-                                                                                   end);
+    const auto sum = are_plain && turns == Turns::batches ? passes.sum_narrow : passes.sum;
+    const Index first = done;
+    done = sum(rows, job, first, end);
+    if (has_parts && parts_go_first) write_partial_blocks(rows, passes, done);
     if (rows.head == rows.end) continue;
-    if (are_plain && pairs && done - written > 1)
-      pairs(rows, written, done & -2), written = done & -2;
-    if (written < done) passes.write_singly(rows, written, done);
+    const Index paired = are_plain && pairs ? (done - first) & -2 : 0;
+    if (paired > 0) pairs(rows, first, first + paired);
+    if (first + paired < done) passes.write_singly(rows, first + paired, done);
   }
+  if (has_parts && !parts_go_first) write_partial_blocks(rows, passes, done);
   return done;
 }
 
 // The same for the `wanted` rows, each as the next is summed. The first may be `summed` already.
-template <class Real> NORMKIT_INLINE Index write_while_summing(const RowBatch<Real>& rows,
+template <class Real> NORMKIT_INLINE Index write_while_summing(RowBatch<Real>& rows,
                                                                const Job<Real>& job,
                                                                const RowPasses<Real>& passes,
                                                                Index summed, Index wanted) {
@@ -120,14 +153,8 @@ template <class Real> NORMKIT_INLINE Index write_while_summing(const RowBatch<Re
       job.traffic.prefetches ? passes.overlap_from_memory : passes.overlap_in_cache;
   summed = rows.count > 1 ? overlap(rows, job) : 1;
   if (summed == rows.count && summed <= wanted) passes.write_singly(rows, summed - 1, summed);
+  write_partial_blocks(rows, passes, lesser(summed, wanted));
   return summed;
-}
-
-template <class Real> NORMKIT_INLINE void write_partial_blocks(const RowBatch<Real>& rows,
-                                                               const RowPasses<Real>& passes) {
-  if (rows.head > 0) passes.write_part(rows, 0, static_cast<int>(rows.head));
-  if (rows.end < rows.width)
-    passes.write_part(rows, rows.end, static_cast<int>(rows.width - rows.end));
 }
 
 // Returns the number of rows before the first that needs the second attempt.
@@ -142,20 +169,8 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   const Turns turns =
       has_fixed_parameters ? backward_turns(passes, job, width * bytes) : Turns::singly;
   const bool overlaps = turns == Turns::overlap;
-  const bool has_one_loop = overlaps || (turns == Turns::share && passes.sum_and_write_pairs);
-  // Others come from memory in short batches, requested one ahead, or are measured just before use.
-  const bool has_long_batches =
-      prefetches ? has_one_loop && job.rstd != nullptr
-                 : has_one_loop ||
-                       (job.rstd != nullptr && has_fixed_parameters && turns != Turns::batches);
-  const Index most =
-      has_long_batches ? rows_in_batch(width, tuning::long_batch_elements, tuning::rows_per_flush)
-      : turns != Turns::singly
-          ? rows_in_batch(width, tuning::short_batch_elements<Real>, reduced_together)
-          : 1;
-  static_assert(tuning::short_batch_elements<Real> / tuning::fewest_narrow_rows <=
-                    chunk_of<Real>(true, Pass::sum_gradients),
-                "A narrow row is one chunk.");
+  const auto [most, requested] =
+      has_fixed_parameters ? batching(passes, job, turns) : Batching{1, 1};
   const bool goes_backwards = passes.write_pairs_backwards && !prefetches &&
                               !cache_sizes().holds(tuning::rows_for_pairs, width * bytes);
   const auto write_pairs = goes_backwards ? passes.write_pairs_backwards : passes.write_pairs;
@@ -163,9 +178,8 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   const bool measures_batches = passes.measure_narrow && (job.rstd == nullptr || passes.terms > 1);
   RowBatch<Real> rows;
   rows.pipeline = pipeline, rows.width = width, rows.head = 0, rows.end = width & -lanes;
-  rows.ahead = prefetches ? offset_ahead(has_long_batches ? 2 - overlaps : most + overlaps,
-                                         tuning::prefetch_bytes / 2 / bytes, width, x.pitch)
-                          : 0;
+  rows.ahead =
+      prefetches ? offset_ahead(requested, tuning::prefetch_bytes / 2 / bytes, width, x.pitch) : 0;
   Stats<Real> stats;
   Marks unknown{};
   bool has_pivots = false;  // among those that are known
@@ -193,11 +207,9 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
     rows.count = known;
     summed = overlaps ? write_while_summing(rows, job, passes, summed, wanted)
                       : sum_then_write(rows, job, passes, turns, pivots, write_pairs);
-    const Index done = rows.count = lesser(summed, wanted);
-    if (done > 0) write_partial_blocks(rows, passes);
     const bool is_due = (first + most) % tuning::rows_per_flush == 0 && first + most < count;
     if (is_due && job.flush != nullptr) job.flush->move_sums(job.flush);
-    if (done < wanted) return first + done;
+    if (summed < wanted) return first + summed;
   }
   return count;
 }

@@ -6,7 +6,7 @@
 
 NORMKIT_BEGIN_DETAIL
 // A row is written right after its sums, or as a later one is summed, or with others that share its
-// parameters. A forward's narrow rows go in batches, which share the way to their coefficients.
+// parameters. Narrow rows go in batches, which share the way to their coefficients.
 enum class Turns { singly, overlap, share, batches };
 
 // For a forward with elements of so many bytes, and with one sum or two.
