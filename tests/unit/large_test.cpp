@@ -104,6 +104,22 @@ TEST(Large, CachesChangeNoBitOfRows) {
   }
 }
 
+// With a roomy L1, these go in batches, which find their pivots together.
+TEST(Large, CachesChangeNoBitOfNearlyNarrowRows) {
+  Random random(setting("NORMKIT_TEST_SEED", 1));
+  for (const Norm norm : both_norms) {
+    for (const Types& types : all_types) {
+      for (const Index width : {256, 385, 512, 1023}) {
+        const Index count = nk::detail::tuning::cached_elements / width + 1 + random.below(16);
+        Problem p = rows(norm, types, {count, width}, random);
+        random.fill(p.x.slice(0, 3, count / 2), 10, 1);
+        p.x.slice(0, random.below(count), 1).slice(1, 9, 1).fill({NAN});
+        ASSERT_TRUE(ignores_caches(p, random));
+      }
+    }
+  }
+}
+
 // They decide which heads or tokens make a forward's rows.
 TEST(Large, CachesChangeNoBitOfHeads) {
   Random random(2);

@@ -60,6 +60,10 @@ inline constexpr Index narrow_bytes = 1024;
 inline constexpr Index narrow_streamed_bytes = 512;
 inline constexpr Index fewest_narrow_rows = 4;
 
+// A roomy L1 also holds a batch of plain rows below this size, or of a LayerNorm's up to it. In
+// cache that saves up to a quarter, and a third where their means are large (Zen 5).
+inline constexpr Index nearly_narrow_bytes = 2048;
+
 // A batch in which this many rows need a pivot is measured again as a whole (Zen 5).
 inline constexpr int fewest_shared_pivots = 5;
 

@@ -127,7 +127,8 @@ Index sum_and_write_pairs(const RowBatch<Real>& rows, const Job<Real>& job, Inde
       write(p, two, At<Real, Mode::plain, false>{i, {}, true, true});
     } while ((i += Block<Real>::lanes) < end);
     move_on<false>(p, 2);
-    if ((of += 2) == last) break;
+    of += 2;
+    if (of == last) break;
   }
   return of - rows.of;
 }

@@ -106,7 +106,8 @@ NORMKIT_INLINE void align(RowBatch<Real>& rows, const Operand& tensor, Index lan
 template <class Real> NORMKIT_NOINLINE void write_partial_blocks(RowBatch<Real>& rows,
                                                                  const RowPasses<Real>& passes,
                                                                  Index count) {
-  if ((rows.count = count) == 0) return;
+  rows.count = count;
+  if (count == 0) return;
   if (rows.head > 0) passes.write_part(rows, 0, static_cast<int>(rows.head));
   if (rows.end < rows.width)
     passes.write_part(rows, rows.end, static_cast<int>(rows.width - rows.end));
@@ -192,7 +193,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
                                          lesser(job.largest_rstd, Range<Real>::steep));
       rows.count = lesser(capacity, count - first);
       has_pivots = measures_batches && unknown.any() &&
-                   forward_turns(job, bytes, passes.terms) == Turns::batches &&
+                   forward_turns(job, bytes, passes.terms, x.pitch == width) == Turns::batches &&
                    passes.measure_narrow(rows, job, unknown);
     }
     if (aligns && (first == 0 || (aligned.pitch & (lanes - 1)) != 0)) align(rows, aligned, lanes);

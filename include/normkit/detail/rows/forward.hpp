@@ -149,10 +149,12 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
     -> std::enable_if_t<!P::backward && !P::only_batches && (IsBatch || !P::uses_stash), Index> {
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
+  constexpr bool is_plain_call = !IsBatch && P::is_stored && operands_in<decltype(P::source)> == 1;
   const Index width = job.width;
   const Turns turns = NORMKIT_LIKELY(job.groups.count == 1 && !job.traffic.prefetches)
                           ? Turns::singly
-                          : forward_turns(job, sizeof *given.source.x.line(), P::centred ? 2 : 1);
+                          : forward_turns(job, sizeof *given.source.x.line(), P::centred ? 2 : 1,
+                                          is_plain_call && given.source.x.pitch == width);
   if (NORMKIT_UNLIKELY(turns != Turns::singly || width % step != 0))
     return run_many_rows<Terms, IsBatch>(given, job, turns);
 

@@ -53,7 +53,7 @@ template <class Real> struct Rows : Flush {
   NORMKIT_COLD Index second_attempt(const Job<Real>& job, Index stopped) {
     const bool has_kept_batch =
         call.operands.key != 0 && call.kernels.row_widths.widest == max_offset &&
-        forward_turns(job, call.operands.of[0].element_bytes, 1) == Turns::batches;
+        forward_turns(job, call.operands.of[0].element_bytes, 1, false) == Turns::batches;
     const Index end = has_kept_batch
                           ? lesser(round_up(stopped + 1, reduced_together), job.groups.count)
                           : stopped + 1;
