@@ -96,11 +96,14 @@ inline constexpr Index narrowest_summed_pair = 256;
 inline constexpr Index narrowest_overlap = 64;
 
 // That needs L1 to hold this many rows (Zen 3 to 5). While it holds the second number, RMSNorm's go
-// singly with AVX-512. Others go in pairs again, which it writes backwards in fp32 where L1 cannot
-// hold the last number. Each of those saves about a tenth, unless a thread shares the core (Zen 5).
+// singly with AVX-512, which saves a tenth unless a thread shares the core (Zen 5).
 inline constexpr Index rows_for_overlap = 8;
 inline constexpr Index rows_for_singles = 4;
-inline constexpr Index rows_for_pairs = 4;
+
+// Where L1 cannot hold this many, the sums leave only about so much of each row's end there. To
+// write that first saves up to a sixth (Zen 5).
+inline constexpr Index rows_for_plain_order = 4;
+inline constexpr Index warm_elements = 2048;
 
 // From memory, rows of this size overlap in any type, which saves a tenth to a half. Beyond the
 // second, fp32 rows that stream are a tenth faster in pairs (Zen 5).

@@ -32,24 +32,22 @@ NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& 
   write_block(rows.below, rows.second, at, weight, dweight, dbias);
 }
 
-// The whole blocks of an even number of rows. Wide ones in cache may go Backwards, from the end
-// that is still in L1. A step that is not a constant would cost rows from memory a tenth.
-template <bool Backwards, class P, class Real>
-void write_pairs(const RowBatch<Real>& rows, Index from, Index to) {
+// The whole blocks of an even number of rows.
+template <class P, class Real> void write_pairs(const RowBatch<Real>& rows, Index from, Index to) {
   constexpr Index lanes = Block<Real>::lanes;
   P p = *static_cast<const P*>(rows.pipeline);
   move_on<false>(p, rows.first + from);
   const Index head = rows.head, end = rows.end;
-  const Index ahead = has_wide_registers && !Backwards ? rows.ahead : 0;  // AVX2 has no time for it
+  const Index ahead = has_wide_registers ? rows.ahead : 0;  // AVX2 has no time for it
   const Real *of = rows.of + from, *const last = rows.of + to;
   do {
     TwoRows<P> two(p, of);
-    Index i = Backwards ? end - lanes : head;
+    Index i = head;
     do {
       if (NORMKIT_UNLIKELY(ahead != 0))
         request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
-      write(p, two, At<Real, Mode::plain, false>{i, {}, streams_pairs<P> && !Backwards, true});
-    } while (Backwards ? (i -= lanes) >= head : (i += lanes) < end);
+      write(p, two, At<Real, Mode::plain, false>{i, {}, streams_pairs<P>, true});
+    } while ((i += lanes) < end);
     move_on<false>(p, 2);
   } while ((of += 2) != last);
 }

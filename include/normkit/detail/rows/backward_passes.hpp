@@ -134,8 +134,7 @@ template <class P, class Real = typename P::Real> constexpr RowPasses<Real> make
   if constexpr (!P::has_any_floats) {
     passes.measure_narrow = &measure_narrow_rows<MeasureOf<P>, Real>;
     passes.sum_narrow = &sum_in_batch<SumGradientsOf<P>, Real>;
-    passes.write_pairs = &write_pairs<false, P, Real>;
-    if constexpr (streams_pairs<P>) passes.write_pairs_backwards = &write_pairs<true, P, Real>;
+    passes.write_pairs = &write_pairs<P, Real>;
     // With AVX2 a second sum spills from these loops, and in cache conversions fill the ALUs.
     if constexpr (has_wide_registers && has_halves<P>) {
       passes.sum_and_write_pairs = &sum_and_write_pairs<P, Real>;

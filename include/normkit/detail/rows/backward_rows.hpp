@@ -34,7 +34,7 @@ template <class Real> struct RowPasses {
   // Shorter ways, where the pipeline has them.
   bool (*measure_narrow)(const RowBatch<Real>&, const Job<Real>&, Marks& unknown) = nullptr;
   Sum sum_narrow = nullptr, sum_and_write_pairs = nullptr;
-  Write write_pairs = nullptr, write_pairs_backwards = nullptr;
+  Write write_pairs = nullptr;
   WriteAndSum overlap_in_cache = nullptr, overlap_from_memory = nullptr;
 };
 
@@ -113,12 +113,24 @@ template <class Real> NORMKIT_NOINLINE void write_partial_blocks(RowBatch<Real>&
     passes.write_part(rows, rows.end, static_cast<int>(rows.width - rows.end));
 }
 
+// The whole blocks of some rows. Wide ones start with their `warm` end, which is still in L1.
+template <class Real> NORMKIT_INLINE void write_whole_blocks(RowBatch<Real>& rows,
+                                                             typename RowPasses<Real>::Write write,
+                                                             Index from, Index to, Index warm) {
+  if (from == to) return;
+  if (warm == 0) return write(rows, from, to);
+  const Index head = rows.head, end = rows.end;
+  rows.head = end - warm, write(rows, from, to);
+  rows.end = rows.head, rows.head = head, write(rows, from, to);
+  rows.end = end;
+}
+
 // Sums and writes a batch's rows, as many at a time as stay in L1. Those that have a bit in
 // `pivots` go singly. Returns the first whose sums are too large, or else the count.
 template <class Real>
 NORMKIT_INLINE Index sum_then_write(RowBatch<Real>& rows, const Job<Real>& job,
                                     const RowPasses<Real>& passes, Turns turns,
-                                    std::uint64_t pivots, typename RowPasses<Real>::Write pairs) {
+                                    std::uint64_t pivots, Index warm) {
   const auto both = turns == Turns::share ? passes.sum_and_write_pairs : nullptr;
   const bool takes_all = turns == Turns::batches || (both && pivots == 0);
   const Index count = rows.count, together = takes_all ? count : turns == Turns::share ? 2 : 1;
@@ -136,9 +148,9 @@ NORMKIT_INLINE Index sum_then_write(RowBatch<Real>& rows, const Job<Real>& job,
     done = sum(rows, job, first, end);
     if (has_parts && parts_go_first) write_partial_blocks(rows, passes, done);
     if (rows.head == rows.end) continue;
-    const Index paired = are_plain && pairs ? (done - first) & -2 : 0;
-    if (paired > 0) pairs(rows, first, first + paired);
-    if (first + paired < done) passes.write_singly(rows, first + paired, done);
+    const Index paired = are_plain && passes.write_pairs ? (done - first) & -2 : 0;
+    write_whole_blocks(rows, passes.write_pairs, first, first + paired, warm);
+    write_whole_blocks(rows, passes.write_singly, first + paired, done, warm);
   }
   if (has_parts && !parts_go_first) write_partial_blocks(rows, passes, done);
   return done;
@@ -172,9 +184,9 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   const bool overlaps = turns == Turns::overlap;
   const auto [most, requested] =
       has_fixed_parameters ? batching(passes, job, turns) : Batching{1, 1};
-  const bool goes_backwards = passes.write_pairs_backwards && !prefetches &&
-                              !cache_sizes().holds(tuning::rows_for_pairs, width * bytes);
-  const auto write_pairs = goes_backwards ? passes.write_pairs_backwards : passes.write_pairs;
+  const bool leaves_first_level = !prefetches && width > tuning::long_row_width &&
+                                  !cache_sizes().holds(tuning::rows_for_plain_order, width * bytes);
+  const Index warm = leaves_first_level ? lesser(tuning::warm_elements, width / 2) & -lanes : 0;
   const bool aligns = width >= tuning::aligned_store_width && (!overlaps || prefetches);
   const bool measures_batches = passes.measure_narrow && (job.rstd == nullptr || passes.terms > 1);
   RowBatch<Real> rows;
@@ -207,7 +219,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
     }
     rows.count = known;
     summed = overlaps ? write_while_summing(rows, job, passes, summed, wanted)
-                      : sum_then_write(rows, job, passes, turns, pivots, write_pairs);
+                      : sum_then_write(rows, job, passes, turns, pivots, warm);
     const bool is_due = (first + most) % tuning::rows_per_flush == 0 && first + most < count;
     if (is_due && job.flush != nullptr) job.flush->move_sums(job.flush);
     if (summed < wanted) return first + summed;
