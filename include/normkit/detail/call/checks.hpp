@@ -146,22 +146,26 @@ inline void check_no_parameter_gradient(const char* who, const Operands& operand
   }
 }
 
-NORMKIT_NOINLINE inline void check_shapes(const Operands& operands, const Geometry& geometry) {
+// Returns whether all are dense, and of the usual shapes.
+NORMKIT_NOINLINE inline bool check_shapes(const Operands& operands, const Geometry& geometry) {
+  bool are_usual = true;
   const OperandInfo* weight = nullptr;  // a backward has no other parameter
   for (const OperandInfo& operand : operands) {
     const bool is_parameter = operand.shape == Shape::parameter;
     const bool may_broadcast = is_parameter || operand.shape == Shape::broadcast;
-    if (!has_usual_shape(*operand.layout, operand.shape, operand.covered, geometry) &&
-        (!may_broadcast || !broadcasts(*operand.layout, geometry))) {
-      fail_shape(operand, geometry);
+    are_usual &= operand.layout->dense;
+    if (!has_usual_shape(*operand.layout, operand.shape, operand.covered, geometry)) {
+      if (!may_broadcast || !broadcasts(*operand.layout, geometry)) fail_shape(operand, geometry);
+      are_usual = false;
     }
     check_pointer(geometry.who, operand);
     if (!operand.written && operand.is_named("moments"))
       check_counts(static_cast<const Moments*>(operand.data), geometry);
     if (is_parameter && !operand.written) weight = &operand;
-    if (weight != nullptr && operand.is_named("dweight") &&
+    if (!are_usual && weight != nullptr && operand.is_named("dweight") &&
         !same_shape(*operand.layout, *weight->layout))
       fail_same_shape(geometry.who, operand, weight->name, *weight->layout);
   }
+  return are_usual;
 }
 NORMKIT_END_DETAIL

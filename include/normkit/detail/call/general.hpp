@@ -35,16 +35,13 @@ NORMKIT_NOINLINE Traffic dense_traffic(Describe<Real> list, void* p, const char*
   return choose_traffic(operands, geometry, false, has_threads);
 }
 
-// Dense tensors of the usual shapes need no plan, unless a gradient needs totals. If they are such,
-// this sets their pitches.
+// Dense tensors of the usual shapes need no plan, unless a gradient needs totals. If none
+// does, this sets their pitches.
 inline bool make_rows(const Operands& operands, const Geometry& geometry) {
   if (geometry.channel_groups > 0 || geometry.last != geometry.x->rank - 1 || geometry.x->size == 0)
     return false;
   for (const OperandInfo& info : operands) {
-    const Layout& layout = *info.layout;
-    if (!layout.dense || (info.summed && !can_sum_in_place(info, geometry)) ||
-        !has_usual_shape(layout, info.shape, info.covered, geometry))
-      return false;
+    if (info.summed && !can_sum_in_place(info, geometry)) return false;
     if (info.shape == Shape::like_x) info.in(operands.pipeline).pitch = geometry.width;
   }
   return true;
@@ -60,12 +57,13 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
   const Kernels<Real>& kernels = list(p, geometry, operands);
   extras.list(operands);
   // A product has checked its arguments, and its panel is no whole y.
+  bool are_usual = false;
   if (extras.only.count == 0)
-    check_shapes(operands, geometry), check_overlaps(geometry.who, operands);
+    are_usual = check_shapes(operands, geometry), check_overlaps(geometry.who, operands);
   if (Backward && extras.executor.shares > 0) check_no_parameter_gradient(geometry.who, operands);
   Job<Real> job = extras.job(family, settings, geometry);
   const bool sums = operands.totals > 0;
-  const bool needs_no_plan = Backward && kernels.rows != nullptr &&
+  const bool needs_no_plan = Backward && are_usual && kernels.rows != nullptr &&
                              extras.shard.exchange == nullptr &&
                              (sums || !extras.executor.takes(x.size, true)) &&
                              extras.executor.shares == 0 && make_rows(operands, geometry);
