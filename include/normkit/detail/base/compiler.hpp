@@ -80,7 +80,6 @@
 
 #if NORMKIT_GNU
 #define NORMKIT_UNROLL NORMKIT_PRAGMA(GCC unroll 16)
-#define NORMKIT_UNROLL_4 NORMKIT_PRAGMA(GCC unroll 4)
 #define NORMKIT_ROLLED NORMKIT_PRAGMA(GCC unroll 1)
 #define NORMKIT_EXPECT(condition, value) __builtin_expect(static_cast<bool>(condition), value)
 #define NORMKIT_IS_KNOWN(value) __builtin_constant_p(value)
@@ -88,7 +87,6 @@
 #define NORMKIT_RECAST(to, value) to(value)
 #else
 #define NORMKIT_UNROLL
-#define NORMKIT_UNROLL_4
 #define NORMKIT_ROLLED
 #define NORMKIT_EXPECT(condition, value) (condition)
 #define NORMKIT_IS_KNOWN(value) false

@@ -20,6 +20,21 @@ template <class T> NORMKIT_HOT void set_at(char* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// Four share each step of the pointers, which would otherwise bound the loop.
+template <class Word> NORMKIT_INLINE void copy_words(const char* from, Index from_step, char* to,
+                                                     Index to_step, Index count) {
+  Index source = 0, target = 0;
+  for (; sizeof(Word) > 1 && count >= 4; count -= 4) {
+    const char* const in = from + source;
+    char* const out = to + target;
+    NORMKIT_UNROLL
+    for (Index k = 0; k < 4; ++k) set_at(out + k * to_step, value_at<Word>(in + k * from_step));
+    source = opaque(source + 4 * from_step), target = opaque(target + 4 * to_step);
+  }
+  for (; count > 0; --count, source += from_step, target += to_step)
+    set_at(to + target, value_at<Word>(from + source));
+}
+
 // The pieces have fixed sizes, so that each is one load or store.
 template <class Word> NORMKIT_INLINE void copy_grid(Grid from, Grid to, Index lines, Index count) {
   constexpr Index bytes = sizeof(Word), piece = 16 / bytes;
@@ -39,9 +54,7 @@ template <class Word> NORMKIT_INLINE void copy_grid(Grid from, Grid to, Index li
     if (is_dense && from.step == bytes) {
       std::memcpy(to.data, from.data, static_cast<std::size_t>(count * bytes));
     } else {
-      NORMKIT_UNROLL_4
-      for (Index i = 0; i < count; ++i)
-        std::memcpy(to.data + i * to.step, from.data + i * from.step, bytes);
+      copy_words<Word>(from.data, from.step, to.data, to.step, count);
     }
   }
 }
