@@ -90,6 +90,33 @@ TEST(Properties, DoubtfulRowsKeepTheirBitsInABatch) {
   }
 }
 
+// Where squares underflow, the search for a pivot ends by another rule.
+TEST(Properties, TinyRowsKeepTheirBitsInABatch) {
+  const std::pair<double, double> means_and_spreads[] = {
+      {0, 1e-30}, {1e-30, 0}, {3e-25, 1e-31}, {0, 1e-39}, {1e-42, 0}};
+  Random random(1);
+  for (const Index width : {7, 80, 385}) {
+    Problem batch = rows(Norm::layer, Dtype::f32, {45, width}, random);
+    batch.bias.fill({0});
+    for (Index k = 0; k < batch.groups(); ++k) {
+      const auto [mean, spread] = means_and_spreads[random.below(5)];
+      random.fill(batch.x.slice(0, k, 1), mean, spread);
+    }
+    batch.reads_statistics = false;
+    run(batch);
+    for (Index k = 0; k < batch.groups(); ++k) {
+      Problem one = batch;
+      for (Tensor* tensor : {&one.x, &one.dy, &one.y, &one.dx, &one.mean, &one.rstd})
+        *tensor = tensor->slice(0, k, 1);
+      const auto bits = [&] { return one.y.bits() + one.dx.bits() + one.mean.bits(); };
+      const std::string in_batch = bits();
+      for (const Tensor& output : {one.y, one.dx, one.mean}) output.fill({77});
+      run(one);
+      ASSERT_TRUE(bits() == in_batch) << "row " << k << " of " << batch.describe();
+    }
+  }
+}
+
 // A narrow batch has other loops for a last block of one register, for many pivots, and in place.
 TEST(Properties, NarrowRowsHaveOneRowsBitsInPlaceToo) {
   Random random(1);

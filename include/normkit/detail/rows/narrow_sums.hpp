@@ -76,8 +76,8 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
   batch.off_centre = batch.out_of_range = 0;
   Real means[reduced_together];
   for (int k = 0; k < rows.count; k += V::lanes) {
-    Estimate<V> e =
-        estimate<Centred>(job, squares.results(k), Centred ? values.results(k) : V::broadcast(0));
+    V sum = squares.results(k);
+    Estimate<V> e = estimate<Centred>(job, sum, Centred ? values.results(k) : V::broadcast(0));
     e.slope.store(batch.of[coefficient::slope] + k);
     batch.out_of_range |= e.out_of_range << k;
     if constexpr (Centred) {
@@ -87,14 +87,22 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
       minus_pivot.store(pivots);
       (e.offset - minus_pivot).store(means + k);
       batch.off_centre |= e.off_centre << k;
+      if (NORMKIT_UNLIKELY(has_pivots))
+        (sum * V::broadcast(job.inverse_count)).store(squares.spent() + k),
+            e.offset.store(values.spent() + k);
     }
   }
   save(job, batch.of[coefficient::slope], job.rstd, rows);
   if constexpr (Centred) save(job, means, job.mean, rows);
   batch.pivots = 0;
-  for (Index k = 0; Centred && !has_pivots && batch.off_centre >> k != 0; ++k) {
-    if ((batch.off_centre >> k & 1U) != 0)
-      batch.of[coefficient::minus_pivot][k] = -means[k], ++batch.pivots;
+  for (Index k = 0, left = batch.off_centre; Centred && left != 0; ++k, left >>= 1) {
+    if ((left & 1) == 0) continue;
+    Real& minus_pivot = batch.of[coefficient::minus_pivot][k];
+    if (!has_pivots) {
+      minus_pivot = -means[k], ++batch.pivots;
+    } else if (is_last_move(squares.spent()[k], values.spent()[k], minus_pivot)) {
+      minus_pivot = -means[k], batch.of[coefficient::shift][k] = 0, batch.off_centre ^= 1U << k;
+    }
   }
 }
 

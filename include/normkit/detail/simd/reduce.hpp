@@ -90,6 +90,8 @@ template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
   NORMKIT_HOT void clear() { std::memset(waiting_, 0, opaque(sizeof waiting_)); }
   // Those of the vectors from `first` on, which is a multiple of the lanes.
   NORMKIT_HOT V results(int first) const { return tree<1>(waiting_ + Index{first} * kept); }
+  // Room for one number in the place of each result that has been taken.
+  NORMKIT_HOT Real* spent() { return waiting_; }
 
  private:
   static constexpr int kept = lesser(V::lanes, Kept);
