@@ -43,7 +43,7 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
     Rows<Real> rows(call, nullptr);
     Job<Real> own = job;
     own.groups = executor.share_of(geometry.groups);
-    (rows.origin = {}).advance(plan.neighbours, own.groups.first);
+    clear(rows.origin), rows.origin.advance(plan.neighbours, own.groups.first);
     const Index done = rows.second_attempt(own, stopped);
     return rows.run(rows.origin, own.groups.count - done);
   }

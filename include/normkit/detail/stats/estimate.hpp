@@ -64,7 +64,7 @@ NORMKIT_HOT void save(const Job<Real>& job, const Real* lanes, Real* to, const G
 // The groups' saved statistics in whole vectors, which may take a copy into `lanes`. Those beyond
 // the groups get 0, as do all where nothing was saved.
 template <class Real>
-NORMKIT_HOT const Real* restore(const Real* from, Real* lanes, const GroupRange& groups) {
+NORMKIT_NOINLINE const Real* restore(const Real* from, Real* lanes, const GroupRange& groups) {
   using B = Block<Real>;
   const bool is_dense = from != nullptr && groups.stride == 1;
   if (is_dense && groups.count % Vector<Real>::lanes == 0) return from + groups.first;

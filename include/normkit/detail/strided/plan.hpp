@@ -9,9 +9,24 @@ NORMKIT_BEGIN_DETAIL
 // gradient count its dense totals, not the caller's memory.
 inline constexpr int group_index = most_operands;
 
+struct ForEachOperand {
+  Index of[most_operands + 1];
+
+  ForEachOperand() = default;
+  // Inline, each copy would take 200 bytes of code.
+  NORMKIT_INLINE ForEachOperand(const ForEachOperand& other) { *this = other; }
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment, cert-oop54-cpp): memmove allows it
+  NORMKIT_INLINE ForEachOperand& operator=(const ForEachOperand& other) {
+    std::memmove(of, other.of, opaque(sizeof of));
+    return *this;
+  }
+  NORMKIT_INLINE Index& operator[](int k) { return of[k]; }
+  NORMKIT_INLINE Index operator[](int k) const { return of[k]; }
+};
+
 struct Loop {
   Index extent;
-  Index stride[most_operands + 1];
+  ForEachOperand stride;
   int operands = 0;
 
   void run_once() { clear(*this), extent = 1; }
@@ -21,9 +36,7 @@ struct Loop {
   }
 };
 
-struct Offsets {
-  Index of[most_operands + 1];
-
+struct Offsets : ForEachOperand {
   NORMKIT_NOINLINE void advance(const Loop& loop, Index steps) {
     for (int k = 0; k < loop.operands; ++k) of[k] += loop.stride[k] * steps;
     of[group_index] += loop.stride[group_index] * steps;
