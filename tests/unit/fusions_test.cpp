@@ -144,7 +144,7 @@ TEST(Fusions, StreamedSumsHaveTheBitsOfCachedOnes) {
       forward_add(p, types, residual, sum);
       const std::string cached = p.y.bits() + sum.bits();
       // The last is in place.
-      for (const auto& [in_y, in_sum] : {std::pair(0, 0), {0, 4}, {4, 0}, {0, -1}}) {
+      for (const auto& [in_y, in_sum] : {std::pair(0, 0), {0, 4}, {4, 0}, {4, 12}, {0, -1}}) {
         p.y = p.y.placed(in_y), sum = sum.placed(std::max(in_sum, 0));
         if (in_sum < 0) sum.fill(residual.values());
         const Tensor& added = in_sum < 0 ? sum : residual;

@@ -120,6 +120,61 @@ TEST(Large, CachesChangeNoBitOfNearlyNarrowRows) {
   }
 }
 
+// The outputs start at each place in a cache line, and nothing around or between their lines
+// changes.
+testing::AssertionResult streams_anywhere(Problem p, const Shape& strides, Index span) {
+  const std::string cached = bits_with_caches(p, false, {0, 255, 65535, 1 << 30});
+  for (const Index offset : {0, 2, 4, 8, 12}) {
+    std::vector<Tensor> rooms;
+    for (Tensor* output : {&p.y, &p.dx}) {
+      rooms.push_back(Tensor(p.x.dtype, {span + 32}).placed(0).fill([](Index) { return 77; }));
+      *output = rooms.back().slice(0, offset, span);
+      output->shape = p.x.shape, output->strides = strides;
+    }
+    const std::string before = rooms[0].bits();
+    if (bits_with_caches(p, false, {1, 48, 1, 1}) != cached || rooms[0].bits() != before ||
+        rooms[1].bits() != before)
+      return testing::AssertionFailure() << "at " << offset << ": " << p.describe();
+  }
+  return testing::AssertionSuccess();
+}
+
+TEST(Large, RowsStreamFromAnyAddress) {
+  Random random(6);
+  for (const Norm norm : both_norms) {
+    for (const Dtype dtype : {Dtype::f32, Dtype::f64}) {
+      for (const auto& [width, pitch] : {std::pair<Index, Index>(32, 32),
+                                         {64, 64},
+                                         {64, 68},
+                                         {96, 96},
+                                         {128, 128},
+                                         {384, 384},
+                                         {600, 600},
+                                         {768, 768},
+                                         {768, 772}}) {
+        const Index count = nk::detail::tuning::cached_elements / width + 3;
+        const Problem p = rows(norm, dtype, {count, width}, random);
+        random.fill(p.x.slice(0, 9, 1), 50);        // measured around a pivot
+        random.fill(p.x.slice(0, 20, 1), 0, 1e30);  // takes the second attempt
+        ASSERT_TRUE(streams_anywhere(p, {pitch, 1}, count * pitch));
+      }
+    }
+  }
+}
+
+TEST(Large, ImagesStreamFromAnyAddress) {
+  Random random(7);
+  for (const auto& [axis, lines, lanes] : {std::array<Index, 3>{1, 1024, 64},
+                                           {1, 256, 256},
+                                           {1, 64, 1024},
+                                           {-1, 512, 128},
+                                           {-1, 210, 320},
+                                           {-1, 105, 640}}) {
+    const Tensor x = random.tensor(Dtype::f32, {2, lines, lanes});
+    ASSERT_TRUE(streams_anywhere(grouped(x, int(axis), 8, random), x.strides, x.size()));
+  }
+}
+
 // They decide which heads or tokens make a forward's rows.
 TEST(Large, CachesChangeNoBitOfHeads) {
   Random random(2);

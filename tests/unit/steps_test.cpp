@@ -259,6 +259,31 @@ TEST(Steps, ALoneRotationHasTheBitsOfItsPass) {
   });
 }
 
+#if NORMKIT_LAST_TARGET > 128
+// With the caches of a CPU that has nothing beyond L1.
+TEST(Steps, StreamedRotationsHaveTheBitsOfCachedOnes) {
+  Random random(8);
+  for (const auto& [width, pairs] :
+       {std::pair<Index, Index>(128, 64), {128, 24}, {96, 48}, {1536, 768}, {1100, 32}}) {
+    const Index count = nk::detail::tuning::cached_elements / width + 1;
+    const Tensor x = random.tensor(Dtype::f32, {count, width}),
+                 w = random.tensor(Dtype::f32, {width});
+    const Tensor table = random.tensor(Dtype::f32, {count, pairs});
+    const auto rotated = [&](Index offset) {
+      const Tensor y = x.placed(offset);
+      nk::RMSNorm<float>{1e-6}(x.view<float>(), w.view<float>(), y.view<float>(),
+                               nk::then(nk::rope(table.view<float>(), table.view<float>())));
+      return y.bits();
+    };
+    const std::string cached = rotated(0);
+    with_caches({1, 48, 1, 1}, [&] {
+      for (const Index offset : {0, 1, 4})
+        EXPECT_TRUE(rotated(offset) == cached) << x.shape[1] << " " << offset;
+    });
+  }
+}
+#endif
+
 TEST(Steps, CustomIsToldItsGroupAndElements) {
   for_each_seed(300, [&](Index seed) {
     Unfused<float> u = over_any_axes<float>(seed, Dtype::f32, true);

@@ -135,6 +135,10 @@ inline constexpr Index cache_line = 64;
 // this much of a quantizer's output repay its copy (Zen 5).
 inline constexpr Index seamed_line_bytes = 2048;
 
+// fp32 can stream in pieces of this size, to which malloc aligns. Lines without gaps then have no
+// such ends, which saves short ones up to half. In 16 bits, pieces would cost a tenth (Zen 5).
+inline constexpr Index streamed_piece_bytes = 16;
+
 // A call can count on this share of the L3, and on no more than so many L2s of it (Zen 4 and 5,
 // Ice Lake). Beyond that its outputs bypass the cache, and its inputs are requested ahead. A call
 // with fewer elements than the last constant fits any CPU.

@@ -59,10 +59,11 @@ struct Operand {
   Storage storage;       // the caller's type, which a tile kernel may not see
   bool repeats;          // one value of a parameter serves a whole line
   bool streams;          // an output goes past the cache
+  bool is_seamless;      // and does so without aligning its lines
   bool adds;             // a parameter's gradient is added to what is there
   bool is_kept;          // a source's values are already there
   bool partial;          // `data` points to partial sums or a wide copy, not to the caller's type
-  std::uint16_t unused;  // so that one store sets all the flags
+  std::uint8_t unused;   // so that one store sets all the flags
 
   NORMKIT_INLINE Storage held_as() const { return partial ? Storage::wide : storage; }
   template <class Real> NORMKIT_INLINE Index bytes_as() const {
@@ -100,7 +101,7 @@ struct SkipsNone {
 template <class T>
 NORMKIT_INLINE Operand operand_of(T* data, Index pitch, const Layout* layout = nullptr) {
   void* const memory = const_cast<std::remove_const_t<T>*>(data);  // inputs are never written
-  return {memory, layout, pitch, storage_of<T>, false, false, false, false, false, 0};
+  return {memory, layout, pitch, storage_of<T>, false, false, false, false, false, false, 0};
 }
 template <class T> NORMKIT_INLINE Operand operand_of(const View<T>& view) {
   return detail::operand_of(view.data(), 0, &ViewAccess::layout(view));
@@ -221,9 +222,12 @@ template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
 
   Index i;
   Count count;
-  bool may_stream = false;
-  bool is_shared = false;   // rows share the parameters, so their gradients have partial sums
-  bool is_aligned = false;  // in an output that streams
+  Streaming streaming = Streaming::never;
+  bool is_shared = false;  // rows share the parameters, so their gradients have partial sums
+
+  NORMKIT_HOT bool streams(const Operand& output) const {
+    return streaming != Streaming::never && output.streams;
+  }
 
   template <Shape Kind, bool Optional>
   NORMKIT_HOT B load(const Tensor<const AnyFloat, Kind, Optional>& tensor) const {
@@ -239,7 +243,7 @@ template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
   template <Shape Kind, bool Optional>
   NORMKIT_HOT void store(const Tensor<AnyFloat, Kind, Optional>& tensor, const B& value) const {
     if constexpr (std::is_same_v<Count, Whole>) {
-      store_any(tensor.data, tensor.held_as(), value, i, count, may_stream && tensor.streams);
+      store_any(tensor.data, tensor.held_as(), value, i, count, streams(tensor));
     } else {
       Real lanes[std::size_t{B::lanes}];
       value.store(lanes);
@@ -255,7 +259,7 @@ template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
     return B::template load<Split>(tensor.line() + i, count);
   }
   template <class T> NORMKIT_HOT void store(const T& tensor, const B& value) const {
-    value.template store<Split>(tensor.line(), count, i, may_stream && tensor.streams, is_aligned);
+    value.template store<Split>(tensor.line(), count, i, streams(tensor), streaming);
   }
   // A tile kernel in float may stand in for one of the caller's `storage`.
   template <class T> NORMKIT_HOT B rounded(const B& value, Storage storage) const {

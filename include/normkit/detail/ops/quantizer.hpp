@@ -83,7 +83,8 @@ template <class Float> NORMKIT_NOINLINE void stream_bytes(void* to, const void* 
   std::memcpy(target, source, static_cast<std::size_t>(i));
   for (; i + step <= count; i += step) {
     Block<Float>::load(static_cast<const Float*>(static_cast<const void*>(source + i)))
-        .store(static_cast<Float*>(static_cast<void*>(target + i)), Whole{}, 0, true, true);
+        .store(static_cast<Float*>(static_cast<void*>(target + i)), Whole{}, 0, true,
+               Streaming::registers);
   }
   std::memcpy(target + i, source + i, static_cast<std::size_t>(count - i));
 }

@@ -16,6 +16,7 @@ template <class Real, class Cos, class Sin> struct Rope : StepOp {
     visitor(cos, "cos", pass);
     visitor(sin, "sin", pass);
   }
+  NORMKIT_INLINE Index cut() const { return interleaved ? 2 * pairs : pairs; }
   NORMKIT_INLINE void check(const Geometry& geometry) const {
     check_last_axis(geometry, "rope");
     check_table(geometry, "cos", *cos.layout);
@@ -113,7 +114,8 @@ template <class Real, class Cos, class Sin, Mode M, class Values, class Next, cl
 NORMKIT_HOT void turn_halves(const Rope<Real, Cos, Sin>& rope, const Line<Real, M, Values>& line,
                              const Next& next, Index i, Count count) {
   constexpr bool split = splits<Rope<Real, Cos, Sin>, Values>;
-  const At<Real, M, split, Count> first{i, count, true}, second{rope.pairs + i, count, true};
+  const At<Real, M, split, Count> first{i, count, Streaming::try_pieces},
+      second{rope.pairs + i, count, Streaming::try_pieces};
   Block<Real> a = pull(line.values, first), b = pull(line.values, second);
   turn(a, b, entries<Real, split>(rope.cos, stride_in<M>(rope.cos_stride), i, count).in_registers(),
        entries<Real, split>(rope.sin, stride_in<M>(rope.sin_stride), i, count).in_registers());
@@ -135,7 +137,7 @@ template <class Op, class Real, Mode M, class Values, class Next, class Count>
 NORMKIT_HOT void turn_neighbours(const Op& rope, const Line<Real, M, Values>& line,
                                  const Next& next, Index i, Count count) {
   constexpr bool split = splits<Op, Values>;
-  const At<Real, M, split, Count> at{i, count, true};
+  const At<Real, M, split, Count> at{i, count, Streaming::try_pieces};
   Block<Real> both = pull(line.values, at).template split<!split>();
   turn(both.low, both.high,
        entries_of_pairs<Real>(rope.cos, stride_in<M>(rope.cos_stride), i >> 1, count),

@@ -16,6 +16,8 @@ struct StepOp {
 
   template <class Visitor> NORMKIT_INLINE void visit(Visitor&, Pass = Pass::write) {}
   NORMKIT_INLINE void check(const Geometry&) const {}
+  // Where in its line an op that needs one may cut a block short.
+  NORMKIT_INLINE Index cut() const { return 0; }
 };
 
 struct Unchanged : StepOp {};
@@ -116,7 +118,7 @@ template <class Real, class A> NORMKIT_HOT Block<Real> pull(const Real* values, 
 template <class Real, Mode M, class Values, class Next>
 NORMKIT_HOT void pass_on(const Line<Real, M, Values>& line, Index i, const Next& next) {
   for (; is_tuned && i + Block<Real>::lanes <= line.count; i += Block<Real>::lanes) {
-    const At<Real, M, may_split<Values>> at{i, {}, true};
+    const At<Real, M, may_split<Values>> at{i, {}, Streaming::try_pieces};
     put(next, pull(line.values, at), at);
   }
   for (; i < line.count; i = is_tuned ? line.count : i + Block<Real>::lanes) {
@@ -130,10 +132,19 @@ NORMKIT_HOT void run_line(Unchanged, const Line<Real, M>& line, const Next& next
   pass_on(line, 0, next);
 }
 
+// Ops on lines align nothing, so their output streams only if it has no seams, and they cut no
+// block.
+template <class Real, class Op, class Next>
+NORMKIT_HOT void limit_streaming(const Op& op, Next& next) {
+  auto& y = next.last().y;
+  y.streams = y.is_seamless && y.streams && op.cut() % Block<Real>::lanes == 0;
+}
+
 template <class Real, Mode M, class Op, class Next>
 NORMKIT_NOINLINE void run_lines(const Op& given_op, const Next& given_next, const Tile& given) {
   Op op = given_op;
   Next next = given_next;
+  limit_streaming<Real>(op, next);
   const Tile tile = given;
   Real* values = in_buffer<Real, Real>(tile);
   for (Index k = 0; k < tile.lines; ++k, values += tile.pitch, move_on(op, 1), move_on(next, 1))

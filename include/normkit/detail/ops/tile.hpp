@@ -88,9 +88,17 @@ NORMKIT_INLINE Index bytes_before_line(const void* data) {
   return static_cast<Index>((0 - address_of(data)) % tuning::cache_line);
 }
 
-inline bool fills_cache_lines(const Operand& output, Index width, Index bytes) {
+// Whether streaming leaves no cache line unfinished: an output's lines fill them, or each goes on
+// where the pieces of the last have stopped. Every loop streams such a width to its end.
+NORMKIT_NOINLINE inline bool has_no_seams(const Operand& output, Index width, Index bytes) {
   const auto steps = static_cast<std::uintptr_t>((output.pitch | width) * bytes);
-  return (address_of(output.data) | steps) % tuning::cache_line == 0;
+  return (address_of(output.data) | steps) % tuning::cache_line == 0 ||
+         (bytes >= 4 && output.pitch == width && width % (Index{2} * most_lanes) == 0 &&
+          address_of(output.data) % tuning::streamed_piece_bytes == 0);
+}
+
+NORMKIT_INLINE bool is_worth_aligning(const Operand& output, Index width) {
+  return width >= tuning::aligned_store_width && !output.is_seamless;
 }
 
 // Requests the memory of a block that is yet to come.

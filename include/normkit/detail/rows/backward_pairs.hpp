@@ -35,6 +35,7 @@ NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& 
 // The whole blocks of an even number of rows.
 template <class P, class Real> void write_pairs(const RowBatch<Real>& rows, Index from, Index to) {
   constexpr Index lanes = Block<Real>::lanes;
+  constexpr auto streaming = streams_pairs<P> ? Streaming::try_registers : Streaming::never;
   P p = *static_cast<const P*>(rows.pipeline);
   move_on<false>(p, rows.first + from);
   const Index head = rows.head, end = rows.end;
@@ -46,7 +47,7 @@ template <class P, class Real> void write_pairs(const RowBatch<Real>& rows, Inde
     do {
       if (NORMKIT_UNLIKELY(ahead != 0))
         request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
-      write(p, two, At<Real, Mode::plain, false>{i, {}, streams_pairs<P>, true});
+      write(p, two, At<Real, Mode::plain, false>{i, {}, streaming, true});
     } while ((i += lanes) < end);
     move_on<false>(p, 2);
   } while ((of += 2) != last);
@@ -122,7 +123,7 @@ Index sum_and_write_pairs(const RowBatch<Real>& rows, const Job<Real>& job, Inde
     Index i = head;
     do {
       request_ahead(two.below, i, ahead, is_near);
-      write(p, two, At<Real, Mode::plain, false>{i, {}, true, true});
+      write(p, two, At<Real, Mode::plain, false>{i, {}, Streaming::try_registers, true});
     } while ((i += Block<Real>::lanes) < end);
     move_on<false>(p, 2);
     of += 2;

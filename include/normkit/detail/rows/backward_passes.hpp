@@ -71,7 +71,7 @@ template <class P, class Real> void write_singly(const RowBatch<Real>& rows, Ind
     Index i = head;
     do {
       if (ahead != 0) request<lanes>(p, opaque(i) + ahead);
-      write(p, group, At<Real, Mode::rows, false>{i, {}, true});
+      write(p, group, At<Real, Mode::rows, false>{i, {}, Streaming::try_pieces});
     } while ((i += lanes) < end);
     move_on<false>(p, 1);
   } while (++of != last);
@@ -84,6 +84,7 @@ template <bool FromMemory, class P, class Real>
 Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job) {
   using Sum = ChunkSum<SumGradientsOf<P>, Mode::rows>;
   static_assert(Sum::blocks <= 2);
+  constexpr auto streaming = FromMemory ? Streaming::try_pieces : Streaming::never;
   P p = *static_cast<const P*>(rows.pipeline);
   move_on<false>(p, rows.first);
   typename P::Summed below = p;
@@ -106,14 +107,14 @@ Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job) {
         sum.add_step(below, summed, i);
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += Block<Real>::lanes)
-          write(p, written, At<Real, Mode::rows, false>{i + k, {}, FromMemory, true});
+          write(p, written, At<Real, Mode::rows, false>{i + k, {}, streaming, true});
       }
       sum.add_rest(below, summed, opaque(i), chunk_end);
       line.add(sum.total(), start == 0);
       i = chunk_end;
     } while (NORMKIT_UNLIKELY(i < width));
     if (Sum::blocks > 1 && width - head - steps_end >= Block<Real>::lanes)
-      write(p, written, At<Real, Mode::rows, false>{steps_end, {}, FromMemory, true});
+      write(p, written, At<Real, Mode::rows, false>{steps_end, {}, streaming, true});
     if (!set_means<P::centred>(job, line.total, of)) break;
     move_on<false>(p, 1);
   } while (++of != end);

@@ -187,7 +187,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   const bool leaves_first_level = !prefetches && width > tuning::long_row_width &&
                                   !cache_sizes().holds(tuning::rows_for_plain_order, width * bytes);
   const Index warm = leaves_first_level ? lesser(tuning::warm_elements, width / 2) & -lanes : 0;
-  const bool aligns = width >= tuning::aligned_store_width && (!overlaps || prefetches);
+  const bool aligns = is_worth_aligning(aligned, width) && (!overlaps || prefetches);
   const bool measures_batches = passes.measure_narrow && (job.rstd == nullptr || passes.terms > 1);
   RowBatch<Real> rows;
   rows.pipeline = pipeline, rows.width = width, rows.head = 0, rows.end = width & -lanes;

@@ -29,11 +29,12 @@ template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) 
   using Group = OneGroup<Real, NarrowBatch<Real>::coefficients>;
   P p = *static_cast<const P*>(batch.pipeline);
   move_on(p, batch.first);
+  const auto& step = p.sink.line_step();
+  limit_streaming<Real>(step.op, p.sink);
   const Index width = batch.width, ahead = batch.ahead;
   for (Index k = batch.slot, count = batch.count; k < count; ++k, move_on(p, 1)) {
     request_row(p, width, ahead);
     Group group(batch.of[0] + k, reduced_together);
-    const auto& step = p.sink.line_step();
     run_line(step.op, Line<Real, Mode::rows, Pulled<P, Group>>{{p, group}, 0, width, 0}, step.next);
   }
 }

@@ -120,11 +120,10 @@ template <class Terms, Mode M> struct ChunkSum {
     }
   }
   template <class Group> NORMKIT_HOT void add_step(const Input& input, const Group& group, Index i,
-                                                   bool may_stream = false) {
+                                                   Streaming streaming = Streaming::never) {
     NORMKIT_UNROLL
     for (int k = 0; k < blocks; ++k) {
-      Terms::add(input, group,
-                 At<Real, M, split>{i + Index{k} * B::lanes, {}, may_stream, false, may_stream},
+      Terms::add(input, group, At<Real, M, split>{i + Index{k} * B::lanes, {}, streaming},
                  products[k], values[k]);
     }
   }
@@ -231,7 +230,11 @@ template <class P> NORMKIT_HOT Index head_of(const P& p) {
 }
 
 template <class P> NORMKIT_HOT Index aligning_head(const P& p, Index width) {
-  return width >= tuning::aligned_store_width ? head_of(p) : 0;
+  if constexpr (!is_none<Bare<decltype(p.main_output())>>) {
+    const auto& output = p.main_output();
+    if (is_worth_aligning(output, width)) return head_of(p);
+  }
+  return 0;
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -13,23 +13,29 @@ template <class P> NORMKIT_HOT void request_row(P& p, Index width, Index ahead) 
     request<lanes, true>(p, opaque(i) + ahead);
 }
 
+// Rows that stream are Whole, and have this loop to themselves: a test for them would cost rows in
+// cache a twentieth.
 template <class P, class Real, class Count = int> void write_narrow_rows(NarrowBatch<Real>& batch) {
   constexpr Index lanes = Block<Real>::lanes;
   const Index width = batch.width, whole = batch.whole, ahead = batch.ahead;
   if constexpr (has_twin_for_few<P, Count> && P::is_plain_in_float) {
     if (ends_in_few<Real>(batch.rest)) return write_narrow_rows<P, Real, Few>(batch);
   }
-  const Count rest{batch.rest};
+  constexpr bool streams = std::is_same_v<Count, Whole>;
+  constexpr auto streaming = streams ? Streaming::pieces : Streaming::never;
+  [[maybe_unused]] const int rest = batch.rest;
   P p = *static_cast<const P*>(batch.pipeline);
   move_on(p, batch.first);
-  if constexpr (has_wide_registers) skip_lines(p, batch.step);
-  p.sink.last().y.streams = false;  // a test for that would cost rows in cache a twentieth
+  if constexpr (has_wide_registers && !streams) skip_lines(p, batch.step);
+  p.sink.last().y.streams = streams;
   for (Index k = batch.slot, count = batch.count; k < count; ++k, move_on(p, 1)) {
     OneGroup<Real, NarrowBatch<Real>::coefficients> group(batch.of[0] + k, reduced_together);
     request_row(p, width, ahead);
-    for (Index i = 0; i < whole; i += lanes) write(p, group, InRow<P>{i, {}});
-    if (std::is_same_v<Count, Few> || rest > 0)
-      write(p, group, InRow<P, Count>{width & -lanes, rest});
+    for (Index i = 0; i < whole; i += lanes) write(p, group, InRow<P>{i, {}, streaming});
+    if constexpr (!streams) {
+      if (std::is_same_v<Count, Few> || rest > 0)
+        write(p, group, InRow<P, Count>{width & -lanes, Count{rest}});
+    }
   }
 }
 

@@ -44,6 +44,19 @@ inline constexpr bool has_streaming_loop = P::is_stored &&
                                            (has_wide_registers ||
                                             (NORMKIT_TARGET == 256 && P::is_plain_in_float));
 
+// That loop, from i to `end`.
+template <Streaming How, class P, class Group, class S, class Sum>
+NORMKIT_HOT void stream_steps(P& behind, const Group& written, S& ahead, Sum& sum, Index& i,
+                              Index end, Index requested, bool is_near) {
+  for (; i < end; i += Sum::step) {
+    request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
+    sum.add_step(ahead, none, i, may_stream_sum<S> ? How : Streaming::never);
+    NORMKIT_UNROLL
+    for (Index k = 0; k < Sum::step; k += Sum::B::lanes)
+      write(behind, written, InRow<P>{i + k, {}, How});
+  }
+}
+
 // One loop sums a row and writes an earlier one, so that loads overlap stores. The sums run from a
 // row's first element, so that its address cannot change them; only the writing skips a head, to be
 // aligned.
@@ -53,22 +66,23 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   constexpr Index lanes = Block<Real>::lanes, panel = InPanels ? tuning::rows_in_panel : 1;
   constexpr Index slots = 2 * greater(panel, tuning::rows_ahead);
   constexpr bool streams_apart = MayStream && !InPanels && has_streaming_loop<P>;
+  constexpr auto streaming = streams_apart ? Streaming::never
+                             : InPanels    ? Streaming::try_registers
+                                           : Streaming::try_pieces;
   P behind = given;
   if constexpr (!MayStream) behind.sink.last().y.streams = false;
   const Index width = job.width;
-  constexpr bool streams_sum = streams_apart && may_stream_sum<decltype(given.source)>;
-  if constexpr (streams_sum) {
+  if constexpr (streams_apart && may_stream_sum<decltype(given.source)>) {
     auto& sum = behind.source.kept;
-    const auto& y = behind.main_output();
-    sum.streams = job.traffic.streams_sum && y.streams && width % Sum::step == 0 &&
-                  fills_cache_lines(sum, 0, sizeof(float)) &&
-                  fills_cache_lines(y, 0, sizeof *y.line());
+    sum.streams = job.traffic.streams_sum && behind.main_output().is_seamless &&
+                  width % Sum::step == 0 && has_no_seams(sum, width, sizeof(float));
   }
   auto ahead = behind.source;
   const bool is_long = InPanels || width > tuning::long_row_width;
   constexpr bool has_wide_stores = has_wide_registers && sizeof *given.source.x.line() > 2;
-  const bool aligns = is_long || (job.traffic.streams && width >= tuning::aligned_store_width) ||
-                      (has_wide_stores && width >= tuning::aligned_line_width);
+  const bool aligns = (InPanels || !behind.main_output().is_seamless) &&
+                      (is_long || behind.main_output().streams ||
+                       (has_wide_stores && width >= tuning::aligned_line_width));
   const bool prefetches = job.traffic.prefetches, is_near = job.traffic.is_near;
   // A stash holds only one row; see WaitingRoom.
   const Index lag = InPanels ? panel
@@ -115,15 +129,15 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       Sum sum;
       Index i = start;
       if constexpr (streams_apart) {
-        if (NORMKIT_UNLIKELY(behind.main_output().streams) && writes && reads != nothing &&
-            address_of(behind.main_output().data) % sizeof(Vector<Real>) == 0) {
-          for (; i < end; i += Sum::step) {
-            request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
-            sum.add_step(ahead, none, i, streams_sum);
-            NORMKIT_UNROLL
-            for (Index k = 0; k < Sum::step; k += lanes)
-              write(behind, written, InRow<P>{i + k, {}, true, false, true});
+        const auto& y = behind.main_output();
+        if (NORMKIT_UNLIKELY(y.streams) && writes && reads != nothing &&
+            Memory<Real>::suits_pieces(y.line())) {
+          if constexpr (P::is_plain_in_float) {
+            if (!y.is_seamless)  // its head has then aligned it
+              stream_steps<Streaming::registers>(behind, written, ahead, sum, i, end, requested,
+                                                 is_near);
           }
+          stream_steps<Streaming::pieces>(behind, written, ahead, sum, i, end, requested, is_near);
         }
       }
       for (; i < (InPanels ? start + Sum::chunk : end); i += Sum::step) {
@@ -139,7 +153,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
         if (NORMKIT_UNLIKELY(InPanels ? i >= piece_end : !writes)) continue;
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += lanes)
-          write(behind, written, InRow<P>{i + k, {}, !streams_apart});
+          write(behind, written, InRow<P>{i + k, {}, streaming});
       }
       sum.add_rest(ahead, none, greater(start, end),
                    reads != nothing ? lesser(start + Sum::chunk, width) : 0);
@@ -164,7 +178,14 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
 template <class Terms, bool IsBuffered, class P, class Real>
 NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job, [[maybe_unused]] Turns turns) {
   if constexpr (!IsBuffered || !decltype(p.source)::reads_sum) {
-    if (turns == Turns::batches) return run_as_narrow<Terms>(p, job, &write_narrow_rows<P, Real>);
+    if (turns == Turns::batches) {
+      NarrowPass<Real> write = &write_narrow_rows<P, Real>;
+      if constexpr (!IsBuffered && P::is_plain_in_float && NORMKIT_TARGET > 128) {
+        if (NORMKIT_UNLIKELY(p.main_output().is_seamless) && job.width % Block<Real>::lanes == 0)
+          write = &write_narrow_rows<P, Real, Whole>;
+      }
+      return run_as_narrow<Terms>(p, job, write);
+    }
   }
   if constexpr (!IsBuffered && P::is_plain_in_float && NORMKIT_TARGET > 128) {
     // The rows of a panel share one head.

@@ -6,7 +6,7 @@
 
 NORMKIT_BEGIN_DETAIL
 // Marks the output that streams. That pays only for one that cannot stay in cache, whose lines were
-// not just read, and whose rows suit it. Tiles ask again for their own lines. A fused sum that
+// not just read, and whose rows suit it. Traversals ask again for their own lines. A fused sum that
 // streams too saves a fifth on Zen 5, but takes up to 7 times as long on Zen 3, where the two start
 // alike in their pages.
 NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometry& geometry,
@@ -33,17 +33,15 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
                   false};
   for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
-    const bool is_quantized = info.covered > 0 || info.element_bytes == 1;
-    if (!info.written || !(is_quantized || may_be_like_x(info.shape))) continue;
+    if (!info.written || !(info.is_quantized() || may_be_like_x(info.shape))) continue;
     bool is_unread = true;
     for (const OperandInfo& in : operands) is_unread &= in.written || in.data != info.data;
     if (info.shape == Shape::sum) traffic.streams_sum = is_near && is_unread;
     if (info.shape == Shape::sum || !is_unread) continue;
-    const Index lanes =
-        (current_tier() == Tier::avx512 ? 128 : 64) / greater(info.element_bytes, 4);
-    traffic.streams = info.in(operands.pipeline).streams = info.streams =
-        is_quantized || suits_streaming(operand_of(info.data, geometry.width), geometry.width,
-                                        info.element_bytes, lanes, backward);
+    info.pitch = geometry.width;
+    offer_streaming(info, info, geometry.width, backward);
+    Operand& output = info.in(operands.pipeline);
+    traffic.streams = output.streams = info.streams, output.is_seamless = info.is_seamless;
   }
   return traffic;
 }

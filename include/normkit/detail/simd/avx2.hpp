@@ -15,9 +15,6 @@ using HalfOfFloats = __m128;
 NORMKIT_HOT __m256 splat(float value) { return _mm256_set1_ps(value); }
 NORMKIT_HOT __m256d splat(double value) { return _mm256_set1_pd(value); }
 NORMKIT_HOT __m256i splat(long long value) { return _mm256_set1_epi64x(value); }
-NORMKIT_HOT __m128i half_of(__m256i value, bool high) {
-  return high ? _mm256_extracti128_si256(value, 1) : _mm256_castsi256_si128(value);
-}
 NORMKIT_HOT __m128i low_bytes(__m256i words) {
   const __m256i fours = _mm256_shuffle_epi8(words, _mm256_set1_epi32(0x0c080400));
   return _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(fours, _mm256_set1_epi64x(4LL << 32)));

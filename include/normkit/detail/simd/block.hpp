@@ -207,15 +207,15 @@ template <class Real> struct Block {
   // Stores at line + i. With `streams`, a whole block that is aligned goes past the cache.
   template <bool Split = false, class T, class Count = Whole>
   NORMKIT_HOT void store(T* line, Count count = {}, Index i = 0, bool streams = false,
-                         bool is_aligned = false) const {
+                         Streaming how = Streaming::try_pieces) const {
     T* const to = line + i;
     constexpr bool whole = std::is_same_v<Count, Whole>;
     if constexpr (whole && is_paired<T>) {
-      Io::store_whole(line, i, streams, is_aligned, narrowed<Split, T>());
+      Io::store_whole(line, i, streams, how, narrowed<Split, T>());
     } else if constexpr (has_masks<T> && is_half<T>) {
       Io::store_first_halves(to, count, narrowed<Split, T>());
     } else if constexpr (has_masks<T>) {
-      if constexpr (whole) Io::store_whole(line, i, streams, is_aligned, low.raw, high.raw);
+      if constexpr (whole) Io::store_whole(line, i, streams, how, low.raw, high.raw);
       if constexpr (!whole) Io::store_first(to, count, low.raw, high.raw);
     } else if constexpr (whole) {
       Io::store(to, low.raw);

@@ -25,7 +25,7 @@ template <class Real> struct Memory {
     return halves;
   }
   template <class Half>
-  static NORMKIT_HOT void store_whole(Half* line, Index i, bool, bool, uint16x8_t halves) {
+  static NORMKIT_HOT void store_whole(Half* line, Index i, bool, Streaming, uint16x8_t halves) {
     std::memcpy(static_cast<void*>(line + i), &halves, sizeof halves);
   }
 

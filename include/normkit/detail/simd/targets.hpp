@@ -101,6 +101,10 @@ struct Few {
   NORMKIT_HOT operator int() const { return count; }
 };
 
+// How a loop stores whole blocks to an output that streams. A try first tests the address. Pieces
+// need less alignment, but are slower beside seams, and where a loop writes several rows.
+enum class Streaming : std::uint8_t { never, try_registers, try_pieces, registers, pieces };
+
 // Selects the overload for an element type.
 template <class T> struct As {};
 

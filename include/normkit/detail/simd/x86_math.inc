@@ -11,6 +11,10 @@
 template <class Real> struct Native;
 template <class Real> inline constexpr int words_in = sizeof(Real) / 4;
 
+NORMKIT_HOT __m128i half_of(__m256i value, bool high) {
+  return high ? _mm256_extracti128_si256(value, 1) : _mm256_castsi256_si128(value);
+}
+
 // As a pinned float it stays in a register. g++ 12 would rebuild an integer constant in every turn
 // of a loop.
 NORMKIT_HOT Integers constant(std::uint32_t word) {
@@ -205,18 +209,36 @@ template <class Real> struct Memory : Native<Real> {
       std::memcpy(to, &value, sizeof value);
     }
   }
-  static NORMKIT_HOT void stream(void* to, Integers value) {
-    NORMKIT_MM_BITS(stream_si)(static_cast<Integers*>(to), value);
+  template <Index Bytes, class Part> static NORMKIT_HOT void stream(void* to, Part value) {
+    if constexpr (sizeof value > Bytes) {
+      stream<Bytes>(to, half_of(value, false));
+      stream<Bytes>(static_cast<char*>(to) + sizeof value / 2, half_of(value, true));
+    } else if constexpr (Bytes == register_bytes) {
+      NORMKIT_MM_BITS(stream_si)(static_cast<Integers*>(to), value);
+    } else {
+      _mm_stream_si128(static_cast<__m128i*>(to), value);
+    }
   }
+  template <Index Bytes, class T, class... Registers>
+  static NORMKIT_HOT void stream_all(T* to, Registers... values) {
+    ((stream<Bytes>(to, NORMKIT_RECAST(Integers, values)), to += register_bytes / sizeof(T)), ...);
+  }
+  template <class T> static NORMKIT_HOT bool suits_pieces(const T* to) {
+    return address_of(to) % (is_half<T> ? register_bytes : tuning::streamed_piece_bytes) == 0;
+  }
+  // In 16 bits, a piece is a register.
   template <class T, class... Registers>
-  static NORMKIT_HOT void store_whole(T* line, Index i, bool streams, bool is_aligned,
+  static NORMKIT_HOT void store_whole(T* line, Index i, bool streams, Streaming how,
                                       Registers... values) {
     constexpr Index step = register_bytes / sizeof(T);
     if (NORMKIT_UNLIKELY(streams)) {
-      T* to = line + (is_aligned ? i : opaque(i));
-      if (is_aligned || address_of(to) % register_bytes == 0) {
-        ((stream(to, NORMKIT_RECAST(Integers, values)), to += step), ...);
-        return;
+      const bool is_sure = how >= Streaming::registers;
+      T* const to = line + (is_sure ? i : opaque(i));
+      if (is_half<T> || how == Streaming::try_registers || how == Streaming::registers) {
+        if (is_sure || address_of(to) % register_bytes == 0)
+          return stream_all<register_bytes>(to, values...);
+      } else if (is_sure || suits_pieces(to)) {
+        return stream_all<tuning::streamed_piece_bytes>(to, values...);
       }
     }
     ((std::memcpy(static_cast<void*>(line + i), &values, register_bytes), i += step), ...);

@@ -142,13 +142,18 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     return later * pitch + (requests_in_order() ? sooner : 0);
   }
 
-  // Before the first output reaches a cache line.
+  // Before the first output reaches a cache line, unless it streams without that.
   Index channels_before_line() const {
-    if (groups.count * channels < tuning::aligned_store_width) return 0;
+    const Index all = groups.count * channels;
+    if (all < tuning::aligned_store_width) return 0;
     for (int k = 0; k < call.operands.count; ++k) {
       const OperandInfo& info = call.operands.of[k];
       if (!info.written || info.shape != Shape::like_x) continue;
-      return bytes_before_line(info.at(origin.of[k])) / info.element_bytes;
+      const Operand output = operand_of(info.at(origin.of[k]), lines().stride[k]);
+      if (info.streams && all <= most_lanes_in_strip &&
+          has_no_seams(output, all, info.element_bytes))
+        break;
+      return bytes_before_line(output.data) / info.element_bytes;
     }
     return 0;
   }

@@ -60,12 +60,12 @@ template <class Real> void split_blocks(StripRows<Real>& rows, int count, Index 
   rows.are_split = true;
 }
 
-// The columns from `at` to `end`. Stage::can_stream has seen to their alignment.
+// The columns from `at` to `end`. Stage::choose_streaming has seen to their alignment.
 template <bool Plain, class P, class Real, bool Split, class Count>
 NORMKIT_HOT void write_side_by_side(const P& p, Column& column, const StripRows<Real>& rows,
                                     At<Real, Mode::any, Split, Count> at, Index end) {
   using B = Block<Real>;
-  at.may_stream = at.is_aligned = true;
+  at.streaming = Streaming::pieces;
   for (; at.i < end; at.i += B::lanes, column.ahead += column.sideways) {
     BlockOfGroups<Real, false> block(rows, at.i);
     PlainIf<Plain, decltype(block)> groups{block};

@@ -24,7 +24,7 @@ template <class P> struct WrittenTerms {
                               Block<Real>& dbias) {
     request_line<Block<Real>::lanes>(line.p, opaque(at.i) + line.tile.ahead, line.tile.is_far);
     if constexpr (!std::is_same_v<decltype(at.count), Whole>) request_seam(line.p, at.i, at.count);
-    at.may_stream = true;
+    at.streaming = Streaming::try_pieces;
     Block<Real> terms = Block<Real>::broadcast(0);
     write_block(line.p, groups, at, line.weight, terms, dbias);
     dweight = dweight + at.in_use(terms);

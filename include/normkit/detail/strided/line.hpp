@@ -56,8 +56,8 @@ template <class Real, bool Split, bool Uniform> struct LineBlocks {
   }
   template <class Count> NORMKIT_HOT auto at(Index i, Count count) const {
     using A = At<Real, Mode::any, Split, Count>;
-    if constexpr (Uniform) return WithParameters<A>{{i, count, true}, of_all};
-    if constexpr (!Uniform) return A{i, count, true};
+    if constexpr (Uniform) return WithParameters<A>{{i, count, Streaming::try_pieces}, of_all};
+    if constexpr (!Uniform) return A{i, count, Streaming::try_pieces};
   }
 };
 

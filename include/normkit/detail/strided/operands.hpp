@@ -15,6 +15,7 @@ struct OperandKind {
   bool written;
 
   bool is_parameter() const { return shape == Shape::parameter || shape == Shape::scalar; }
+  bool is_quantized() const { return covered > 0 || element_bytes == 1; }
 };
 
 template <class T, Shape Kind> inline constexpr OperandKind kind_of{
@@ -38,14 +39,26 @@ struct OperandInfo : Operand, OperandKind {
   bool may_repeat() const { return !written && (is_parameter() || shape == Shape::broadcast); }
 };
 
-// A cache line that streams in parts, or that also takes ordinary stores, costs as much as dozens
-// of whole ones (Zen 3). Only long lines, whose kernels align them, can keep their ends apart. A
-// backward's partial sums must then be aligned too, for all lines at once.
-inline bool suits_streaming(const Operand& output, Index width, Index bytes, Index block_lanes,
-                            bool backward) {
-  return fills_cache_lines(output, width, bytes) ||
-         (width * bytes >= tuning::seamed_line_bytes && block_lanes * bytes >= tuning::cache_line &&
-          (!backward || output.pitch % (block_lanes / 2) == 0));
+// Lets an output stream if its lines suit that. A cache line that is left unfinished, or that also
+// takes ordinary stores, costs as much as dozens of whole ones (Zen 3). Only long lines, whose
+// kernels align them, can keep such seams apart. A backward's partial sums must then be aligned
+// too, for all lines at once.
+NORMKIT_NOINLINE inline void offer_streaming(Operand& output, Index width, Index bytes,
+                                             Index block_lanes, bool backward) {
+  output.is_seamless = has_no_seams(output, width, bytes);
+  output.streams = output.is_seamless || (width * bytes >= tuning::seamed_line_bytes &&
+                                          block_lanes * bytes >= tuning::cache_line &&
+                                          (!backward || output.pitch % (block_lanes / 2) == 0));
+}
+
+// The same for this CPU's row kernel. A backward's long rows gain more from aligned loads.
+NORMKIT_NOINLINE inline void offer_streaming(Operand& output, const OperandKind& kind, Index width,
+                                             bool backward) {
+  const Index bytes = kind.element_bytes;
+  const Index lanes = (current_tier() == Tier::avx512 ? 128 : 64) / greater<Index>(bytes, 4);
+  offer_streaming(output, width, bytes, lanes, backward);
+  output.streams |= kind.is_quantized();
+  output.is_seamless &= !backward || width * bytes < tuning::seamed_line_bytes;
 }
 
 // With room for a whole block to run past the end, from any start.

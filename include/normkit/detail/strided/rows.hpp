@@ -35,6 +35,7 @@ template <class Real> struct Rows : Flush {
         Operand& operand = pipeline[info];
         operand.data = info.summed ? static_cast<void*>(partial_sums(info)) : info.at(origin.of[k]);
         operand.pitch = rows.stride[k];
+        if (info.streams) offer_streaming(operand, info, job.width, job.backward);
         operand.adds = info.adds || info.summed;
         operand.partial = info.summed;
         if (info.summed)
@@ -75,7 +76,7 @@ template <class Real> struct Rows : Flush {
   // very slow.
   static Index phase_of(const Operands& operands) {
     for (const OperandInfo& info : operands) {
-      if (info.streams)
+      if (info.streams && !info.is_seamless)
         return static_cast<Index>(address_of(info.data) % tuning::cache_line) / info.element_bytes;
     }
     return 0;

@@ -108,7 +108,7 @@ template <class Real> class Stage {
         operand.data = info.at(offset_of(k, window, 0));
         operand.pitch = window.line_loop->stride[k];
         operand.repeats = step(k) == 0;
-        operand.streams = info.streams && can_stream(operand, info.element_bytes, window.lanes);
+        if (info.streams) choose_streaming(operand, info.element_bytes, window.lanes);
         continue;
       }
       const bool one_line = is_one_line(k, window);
@@ -177,12 +177,15 @@ template <class Real> class Stage {
     return (info.summed || info.may_repeat()) && lanes_->depth == 2 &&
            lanes_->loop[0].stride[k] == 0;
   }
-  bool can_stream(const Operand& output, Index bytes, Index lanes) const {
+  void choose_streaming(Operand& output, Index bytes, Index lanes) const {
     const Kernels<Real>& kernels = call_.kernels;
-    if (kernels.writes_columns && call_.plan.traversal >= Traversal::across)
-      return fills_cache_lines(output, lanes & -kernels.block_lanes, bytes);
-    return lanes >= kernels.block_lanes &&
-           suits_streaming(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
+    if (kernels.writes_columns && call_.plan.traversal >= Traversal::across) {
+      output.streams = output.is_seamless =
+          has_no_seams(output, lanes & -kernels.block_lanes, bytes);
+    } else {
+      offer_streaming(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
+      output.streams &= lanes >= kernels.block_lanes;
+    }
   }
   bool takes_part(int k, Pass pass) const {
     return pass > Pass::write ? first_pass_[k] == pass : first_pass_[k] <= pass;
