@@ -148,6 +148,7 @@ TEST(Large, RowsStreamFromAnyAddress) {
                                          {64, 68},
                                          {96, 96},
                                          {128, 128},
+                                         {160, 160},
                                          {384, 384},
                                          {600, 600},
                                          {768, 768},
@@ -167,6 +168,7 @@ TEST(Large, ImagesStreamFromAnyAddress) {
   for (const auto& [axis, lines, lanes] : {std::array<Index, 3>{1, 1024, 64},
                                            {1, 256, 256},
                                            {1, 64, 1024},
+                                           {-1, 700, 96},
                                            {-1, 512, 128},
                                            {-1, 210, 320},
                                            {-1, 105, 640}}) {

@@ -89,11 +89,12 @@ NORMKIT_INLINE Index bytes_before_line(const void* data) {
 }
 
 // Whether streaming leaves no cache line unfinished: an output's lines fill them, or each goes on
-// where the pieces of the last have stopped. Every loop streams such a width to its end.
-NORMKIT_NOINLINE inline bool has_no_seams(const Operand& output, Index width, Index bytes) {
+// where the pieces of the last have stopped. The loop that writes them streams whole steps.
+NORMKIT_NOINLINE inline bool has_no_seams(const Operand& output, Index width, Index bytes,
+                                          Index step = most_lanes) {
   const auto steps = static_cast<std::uintptr_t>((output.pitch | width) * bytes);
   return (address_of(output.data) | steps) % tuning::cache_line == 0 ||
-         (bytes >= 4 && output.pitch == width && width % (Index{2} * most_lanes) == 0 &&
+         (bytes >= 4 && output.pitch == width && (width & (step - 1)) == 0 &&
           address_of(output.data) % tuning::streamed_piece_bytes == 0);
 }
 

@@ -44,8 +44,9 @@ struct OperandInfo : Operand, OperandKind {
 // kernels align them, can keep such seams apart. A backward's partial sums must then be aligned
 // too, for all lines at once.
 NORMKIT_NOINLINE inline void offer_streaming(Operand& output, Index width, Index bytes,
-                                             Index block_lanes, bool backward) {
-  output.is_seamless = has_no_seams(output, width, bytes);
+                                             Index block_lanes, bool backward,
+                                             Index step = most_lanes) {
+  output.is_seamless = has_no_seams(output, width, bytes, step);
   output.streams = output.is_seamless || (width * bytes >= tuning::seamed_line_bytes &&
                                           block_lanes * bytes >= tuning::cache_line &&
                                           (!backward || output.pitch % (block_lanes / 2) == 0));
@@ -56,7 +57,11 @@ NORMKIT_NOINLINE inline void offer_streaming(Operand& output, const OperandKind&
                                              bool backward) {
   const Index bytes = kind.element_bytes;
   const Index lanes = (current_tier() == Tier::avx512 ? 128 : 64) / greater<Index>(bytes, 4);
-  offer_streaming(output, width, bytes, lanes, backward);
+  // See backward_turns and forward_turns for the loops that stream each block.
+  const bool goes_by_blocks = backward ? width * bytes >= tuning::narrowest_overlap_bytes
+                                       : width * bytes < tuning::narrow_streamed_bytes;
+  offer_streaming(output, width, bytes, lanes, backward,
+                  goes_by_blocks ? most_lanes : sum_lanes<float>(false, Pass::measure));
   output.streams |= kind.is_quantized();
   output.is_seamless &= !backward || width * bytes < tuning::seamed_line_bytes;
 }
