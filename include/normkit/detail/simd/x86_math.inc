@@ -221,7 +221,8 @@ template <class Real> struct Memory : Native<Real> {
   }
   template <Index Bytes, class T, class... Registers>
   static NORMKIT_HOT void stream_all(T* to, Registers... values) {
-    ((stream<Bytes>(to, NORMKIT_RECAST(Integers, values)), to += register_bytes / sizeof(T)), ...);
+    constexpr Index step = register_bytes / sizeof(T);
+    ((stream<Bytes>(to, NORMKIT_RECAST(Integers, values)), to += step), ...);
   }
   template <class T> static NORMKIT_HOT bool suits_pieces(const T* to) {
     return address_of(to) % (is_half<T> ? register_bytes : tuning::streamed_piece_bytes) == 0;
