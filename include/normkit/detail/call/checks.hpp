@@ -162,6 +162,7 @@ NORMKIT_NOINLINE inline bool check_shapes(const Operands& operands, const Geomet
     if (!operand.written && operand.is_named("moments"))
       check_counts(static_cast<const Moments*>(operand.data), geometry);
     if (is_parameter && !operand.written) weight = &operand;
+    // Two of the usual shape are alike.
     if (!are_usual && weight != nullptr && operand.is_named("dweight") &&
         !same_shape(*operand.layout, *weight->layout))
       fail_same_shape(geometry.who, operand, weight->name, *weight->layout);

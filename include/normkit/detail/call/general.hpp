@@ -56,8 +56,8 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
   Operands operands(room);
   const Kernels<Real>& kernels = list(p, geometry, operands);
   extras.list(operands);
-  // A product has checked its arguments, and its panel is no whole y.
   bool are_usual = false;
+  // A product has checked its arguments, and its panel is no whole y.
   if (extras.only.count == 0)
     are_usual = check_shapes(operands, geometry), check_overlaps(geometry.who, operands);
   if (Backward && extras.executor.shares > 0) check_no_parameter_gradient(geometry.who, operands);

@@ -87,9 +87,10 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
       minus_pivot.store(pivots);
       (e.offset - minus_pivot).store(means + k);
       batch.off_centre |= e.off_centre << k;
-      if (NORMKIT_UNLIKELY(has_pivots))
-        (sum * V::broadcast(job.inverse_count)).store(squares.spent() + k),
-            e.offset.store(values.spent() + k);
+      if (NORMKIT_UNLIKELY(has_pivots)) {  // for is_last_move; arrays would not fit the stack
+        (sum * V::broadcast(job.inverse_count)).store(squares.spent() + k);
+        e.offset.store(values.spent() + k);
+      }
     }
   }
   save(job, batch.of[coefficient::slope], job.rstd, rows);

@@ -89,7 +89,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
                              : opaque(is_long || decltype(ahead)::stashes || job.groups.count == 1
                                           ? 1
                                           : tuning::rows_ahead);
-  constexpr Index inputs = operands_in < decltype(ahead) >> 1 && !decltype(ahead)::stashes ? 2 : 1;
+  constexpr Index inputs = operands_in<decltype(ahead)> == 1 || decltype(ahead)::stashes ? 1 : 2;
   const Index distance = tuning::prefetch_bytes / inputs / given.source.x.element_bytes();
   const Index requested =  // from `behind`
       prefetches && !InPanels ? offset_ahead(lag, distance, width, given.source.x.pitch) : 0;

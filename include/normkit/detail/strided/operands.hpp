@@ -53,8 +53,8 @@ NORMKIT_NOINLINE inline void offer_streaming(Operand& output, Index width, Index
 }
 
 // The same for this CPU's row kernel. A backward's long rows gain more from aligned loads.
-NORMKIT_NOINLINE inline void offer_streaming(Operand& output, const OperandKind& kind, Index width,
-                                             bool backward) {
+NORMKIT_NOINLINE inline void offer_row_streaming(Operand& output, const OperandKind& kind,
+                                                 Index width, bool backward) {
   const Index bytes = kind.element_bytes;
   const Index lanes = (current_tier() == Tier::avx512 ? 128 : 64) / greater<Index>(bytes, 4);
   // See backward_turns and forward_turns for the loops that stream each block.

@@ -9,14 +9,14 @@ NORMKIT_BEGIN_DETAIL
 // gradient count its dense totals, not the caller's memory.
 inline constexpr int group_index = most_operands;
 
-struct ForEachOperand {
+struct PerOperand {
   Index of[most_operands + 1];
 
-  ForEachOperand() = default;
+  PerOperand() = default;
   // Inline, each copy would take 200 bytes of code.
-  NORMKIT_INLINE ForEachOperand(const ForEachOperand& other) { *this = other; }
+  NORMKIT_INLINE PerOperand(const PerOperand& other) { *this = other; }
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment, cert-oop54-cpp): memmove allows it
-  NORMKIT_INLINE ForEachOperand& operator=(const ForEachOperand& other) {
+  NORMKIT_INLINE PerOperand& operator=(const PerOperand& other) {
     std::memmove(of, other.of, opaque(sizeof of));
     return *this;
   }
@@ -26,7 +26,7 @@ struct ForEachOperand {
 
 struct Loop {
   Index extent;
-  ForEachOperand stride;
+  PerOperand stride;
   int operands = 0;
 
   void run_once() { clear(*this), extent = 1; }
@@ -36,7 +36,7 @@ struct Loop {
   }
 };
 
-struct Offsets : ForEachOperand {
+struct Offsets : PerOperand {
   NORMKIT_NOINLINE void advance(const Loop& loop, Index steps) {
     for (int k = 0; k < loop.operands; ++k) of[k] += loop.stride[k] * steps;
     of[group_index] += loop.stride[group_index] * steps;

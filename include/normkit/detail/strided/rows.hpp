@@ -35,7 +35,7 @@ template <class Real> struct Rows : Flush {
         Operand& operand = pipeline[info];
         operand.data = info.summed ? static_cast<void*>(partial_sums(info)) : info.at(origin.of[k]);
         operand.pitch = rows.stride[k];
-        if (info.streams) offer_streaming(operand, info, job.width, job.backward);
+        if (info.streams) offer_row_streaming(operand, info, job.width, job.backward);
         operand.adds = info.adds || info.summed;
         operand.partial = info.summed;
         if (info.summed)
