@@ -61,7 +61,7 @@ template <class T, int First, int Last> class LayerNormBackward
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight, Dbias&& dbias,
                   Options&&... options) const {
     static_assert(detail::Lifetimes<Dy, X, Weight, Dx, Dweight, Dbias, Options...>::hold);
-    detail::call_backward<detail::Family::layer, T, Last>(
+    detail::call_backward<detail::Family::layer, T, First>(
         settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(weight),
         detail::hold(dx), detail::hold(dweight), detail::hold(dbias), options...);
   }

@@ -55,7 +55,7 @@ template <class T, int First, int Last> class RMSNormBackward
   void operator()(Dy&& dy, X&& x, Weight&& weight, Dx&& dx, Dweight&& dweight,
                   Options&&... options) const {
     static_assert(detail::Lifetimes<Dy, X, Weight, Dx, Dweight, Options...>::hold);
-    detail::call_backward<detail::Family::rms, T, Last>(
+    detail::call_backward<detail::Family::rms, T, First>(
         settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(weight),
         detail::hold(dx), detail::hold(dweight), none, options...);
   }

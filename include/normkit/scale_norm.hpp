@@ -77,7 +77,7 @@ template <class T, int First, int Last> class ScaleNormBackward
   void operator()(Dy&& dy, X&& x, Gain&& gain, Dx&& dx, Dgain&& dgain, Options&&... options) const {
     static_assert(detail::Lifetimes<Dy, X, Gain, Dx, Dgain, Options...>::hold);
     const auto& tensor = detail::gain_tensor<T>(gain);
-    detail::call_backward<detail::Family::scale, T, Last>(
+    detail::call_backward<detail::Family::scale, T, First>(
         settings_of(*this), detail::hold(dy), detail::hold(x), detail::hold(tensor),
         detail::hold(dx), detail::hold(dgain), none, options...);
   }

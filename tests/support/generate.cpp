@@ -89,7 +89,7 @@ void fill_as(Kind kind, const Tensor& group, Random& random) {
   }
 }
 
-Problem random_problem(Random& random) {
+Problem random_problem(Random& random, const std::function<void(Problem&, Shape&)>& adjust) {
   Problem p;
   Shape shape = random_shape(random);
   p.norm = random.pick({Norm::layer, Norm::layer, Norm::rms, Norm::scale,
@@ -100,6 +100,7 @@ Problem random_problem(Random& random) {
   p.one_plus_weight = random.one_in(4);
   p.reads_statistics = random.one_in(2);
   choose_axes(p, shape, random);
+  if (adjust) adjust(p, shape);
   p = with_tensors(p, random.tensor(p.types.x, shape), random);
 
   if (p.norm != Norm::scale && random.one_in(3)) {

@@ -23,6 +23,7 @@ enum class Kind {
 // Fills one group with values of the given kind, within the range of its dtype.
 void fill_as(Kind kind, const Tensor& group, Random& random);
 
-Problem random_problem(Random& random);
+// `adjust` may change its norm, types, axes and shape before the tensors are made.
+Problem random_problem(Random& random, const std::function<void(Problem&, Shape&)>& adjust = {});
 
 }  // namespace test

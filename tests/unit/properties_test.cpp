@@ -3,6 +3,7 @@
 #include <cfenv>
 #include <normkit/detail/simd/targets.hpp>
 
+#include "support/functors.hpp"
 #include "support/generate.hpp"
 #include "support/harness.hpp"
 
@@ -259,6 +260,52 @@ TEST(Properties, DoubtfulGroupLeavesTheRestOfItsTileAlone) {
       }
     }
   }
+}
+
+// RMSNorm is left out in fp32, which keeps the build short.
+template <class T, int First, int Last> void run_with_axes_in_type(const Problem& p) {
+  const auto x = p.x.view<const T>(), dy = p.dy.view<const T>();
+  const auto weight = p.weight.optional<const T>();
+  const auto y = p.y.view<T>();
+  const auto dx = p.dx.optional<T>(), dweight = p.dweight.optional<T>();
+  const auto saved = [&](const Tensor& statistic) {
+    return (p.reads_statistics ? statistic : Tensor()).optional<const float>();
+  };
+  if (p.norm == Norm::layer) {
+    const auto norm = with_conventions(nk::LayerNorm<T, First, Last>{p.epsilon}, p);
+    norm(x, weight, p.bias.optional<const T>(), y,
+         nk::stats(p.mean.optional<float>(), p.rstd.optional<float>()));
+    norm.backward()(dy, x, weight, dx, dweight, p.dbias.optional<T>(),
+                    nk::stats(saved(p.mean), saved(p.rstd)));
+  } else if constexpr (std::is_same_v<T, nk::bfloat16>) {
+    const auto norm = with_conventions(nk::RMSNorm<T, First, Last>{p.epsilon}, p);
+    norm(x, weight, y, nk::stats(p.rstd.optional<float>()));
+    norm.backward()(dy, x, weight, dx, dweight, nk::stats(saved(p.rstd)));
+  }
+}
+
+// Such a functor has tile kernels of its own, with shorter loops for plain groups.
+TEST(Properties, AxesInTheTypeGiveTheBitsOfDynamicOnes) {
+  for_random_problems(100, [](const Problem&, Random& random) {
+    Problem p = random_problem(random, [&](Problem& drawn, Shape& shape) {
+      if (shape.size() == 1) shape.insert(shape.begin(), 2);
+      drawn.norm = random.pick({Norm::layer, Norm::layer, Norm::rms});
+      drawn.types = drawn.norm == Norm::layer && random.one_in(2) ? Dtype::f32 : Dtype::bf16;
+      drawn.first = 1, drawn.last = random.pick({1, -1});
+    });
+    p.accumulate = false, p.added_gradient = p.dresidual = Tensor();
+    run(p);
+    const std::string dynamic = p.bits();
+    for (const Tensor& output : {p.y, p.mean, p.rstd, p.dx, p.dweight, p.dbias}) output.fill({77});
+    const bool is_alone = p.last == 1;
+    if (p.types.x == Dtype::f32) {
+      is_alone ? run_with_axes_in_type<float, 1, 1>(p) : run_with_axes_in_type<float, 1, -1>(p);
+    } else {
+      is_alone ? run_with_axes_in_type<nk::bfloat16, 1, 1>(p)
+               : run_with_axes_in_type<nk::bfloat16, 1, -1>(p);
+    }
+    return testing::AssertionResult(p.bits() == dynamic) << p.describe();
+  });
 }
 
 // A strided dy is copied in pieces, whose order must not follow a group's place in its batch.

@@ -12,7 +12,7 @@ template <Shape Kind> using AnyOutput = Tensor<AnyFloat, Kind, true>;
 
 // LayerNorm shares the kernels of GroupNorm, and AVX-512 those of AVX2.
 template <class Float, class Centred> struct AnyNorm
-    : Norm<float, Centred::value, Over::last_axes> {
+    : Norm<float, Centred::value, Over::last_axis> {
   static constexpr bool has_channels = Centred::value, has_any_floats = is_any<Float>;
 };
 

@@ -104,7 +104,7 @@ NORMKIT_INLINE auto typed_sink(const ListedSink& any, [[maybe_unused]] Storage x
 
 // Models rotate narrow heads, and a 16-bit gate is bound by its arithmetic at any width. The loops
 // for narrow rows are a third of a kernel.
-struct NormInBatches : Norm<float, false, Over::last_axes> {
+struct NormInBatches : Norm<float, false, Over::last_axis> {
   static constexpr bool only_batches = true;
 };
 
@@ -118,7 +118,7 @@ NORMKIT_INLINE auto typed(const AnyForward<>& any) {
   const AffineOp affine{
       {{any.affine.weight.values}, any.affine.weight.offset}, bias, any.affine.rounding};
   using Kind = std::conditional_t<F == Fused::rope || (F == Fused::times_silu && is_half<T>),
-                                  NormInBatches, Norm<float, Centred, Over::last_axes>>;
+                                  NormInBatches, Norm<float, Centred, Over::last_axis>>;
   return Forward<Kind, decltype(source), AffineOp, decltype(sink)>{blank, source, affine, sink};
 }
 
@@ -126,7 +126,7 @@ template <bool Centred, class T, class W, Fused>
 NORMKIT_INLINE auto typed(const AnyBackward<>& any) {
   using X = Tensor<const T, Shape::like_x>;
   auto dbias = parameter_if<W, Shape::parameter, Centred>(any.parameters.dbias);
-  return Backward<Norm<float, Centred, Over::last_axes>,
+  return Backward<Norm<float, Centred, Over::last_axis>,
                   BackwardInputs<X, X, Tensor<const W, Shape::parameter>>,
                   InputGradient<Absent, Tensor<T, Shape::like_x>, Absent>,
                   ParameterGradients<Tensor<W, Shape::parameter, true>, decltype(dbias)>>{

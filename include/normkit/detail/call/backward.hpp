@@ -15,7 +15,7 @@ NORMKIT_INLINE auto parameter_gradient(const Held& held) {
 }
 
 // The tensors are as `hold` gives them.
-template <Family Kind, class T, int Last, class Dy, class X, class W, class Dx, class Dweight,
+template <Family Kind, class T, int First, class Dy, class X, class W, class Dx, class Dweight,
           class Dbias, class... Options>
 void call_backward(const Settings& settings, const Dy& dy, const X& x, const W& weight,
                    const Dx& dx, const Dweight& dweight, const Dbias& dbias,
@@ -37,7 +37,7 @@ void call_backward(const Settings& settings, const Dy& dy, const X& x, const W& 
   auto dresidual_out = detail::output<Real>(residual.gradient);
   auto dweight_out = detail::parameter_gradient<Real, shape_of_weight(Kind), adds>(dweight);
   auto dbias_out = detail::parameter_gradient<Real, Shape::parameter, adds>(dbias);
-  Backward<NormOf<Kind, T, Last>,
+  Backward<NormOf<Kind, T, First>,
            BackwardInputs<decltype(x_in), decltype(dy_in), decltype(weight_in)>,
            InputGradient<decltype(addend_in), decltype(dx_out), decltype(dresidual_out)>,
            ParameterGradients<decltype(dweight_out), decltype(dbias_out)>>

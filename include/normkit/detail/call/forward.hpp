@@ -82,7 +82,7 @@ NORMKIT_INLINE void run(P& given, const Settings& settings, const Options&... op
 // A sink that needs more than an op takes over the call, in its overload of run_into.
 template <class Y> inline constexpr bool runs_itself = false;
 
-template <Family Kind, class T, int Last, class X, class W, class Bias, class SinkOp>
+template <Family Kind, class T, int First, class X, class W, class Bias, class SinkOp>
 NORMKIT_INLINE auto forward_pipeline(const Settings& settings, const X& x, const W& weight,
                                      const Bias& bias, const SinkOp& sink) {
   auto source = source_of<T>(x);
@@ -90,7 +90,7 @@ NORMKIT_INLINE auto forward_pipeline(const Settings& settings, const X& x, const
   auto bias_in = detail::input<RealFor<T>, Shape::parameter>(bias);
   const Storage rounding = settings.round_before_weight ? storage_of<T> : Storage::wide;
   using AffineOp = Affine<T, decltype(weight_in), decltype(bias_in)>;
-  return Forward<NormOf<Kind, T, Last>, decltype(source), AffineOp, SinkOp>{
+  return Forward<NormOf<Kind, T, First>, decltype(source), AffineOp, SinkOp>{
       blank, source, {{weight_in, offset_if(settings.one_plus_weight)}, bias_in, rounding}, sink};
 }
 
@@ -104,8 +104,8 @@ NORMKIT_INLINE void call_forward(Settings settings, const X& x, const W& weight,
   if constexpr (First != dynamic) settings.first_axis = First, settings.last_axis = Last;
   constexpr ThenOption<Absent> no_steps{};
   const auto& steps = detail::option<OptionKind::then>(options..., no_steps).steps;
-  auto p = forward_pipeline<Kind, T, Last>(settings, x, weight, bias,
-                                           detail::with_steps<T>(steps, sink_of<RealFor<T>>(y)));
+  auto p = forward_pipeline<Kind, T, First>(settings, x, weight, bias,
+                                            detail::with_steps<T>(steps, sink_of<RealFor<T>>(y)));
   if constexpr (runs_itself<Y>) {
     run_into(std::integral_constant<Family, Kind>{}, y, p, settings, options...);
   } else {

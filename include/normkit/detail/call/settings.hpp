@@ -38,12 +38,12 @@ constexpr bool is_centred(Family family) {
   return family == Family::layer || family == Family::group;
 }
 
-// Last is the functor's last axis.
-template <Family Kind, class T, int Last> using NormOf =
+// First is the functor's first axis.
+template <Family Kind, class T, int First> using NormOf =
     Norm<RealFor<T>, is_centred(Kind),
-         Kind == Family::group           ? Over::channels
-         : Last != -1 && Last != dynamic ? Over::inner_axes
-                                         : Over::last_axes>;
+         Kind == Family::group             ? Over::channels
+         : First != -1 && First != dynamic ? Over::other_axes
+                                           : Over::last_axis>;
 
 constexpr Shape shape_of_weight(Family family) {
   return family == Family::scale ? Shape::scalar : Shape::parameter;

@@ -9,13 +9,13 @@
 
 NORMKIT_BEGIN_DETAIL
 // What a functor normalizes. All but the first expect the tile kernels to be their usual ones.
-enum class Over { last_axes, inner_axes, channels };
+enum class Over { last_axis, other_axes, channels };
 
 // What a pipeline computes.
 template <class RealType, bool Centred, Over Axes> struct Norm {
   using Real = RealType;
   static constexpr bool centred = Centred;
-  static constexpr bool strided = Axes != Over::last_axes, has_channels = Axes == Over::channels;
+  static constexpr bool strided = Axes != Over::last_axis, has_channels = Axes == Over::channels;
   static constexpr bool has_any_floats = false;
   static constexpr bool only_batches = false;  // its row kernel takes all rows as narrow ones
 };
