@@ -67,7 +67,7 @@ inline constexpr Index nearly_narrow_bytes = 2048;
 // A batch in which this many rows need a pivot is measured again as a whole (Zen 5).
 inline constexpr int fewest_shared_pivots = 5;
 
-// In place, rows within a masked store's reach take up to this many turns (Zen 5).
+// In place, narrow rows with a masked store take this many turns, or two from half a block (Zen 5).
 inline constexpr int most_turns_in_place = 4;
 
 // One token's few heads go one by one, which runs less cold code and saves up to a third. More of

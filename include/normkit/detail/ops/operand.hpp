@@ -52,19 +52,23 @@ struct AnyFloat {
 };
 template <class T> inline constexpr bool is_any = std::is_same_v<const T, const AnyFloat>;
 
+// Whether an output goes past the cache. One with seams does so once its lines are aligned.
+enum class Stores : std::uint8_t { cached, with_seams, seamless };
+
 struct Operand {
   void* data;
   const Layout* layout;  // null for an empty optional
   Index pitch;           // from line to line
   Storage storage;       // the caller's type, which a tile kernel may not see
   bool repeats;          // one value of a parameter serves a whole line
-  bool streams;          // an output goes past the cache
-  bool is_seamless;      // and does so without aligning its lines
   bool adds;             // a parameter's gradient is added to what is there
   bool is_kept;          // a source's values are already there
   bool partial;          // `data` points to partial sums or a wide copy, not to the caller's type
-  std::uint8_t unused;   // so that one store sets all the flags
+  Stores stores;
+  std::uint16_t unused;  // so that one store sets all the flags
 
+  NORMKIT_INLINE bool streams() const { return stores != Stores::cached; }
+  NORMKIT_INLINE bool is_seamless() const { return stores == Stores::seamless; }
   NORMKIT_INLINE Storage held_as() const { return partial ? Storage::wide : storage; }
   template <class Real> NORMKIT_INLINE Index bytes_as() const {
     return held_as() == Storage::wide ? Index{sizeof(Real)} : 2;
@@ -101,7 +105,7 @@ struct SkipsNone {
 template <class T>
 NORMKIT_INLINE Operand operand_of(T* data, Index pitch, const Layout* layout = nullptr) {
   void* const memory = const_cast<std::remove_const_t<T>*>(data);  // inputs are never written
-  return {memory, layout, pitch, storage_of<T>, false, false, false, false, false, false, 0};
+  return {memory, layout, pitch, storage_of<T>, false, false, false, false, Stores::cached, 0};
 }
 template <class T> NORMKIT_INLINE Operand operand_of(const View<T>& view) {
   return detail::operand_of(view.data(), 0, &ViewAccess::layout(view));
@@ -226,7 +230,7 @@ template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
   bool is_shared = false;  // rows share the parameters, so their gradients have partial sums
 
   NORMKIT_HOT bool streams(const Operand& output) const {
-    return streaming != Streaming::never && output.streams;
+    return streaming != Streaming::never && output.streams();
   }
 
   template <Shape Kind, bool Optional>

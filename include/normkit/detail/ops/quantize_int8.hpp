@@ -77,7 +77,7 @@ NORMKIT_NOINLINE void drain(const QuantizeInt8<Real>& sink, Backend<Real>, const
     find_scales(peak, rows, scale, inverse);
     const auto output = sink.values;
     const bool streams =
-        output.streams && !tile.is_survey && (rows == 1 || output.pitch == tile.lanes);
+        output.streams() && !tile.is_survey && (rows == 1 || output.pitch == tile.lanes);
     const Outlet outlet(output.line() + line * output.pitch, rows * tile.lanes, streams, values);
     for (Index k = 0; k < rows; ++k) {
       stored[k * tile.groups.stride] = static_cast<Real>(is_last ? scale[k] : peak[k]);

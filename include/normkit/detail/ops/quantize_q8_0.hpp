@@ -46,7 +46,7 @@ NORMKIT_NOINLINE void drain(const QuantizeBlocks<BlockQ8_0>& sink, Backend<Real>
   const Index count = together * tile.lanes / run;
   for (Index line = 0; line < tile.lines; line += together) {
     Float* const values = in_buffer<Float, Real>(tile) + line * tile.pitch;
-    const Outlet outlet(sink.block_at(tile, line), count, sink.blocks.streams, values);
+    const Outlet outlet(sink.block_at(tile, line), count, sink.blocks.streams(), values);
     for (Index k = 0; k < count; k += most)
       quantize(values + k * run, lesser(count - k, most), outlet.made + k, requests);
     outlet.send();

@@ -90,7 +90,7 @@ NORMKIT_NOINLINE void drain(const QuantizeBlocks<BlockQ8_K>& sink, Backend<Real>
   for (Index line = 0; line < tile.lines; line += together) {
     Float* values = in_buffer<Float, Real>(tile) + line * tile.pitch;
     Index left = together * tile.lanes / run;
-    const Outlet outlet(sink.block_at(tile, line), left, sink.blocks.streams, values);
+    const Outlet outlet(sink.block_at(tile, line), left, sink.blocks.streams(), values);
     for (BlockQ8_K* block = outlet.made; left > 0; left -= most) {
       const Index count = lesser(left, most);
       const SignedPeaks<Float> of(values, count, requests);

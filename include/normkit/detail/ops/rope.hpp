@@ -109,19 +109,25 @@ template <class V> NORMKIT_HOT void turn(V& a, V& b, const V& cos, const V& sin)
 // Rows have contiguous tables.
 template <Mode M> NORMKIT_HOT Index stride_in(Index stride) { return M == Mode::any ? stride : 1; }
 
-// The pairs from i on, whose elements are far apart.
-template <class Real, class Cos, class Sin, Mode M, class Values, class Next, class Count>
-NORMKIT_HOT void turn_halves(const Rope<Real, Cos, Sin>& rope, const Line<Real, M, Values>& line,
-                             const Next& next, Index i, Count count) {
-  constexpr bool split = splits<Rope<Real, Cos, Sin>, Values>;
-  const At<Real, M, split, Count> first{i, count, Streaming::try_pieces},
-      second{rope.pairs + i, count, Streaming::try_pieces};
-  Block<Real> a = pull(line.values, first), b = pull(line.values, second);
-  turn(a, b, entries<Real, split>(rope.cos, stride_in<M>(rope.cos_stride), i, count).in_registers(),
-       entries<Real, split>(rope.sin, stride_in<M>(rope.sin_stride), i, count).in_registers());
-  put(next, a, first);
-  put(next, b, second);
-}
+// Some pairs whose elements are far apart, from the i-th on.
+template <class Real, Mode M, bool Split, class Count> struct FarPairs {
+  using Place = At<Real, M, Split, Count>;
+
+  Block<Real> a, b;
+
+  template <class Values>
+  NORMKIT_HOT void pull_from(const Values& values, Index pairs, Index i, Count count) {
+    a = pull(values, Place{i, count}), b = pull(values, Place{pairs + i, count});
+  }
+  template <class Op, class Next>
+  NORMKIT_HOT void turn_into(const Next& next, const Op& rope, Index i, Count count) {
+    turn(a, b,
+         entries<Real, Split>(rope.cos, stride_in<M>(rope.cos_stride), i, count).in_registers(),
+         entries<Real, Split>(rope.sin, stride_in<M>(rope.sin_stride), i, count).in_registers());
+    put(next, a, Place{i, count, Streaming::try_pieces});
+    put(next, b, Place{rope.pairs + i, count, Streaming::try_pieces});
+  }
+};
 
 // The entries for the pairs in a block of `count` elements.
 template <class Real, class Table, class Count>
@@ -157,9 +163,21 @@ NORMKIT_HOT void run_line(const Rope<Real, Cos, Sin>& rope, const Line<Real, M, 
     for (; i < 2 * pairs; i = is_tuned ? 2 * pairs : i + lanes)
       turn_neighbours(rope, line, next, opaque(i), lanes_in<Real>(2 * pairs - i));
   } else {
-    for (; is_tuned && i + lanes <= pairs; i += lanes) turn_halves(rope, line, next, i, Whole{});
-    for (; NORMKIT_UNLIKELY(i < pairs); i = is_tuned ? pairs : i + lanes)
-      turn_halves(rope, line, next, opaque(i), lanes_in<Real>(pairs - i));
+    constexpr bool split = splits<Rope<Real, Cos, Sin>, Values>;
+    // In place, masked loads would wait for the stores of the whole blocks that they reach over.
+    constexpr bool pulls_early = has_wide_registers && !std::is_pointer_v<Values>;
+    const Index whole = is_tuned ? pairs & -lanes : 0;
+    FarPairs<Real, M, split, int> rest{};
+    if (pulls_early && NORMKIT_UNLIKELY(whole < pairs))
+      rest.pull_from(line.values, pairs, opaque(whole), int(pairs - whole));
+    for (; i < whole; i += lanes) {
+      FarPairs<Real, M, split, Whole> some;
+      some.pull_from(line.values, pairs, i, {}), some.turn_into(next, rope, i, {});
+    }
+    for (; NORMKIT_UNLIKELY(i < pairs); i = is_tuned ? pairs : i + lanes) {
+      if (!pulls_early) rest.pull_from(line.values, pairs, opaque(i), lanes_in<Real>(pairs - i));
+      rest.turn_into(next, rope, opaque(i), lanes_in<Real>(pairs - i));
+    }
   }
   if (NORMKIT_UNLIKELY(2 * pairs < line.count)) pass_on(line, opaque(2 * pairs), next);
 }

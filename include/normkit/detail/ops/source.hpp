@@ -60,7 +60,7 @@ template <class S, class A> NORMKIT_HOT typename A::B read(const S& source, A at
   } else {
     using T = typename decltype(source.kept)::Element;
     if constexpr (may_stream_sum<S> && A::mode == Mode::rows) {
-      if (at.streaming == Streaming::pieces && source.kept.streams) return form(source, at);
+      if (at.streaming == Streaming::pieces && source.kept.streams()) return form(source, at);
     }
     if (A::mode != Mode::plain && is_kept_early(source, at)) return at.load(source.kept);
     typename A::B value = form(source, at);

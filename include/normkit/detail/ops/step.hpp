@@ -137,7 +137,7 @@ NORMKIT_HOT void run_line(Unchanged, const Line<Real, M>& line, const Next& next
 template <class Real, class Op, class Next>
 NORMKIT_HOT void limit_streaming(const Op& op, Next& next) {
   auto& y = next.last().y;
-  y.streams = y.is_seamless && y.streams && op.cut() % Block<Real>::lanes == 0;
+  if (!y.is_seamless() || op.cut() % Block<Real>::lanes != 0) y.stores = Stores::cached;
 }
 
 template <class Real, Mode M, class Op, class Next>

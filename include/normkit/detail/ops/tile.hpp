@@ -99,7 +99,7 @@ NORMKIT_NOINLINE inline bool has_no_seams(const Operand& output, Index width, In
 }
 
 NORMKIT_INLINE bool is_worth_aligning(const Operand& output, Index width) {
-  return width >= tuning::aligned_store_width && !output.is_seamless;
+  return width >= tuning::aligned_store_width && !output.is_seamless();
 }
 
 // Requests the memory of a block that is yet to come.
@@ -110,7 +110,7 @@ template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
     if constexpr (may_be_like_x(Kind)) {
-      if (!std::is_const_v<T> && tensor.streams) return;
+      if (!std::is_const_v<T> && tensor.streams()) return;
       constexpr std::size_t bytes = Lanes * sizeof(T);
       auto start = address_of(tensor.data, i * tensor.element_bytes());
       if (bytes > tuning::cache_line) start = opaque(start);  // or each line gets a register
@@ -140,7 +140,7 @@ struct PrefetchSeams : SkipsNone {
   template <class T, Shape Kind, bool Optional>
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
     if constexpr (Kind == Shape::like_x && !std::is_const_v<T>) {
-      if (NORMKIT_LIKELY(!tensor.streams)) return;
+      if (NORMKIT_LIKELY(!tensor.streams())) return;
       const Index bytes = tensor.element_bytes();
       const auto line = address_of(tensor.data, tuning::rows_ahead * tensor.pitch * bytes);
       prefetch<true>(line + static_cast<std::uintptr_t>(first * bytes));

@@ -98,7 +98,7 @@ template <class Real>
 NORMKIT_INLINE void align(RowBatch<Real>& rows, const Operand& tensor, Index lanes) {
   const Index bytes = tensor.bytes_as<Real>();
   const auto start = address_of(tensor.data, rows.first * tensor.pitch * bytes);
-  rows.head = head_at<Real>(start, bytes, lanes, tensor.streams);
+  rows.head = head_at<Real>(start, bytes, lanes, tensor.streams());
   rows.end = rows.head + ((rows.width - rows.head) & -lanes);
 }
 
@@ -205,7 +205,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
                                          lesser(job.largest_rstd, Range<Real>::steep));
       rows.count = lesser(capacity, count - first);
       has_pivots = measures_batches && unknown.any() &&
-                   forward_turns(job, bytes, passes.terms, x.pitch == width) == Turns::batches &&
+                   goes_in_batches(job, x, passes.terms > 1, true) &&
                    passes.measure_narrow(rows, job, unknown);
     }
     if (aligns && (first == 0 || (aligned.pitch & (lanes - 1)) != 0)) align(rows, aligned, lanes);

@@ -31,8 +31,9 @@ template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) 
   move_on(p, batch.first);
   const auto& step = p.sink.line_step();
   limit_streaming<Real>(step.op, p.sink);
-  const Index width = batch.width, ahead = batch.ahead;
-  for (Index k = batch.slot, count = batch.count; k < count; ++k, move_on(p, 1)) {
+  const Index width = batch.width, ahead = batch.ahead, turns = has_wide_registers ? batch.step : 1;
+  skip_lines(p, turns);
+  for (Index k = batch.slot, count = batch.count; k < count; k += turns, move_on(p, 1)) {
     request_row(p, width, ahead);
     Group group(batch.of[0] + k, reduced_together);
     run_line(step.op, Line<Real, Mode::rows, Pulled<P, Group>>{{p, group}, 0, width, 0}, step.next);

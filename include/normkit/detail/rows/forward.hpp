@@ -149,14 +149,13 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
     -> std::enable_if_t<!P::backward && !P::only_batches && (IsBatch || !P::uses_stash), Index> {
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
-  constexpr bool is_plain_call = !IsBatch && P::is_stored && operands_in<decltype(P::source)> == 1;
+  constexpr RowKind kind = row_kind<P, IsBatch>;
   const Index width = job.width;
-  const Turns turns = NORMKIT_LIKELY(job.groups.count == 1 && !job.traffic.prefetches)
-                          ? Turns::singly
-                          : forward_turns(job, sizeof *given.source.x.line(), P::centred ? 2 : 1,
-                                          is_plain_call && given.source.x.pitch == width);
-  if (NORMKIT_UNLIKELY(turns != Turns::singly || width % step != 0))
-    return run_many_rows<Terms, IsBatch>(given, job, turns);
+  const Pace pace = NORMKIT_LIKELY(job.groups.count == 1 && !job.traffic.prefetches)
+                        ? Pace{}
+                        : pace_of(job, given.source.x, given.main_output().stores, kind);
+  if (NORMKIT_UNLIKELY(pace.turns != Turns::singly || width % step != 0))
+    return run_many_rows<Terms, IsBatch>(given, job, pace);
 
   // One token goes straight down, as its code is as cold as its data. Aligning it would cost more.
   P p = given;
@@ -164,7 +163,7 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
     LineSums<Real> sums{};
     RowStats<Real> stats{};
     const bool is_measured = IsBatch && piece->is_measured;
-    if (!is_measured || decltype(p.source)::stashes)
+    if (!is_measured || kind.stashes)
       sum_line<Terms, Mode::plain>(p.source, none, width, sums, false, p.affine);
     if (!is_measured && !Terms::end(given.source, job, row, sums.total, stats)) return row;
     if constexpr (IsBatch) stats = piece->stats = is_measured ? piece->stats : stats;

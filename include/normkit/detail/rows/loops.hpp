@@ -224,7 +224,7 @@ template <class P> NORMKIT_HOT Index head_of(const P& p) {
   if constexpr (!is_none<Bare<decltype(p.main_output())>>) {
     const auto& output = p.main_output();
     return head_at<typename P::Real>(address_of(output.data), sizeof *output.line(),
-                                     Block<typename P::Real>::lanes, output.streams);
+                                     Block<typename P::Real>::lanes, output.streams());
   }
   return 0;
 }

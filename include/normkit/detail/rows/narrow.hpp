@@ -17,70 +17,54 @@ template <class P> NORMKIT_HOT void request_row(P& p, Index width, Index ahead) 
 // cache a twentieth.
 template <class P, class Real, class Count = int> void write_narrow_rows(NarrowBatch<Real>& batch) {
   constexpr Index lanes = Block<Real>::lanes;
-  const Index width = batch.width, whole = batch.whole, ahead = batch.ahead;
+  const Index width = batch.width, whole = width & -lanes, ahead = batch.ahead;
   if constexpr (has_twin_for_few<P, Count> && P::is_plain_in_float) {
-    if (ends_in_few<Real>(batch.rest)) return write_narrow_rows<P, Real, Few>(batch);
+    if (ends_in_few<Real>(width)) return write_narrow_rows<P, Real, Few>(batch);
   }
   constexpr bool streams = std::is_same_v<Count, Whole>;
   constexpr auto streaming = streams ? Streaming::pieces : Streaming::never;
-  [[maybe_unused]] const int rest = batch.rest;
+  [[maybe_unused]] const auto rest = static_cast<int>(width - whole);
   P p = *static_cast<const P*>(batch.pipeline);
   move_on(p, batch.first);
-  if constexpr (has_wide_registers && !streams) skip_lines(p, batch.step);
-  p.sink.last().y.streams = streams;
-  for (Index k = batch.slot, count = batch.count; k < count; ++k, move_on(p, 1)) {
+  const Index step = has_wide_registers && !streams ? batch.step : 1;
+  skip_lines(p, step);
+  p.sink.last().y.stores = streams ? Stores::seamless : Stores::cached;
+  for (Index k = batch.slot, count = batch.count; k < count; k += step, move_on(p, 1)) {
     OneGroup<Real, NarrowBatch<Real>::coefficients> group(batch.of[0] + k, reduced_together);
     request_row(p, width, ahead);
     for (Index i = 0; i < whole; i += lanes) write(p, group, InRow<P>{i, {}, streaming});
     if constexpr (!streams) {
       if (std::is_same_v<Count, Few> || rest > 0)
-        write(p, group, InRow<P, Count>{width & -lanes, Count{rest}});
+        write(p, group, InRow<P, Count>{whole, Count{rest}});
     }
   }
 }
 
 // A masked store holds up the loads of all that it reaches over, which in place would treble the
-// next row's time. So rows within that reach take turns with their neighbours.
-template <class Real> NORMKIT_NOINLINE void write_in_turns(NarrowBatch<Real>& batch,
-                                                           NarrowPass<Real> write, Index reach) {
-  const Index count = batch.count;
-  batch.step = 2 * batch.width >= reach ? 2 : tuning::most_turns_in_place;
-  Real all[NarrowBatch<Real>::coefficients][reduced_together];
-  std::memcpy(all, batch.of, sizeof all);
-  for (Index start = 0, step = batch.step; start < step; ++start, ++batch.first) {
-    Index taken = 0;
-    for (Index k = start; k < count; k += step, ++taken) {
-      NORMKIT_UNROLL
-      for (int which = 0; which < batch.coefficients; ++which)
-        batch.of[which][taken] = all[which][k];
-    }
-    batch.count = taken, write(batch);
-  }
-  batch.step = 1;
+// next row's time. So rows then take turns with their neighbours. Returns how many.
+template <class Real>
+NORMKIT_HOT std::uint8_t turns_for(const void* x, const void* y, Index width, Index cut) {
+  constexpr Index lanes = Block<Real>::lanes;
+  if (!has_wide_registers || x != y || (width | cut) % lanes == 0) return 1;
+  return 2 * width >= lanes ? 2 : tuning::most_turns_in_place;
 }
 
-// In wider rows, the partial blocks come after all the whole ones.
-template <class Real>
-NORMKIT_NOINLINE void write_apart(NarrowBatch<Real>& batch, NarrowPass<Real> write) {
-  const Index whole = batch.whole, ahead = batch.ahead;
-  const int rest = batch.rest;
-  batch.rest = 0;
-  if (whole > 0) write(batch), batch.ahead = 0;
-  batch.whole = 0, batch.rest = rest;
-  write(batch);
-  batch.whole = whole, batch.ahead = ahead;
+// Where beside its end a row's blocks are cut short.
+template <class P> NORMKIT_HOT Index cut_of([[maybe_unused]] const P& p) {
+  if constexpr (P::phases > 0) return p.sink.line_step().op.cut();
+  return 0;
 }
 
 // Returns the number of rows before the first that needs the second attempt.
 template <class Real>
-NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job, bool is_in_place,
-                                       const NarrowSums<Real>& sums, NarrowPass<Real> write) {
+NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& job,
+                                       const NarrowSums<Real>& sums, NarrowPass<Real> write,
+                                       const void* y, Index cut) {
   const auto& x = *static_cast<const Operand*>(pipeline);
   NarrowBatch<Real> batch;
-  batch.pipeline = pipeline, batch.width = job.width, batch.step = 1;
+  batch.pipeline = pipeline, batch.width = job.width,
+  batch.step = turns_for<Real>(x.data, y, job.width, cut);
   batch.ahead = job.traffic.prefetches ? x.pitch * 2 * reduced_together : 0;
-  batch.whole = job.width & -Block<Real>::lanes;
-  batch.rest = static_cast<int>(job.width - batch.whole);
   const bool sums_early = !job.traffic.prefetches && x.pitch == job.width &&
                           job.width * x.bytes_as<Real>() <= tuning::early_sum_bytes;
   for (Index first = 0, count = job.groups.count; first < count; first += reduced_together) {
@@ -95,15 +79,8 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
     }
     if (sums_early && rows == wanted && batch.take(first + rows, count) > 0) sums.first(batch);
     batch.first = first, batch.count = rows;
-    if (has_wide_registers && NORMKIT_UNLIKELY(is_in_place && batch.rest > 0)) {
-      const bool takes_one = x.storage == Storage::wide && ends_in_few<Real>(job.width);
-      const Index reach = takes_one ? Vector<Real>::lanes : Block<Real>::lanes;
-      // In double, the first would pass the stack that a dense call may take.
-      job.width < reach && sizeof(Real) == 4 ? write_in_turns(batch, write, reach)
-                                             : write_apart(batch, write);
-    } else {
-      write(batch);
-    }
+    do write(batch), ++batch.first;
+    while (has_wide_registers && NORMKIT_UNLIKELY(++batch.slot < batch.step));
     if (NORMKIT_UNLIKELY(rows < wanted)) return first + rows;
   }
   return job.groups.count;
@@ -111,11 +88,9 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
 
 template <class Terms, class P, class Real>
 NORMKIT_HOT Index run_as_narrow(const P& p, const Job<Real>& job, NarrowPass<Real> write) {
-  const bool is_in_place =
-      has_wide_registers && P::phases == 0 && p.main_output().data == p.source.x.data;
   const NarrowSums<Real>* sums = &narrow_sums<Terms>;
   if constexpr (P::only_batches) sums = job.width > P::widest_in_batch ? &wide_sums<Terms> : sums;
-  return run_narrow_rows(&p, job, is_in_place, *sums, write);
+  return run_narrow_rows(&p, job, *sums, write, p.main_output().data, cut_of(p));
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

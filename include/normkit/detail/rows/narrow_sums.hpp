@@ -17,8 +17,6 @@ template <class Real> struct NarrowBatch {
   const void* pipeline;               // whose source is its first part
   Index first, count, width;
   Index ahead;          // elements to what is worth prefetching
-  Index whole;          // those of a row that are written in whole blocks
-  int rest;             // and in its last
   std::uint8_t slot;    // of the first row. A pass ends at `count` of them.
   std::uint8_t step;    // from one row that is written to the next
   std::uint8_t pivots;  // the rows that were off centre at first, and so got their mean as one

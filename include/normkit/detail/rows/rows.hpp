@@ -61,7 +61,7 @@ NORMKIT_HOT void stream_steps(P& behind, const Group& written, S& ahead, Sum& su
 // row's first element, so that its address cannot change them; only the writing skips a head, to be
 // aligned.
 template <class Terms, bool InPanels = false, bool MayStream = true, class P, class Real>
-NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
+NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job, Pace pace) {
   using Sum = ChunkSum<Terms, Mode::plain>;
   constexpr Index lanes = Block<Real>::lanes, panel = InPanels ? tuning::rows_in_panel : 1;
   constexpr Index slots = 2 * greater(panel, tuning::rows_ahead);
@@ -69,30 +69,19 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
   constexpr auto streaming = streams_apart ? Streaming::never
                              : InPanels    ? Streaming::try_registers
                                            : Streaming::try_pieces;
+  const Index lag = InPanels ? panel : pace.lag, requested = pace.requested;
+  const bool aligns = InPanels || pace.aligns;
   P behind = given;
-  if constexpr (!MayStream) behind.sink.last().y.streams = false;
+  if constexpr (!MayStream) behind.sink.last().y.stores = Stores::cached;
   const Index width = job.width;
   if constexpr (streams_apart && may_stream_sum<decltype(given.source)>) {
     auto& sum = behind.source.kept;
-    sum.streams = job.traffic.streams_sum && behind.main_output().is_seamless &&
-                  width % Sum::step == 0 && has_no_seams(sum, width, sizeof(float));
+    if (job.traffic.streams_sum && behind.main_output().is_seamless() && width % Sum::step == 0 &&
+        has_no_seams(sum, width, sizeof(float)))
+      sum.stores = Stores::seamless;
   }
   auto ahead = behind.source;
-  const bool is_long = InPanels || width > tuning::long_row_width;
-  constexpr bool has_wide_stores = has_wide_registers && sizeof *given.source.x.line() > 2;
-  const bool aligns = (InPanels || !behind.main_output().is_seamless) &&
-                      (is_long || behind.main_output().streams ||
-                       (has_wide_stores && width >= tuning::aligned_line_width));
   const bool prefetches = job.traffic.prefetches, is_near = job.traffic.is_near;
-  // A stash holds only one row; see WaitingRoom.
-  const Index lag = InPanels ? panel
-                             : opaque(is_long || decltype(ahead)::stashes || job.groups.count == 1
-                                          ? 1
-                                          : tuning::rows_ahead);
-  constexpr Index inputs = operands_in<decltype(ahead)> == 1 || decltype(ahead)::stashes ? 1 : 2;
-  const Index distance = tuning::prefetch_bytes / inputs / given.source.x.element_bytes();
-  const Index requested =  // from `behind`
-      prefetches && !InPanels ? offset_ahead(lag, distance, width, given.source.x.pitch) : 0;
   if constexpr (!InPanels) move_on(behind, -lag);
   RowStats<Real> waiting[std::size_t{slots}];
   // Those that may be read before they are set. Braces would take a string instruction.
@@ -131,10 +120,10 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
       Index i = start;
       if constexpr (streams_apart) {
         const auto& y = behind.main_output();
-        if (NORMKIT_UNLIKELY(y.streams) && writes && reads != nothing &&
+        if (NORMKIT_UNLIKELY(y.streams()) && writes && reads != nothing &&
             Memory<Real>::suits_pieces(y.line())) {
           if constexpr (P::is_plain_in_float) {
-            if (!y.is_seamless)  // its head has then aligned it
+            if (!y.is_seamless())  // its head has then aligned it
               stream_steps<Streaming::registers>(behind, written, ahead, sum, i, end, requested,
                                                  is_near);
           }
@@ -145,7 +134,8 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
         if (NORMKIT_LIKELY(reads != nothing && (!InPanels || i < end))) {
           if constexpr (InPanels) {
             if (reads == from_memory)
-              request_in_steps<Sum::step>(ahead, distance, ahead, opaque(i), is_near);
+              request_in_steps<Sum::step>(ahead, tuning::prefetch_bytes / Index{sizeof(Real)},
+                                          ahead, opaque(i), is_near);
           } else if (NORMKIT_UNLIKELY(reads == from_memory)) {
             request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
           }
@@ -177,12 +167,12 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job) {
 // Returns the number of rows before the first that needs the second attempt. A narrow batch has by
 // then kept the sums of all its rows, which Rows::second_attempt allows for outside a buffer.
 template <class Terms, bool IsBuffered, class P, class Real>
-NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job, [[maybe_unused]] Turns turns) {
-  if constexpr (!IsBuffered || !decltype(p.source)::reads_sum) {
-    if (turns == Turns::batches) {
+NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job, Pace pace) {
+  if constexpr (row_kind<P, IsBuffered>.takes_batches) {
+    if (pace.turns == Turns::batches) {
       NarrowPass<Real> write = &write_narrow_rows<P, Real>;
       if constexpr (!IsBuffered && P::is_plain_in_float && NORMKIT_TARGET > 128) {
-        if (NORMKIT_UNLIKELY(p.main_output().is_seamless) && job.width % Block<Real>::lanes == 0)
+        if (NORMKIT_UNLIKELY(p.main_output().is_seamless()) && job.width % Block<Real>::lanes == 0)
           write = &write_narrow_rows<P, Real, Whole>;
       }
       return run_as_narrow<Terms>(p, job, write);
@@ -190,13 +180,13 @@ NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job, [[maybe_unused
   }
   if constexpr (!IsBuffered && P::is_plain_in_float && NORMKIT_TARGET > 128) {
     // The rows of a panel share one head.
-    if (turns == Turns::share && p.main_output().pitch % Block<Real>::lanes == 0)
-      return sum_and_write<Terms, true>(p, job);
+    if (pace.turns == Turns::share && p.main_output().pitch % Block<Real>::lanes == 0)
+      return sum_and_write<Terms, true>(p, job, pace);
   }
   // A buffer does not stream. But all in fp32, its loop is also that of a plain call.
   constexpr bool may_stream =
       !IsBuffered || decltype(p.source)::stashes || std::is_same_v<Retyped<P, float>, P>;
-  return sum_and_write<Terms, false, may_stream>(p, job);
+  return sum_and_write<Terms, false, may_stream>(p, job, pace);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -7,7 +7,7 @@
 NORMKIT_BEGIN_DETAIL
 // A row is written right after its sums, or as a later one is summed, or with others that share its
 // parameters. Narrow rows go in batches, which share the way to their coefficients.
-enum class Turns { singly, overlap, share, batches };
+enum class Turns : std::uint8_t { singly, overlap, share, batches };
 
 // Whether plain rows that are not quite narrow gain from batches too. The more arithmetic they have
 // for each byte, the further that holds.
@@ -21,30 +21,77 @@ NORMKIT_INLINE bool are_nearly_narrow(const Job<Real>& job, Index element_bytes,
                                          : are_small || centred;
 }
 
-// For a forward with elements of so many bytes, and with one sum or two. It `is_plain` if it only
-// reads an x without gaps and stores y.
-template <class Real> NORMKIT_NOINLINE Turns forward_turns(const Job<Real>& job,
-                                                           Index element_bytes, int terms,
-                                                           bool is_plain) {
-  const Index count = job.groups.count, width = job.width, bytes = width * element_bytes;
+// What the types of a forward say about its rows. As bits, it reaches a call without a store.
+struct RowKind {
+  bool centred : 1;
+  bool takes_batches : 1;
+  bool is_plain : 1;        // it only reads x and stores y
+  bool stashes : 1;         // a stash holds only one row; see WaitingRoom
+  bool has_two_inputs : 1;  // which share the distance of their requests
+};
+
+template <class P, bool IsBuffered, class S = decltype(P::source)>
+inline constexpr RowKind row_kind{P::centred, !IsBuffered || !S::reads_sum,
+                                  !IsBuffered && P::is_stored && operands_in<S> == 1, S::stashes,
+                                  operands_in<S> != 1 && !S::stashes};
+
+template <class Real>
+NORMKIT_INLINE Turns forward_turns(const Job<Real>& job, const Operand& x, RowKind kind) {
+  const Index count = job.groups.count, width = job.width;
+  const Index element_bytes = x.bytes_as<Real>(), bytes = width * element_bytes;
   const bool converts_slowly = element_bytes == 2 && current_tier() != Tier::avx512;
   if (count <= (converts_slowly ? tuning::fewest_narrow_rows - 1 : tuning::most_tiny_rows) &&
       count * width <= tuning::most_tiny_elements &&
       width % sum_lanes<Real>(false, Pass::measure) == 0)
     return Turns::singly;
-  if (count >= tuning::fewest_narrow_rows &&
+  if (kind.takes_batches && count >= tuning::fewest_narrow_rows &&
       bytes < (job.traffic.streams ? tuning::narrow_streamed_bytes : tuning::narrow_bytes))
     return Turns::batches;
-  if (is_plain && are_nearly_narrow(job, element_bytes, terms > 1)) return Turns::batches;
+  if (kind.is_plain && x.pitch == width && are_nearly_narrow(job, element_bytes, kind.centred))
+    return Turns::batches;
   if (width <= tuning::long_row_width || element_bytes != sizeof(Real)) return Turns::overlap;
   const Caches caches = cache_sizes();
   if (!job.traffic.prefetches) {
-    if (caches.holds(tuning::rows_for_forward_overlap + terms, bytes)) return Turns::overlap;
-    if (caches.holds(tuning::rows_for_forward_singles + terms, bytes + 1)) return Turns::singly;
+    const int parameters = kind.centred ? 2 : 1;
+    if (caches.holds(tuning::rows_for_forward_overlap + parameters, bytes)) return Turns::overlap;
+    if (caches.holds(tuning::rows_for_forward_singles + parameters, bytes + 1))
+      return Turns::singly;
   }
   const bool has_panels =
       caches.is_roomy() ? job.traffic.leaves_second_level && width >= tuning::narrowest_roomy_panel
                         : width >= tuning::narrowest_panel;
   return has_panels && count >= tuning::rows_in_panel ? Turns::share : Turns::overlap;
+}
+
+// A forward's turns, and how it writes a row in the loop that sums a later one.
+struct Pace {
+  Turns turns = Turns::singly;
+  std::uint8_t lag = 1;  // in rows
+  bool aligns = false;
+  Index requested = 0;  // the elements from that row to what is worth prefetching
+};
+
+template <class Real>
+NORMKIT_NOINLINE Pace pace_of(const Job<Real>& job, const Operand& x, Stores stores, RowKind kind) {
+  Pace pace{forward_turns(job, x, kind)};
+  if (pace.turns == Turns::batches) return pace;
+  const Index width = job.width, bytes = x.bytes_as<Real>();
+  const bool is_long = width > tuning::long_row_width;
+  if (!is_long && !kind.stashes && job.groups.count > 1) pace.lag = tuning::rows_ahead;
+  const bool fills_lines = bytes > 2 && stored_tier() == Tier::avx512;
+  pace.aligns = stores != Stores::cached
+                    ? stores == Stores::with_seams
+                    : is_long || (fills_lines && width >= tuning::aligned_line_width);
+  if (job.traffic.prefetches)
+    pace.requested = offset_ahead(
+        pace.lag, tuning::prefetch_bytes / (kind.has_two_inputs ? 2 : 1) / bytes, width, x.pitch);
+  return pace;
+}
+
+// Whether a forward of these rows goes in batches.
+template <class Real> NORMKIT_INLINE bool goes_in_batches(const Job<Real>& job, const Operand& x,
+                                                          bool centred, bool is_plain) {
+  return pace_of(job, x, Stores::cached, {centred, true, is_plain, false, false}).turns ==
+         Turns::batches;
 }
 NORMKIT_END_DETAIL

@@ -39,9 +39,9 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
     if (info.shape == Shape::sum) traffic.streams_sum = is_near && is_unread;
     if (info.shape == Shape::sum || !is_unread) continue;
     info.pitch = geometry.width;
-    offer_row_streaming(info, info, geometry.width, backward);
-    Operand& output = info.in(operands.pipeline);
-    traffic.streams = output.streams = info.streams, output.is_seamless = info.is_seamless;
+    info.in(operands.pipeline).stores = info.stores =
+        stores_for_rows(info, info, geometry.width, backward);
+    traffic.streams = info.streams();
   }
   return traffic;
 }

@@ -150,7 +150,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
       const OperandInfo& info = call.operands.of[k];
       if (!info.written || info.shape != Shape::like_x) continue;
       const Operand output = operand_of(info.at(origin.of[k]), lines().stride[k]);
-      if (info.streams && all <= most_lanes_in_strip &&
+      if (info.streams() && all <= most_lanes_in_strip &&
           has_no_seams(output, all, info.element_bytes))
         break;
       return bytes_before_line(output.data) / info.element_bytes;

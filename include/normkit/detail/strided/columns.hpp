@@ -60,7 +60,7 @@ template <class Real> void split_blocks(StripRows<Real>& rows, int count, Index 
   rows.are_split = true;
 }
 
-// The columns from `at` to `end`. Stage::choose_streaming has seen to their alignment.
+// The columns from `at` to `end`. Stage::stores_for has seen to their alignment.
 template <bool Plain, class P, class Real, bool Split, class Count>
 NORMKIT_HOT void write_side_by_side(const P& p, Column& column, const StripRows<Real>& rows,
                                     At<Real, Mode::any, Split, Count> at, Index end) {
@@ -77,7 +77,7 @@ NORMKIT_HOT void write_side_by_side(const P& p, Column& column, const StripRows<
 }
 
 template <class P> NORMKIT_HOT bool streams(const P& p) {
-  if constexpr (!is_none<Bare<decltype(p.main_output())>>) return p.main_output().streams;
+  if constexpr (!is_none<Bare<decltype(p.main_output())>>) return p.main_output().streams();
   return false;
 }
 

@@ -22,12 +22,13 @@ template <class Real> class Tokens {
     }
   }
   // Takes the next ones through a pass, until their heads fill the batch.
-  template <class Batch>
-  NORMKIT_INLINE void pass(void (*kernel)(Batch&), Batch& batch, Index heads, Index rows) {
+  template <class Batch> NORMKIT_INLINE void pass(void (*kernel)(Batch&), Batch& batch, Index heads,
+                                                  Index rows, int turns) {
     batch.pipeline = pipeline_.get();
     for (Index slot = 0; slot < rows; slot += heads) {
-      batch.slot = static_cast<std::uint8_t>(slot), batch.count = slot + heads;
-      kernel(batch);
+      batch.count = slot + heads;
+      for (batch.first = 0; batch.first < turns; ++batch.first)
+        batch.slot = static_cast<std::uint8_t>(slot + batch.first), kernel(batch);
       // NOLINTBEGIN(performance-no-int-to-ptr): they move beyond the last token too
       for (const Moving* next = moving_; next != end_; ++next)
         *next->data = reinterpret_cast<void*>(address_of(*next->data, next->bytes));
@@ -74,19 +75,20 @@ NORMKIT_BEGIN_KERNELS
 // Returns the number of tokens before the first batch in which a head is in doubt.
 template <class Real>
 NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& first, Index count,
-                                  const NarrowSums<Real>& sums, NarrowPass<Real> write) {
+                                  const NarrowSums<Real>& sums, NarrowPass<Real> write,
+                                  std::uint8_t turns) {
   const Index heads = call.plan.channels.extent, most = reduced_together / heads * heads;
   Tokens<Real> summed(call, first, 1), written(call, first, call.operands.count);
   Job<Real> job = call.job;
   job.groups = {first.of[group_index], call.plan.channels.stride[group_index], 0};
   NarrowBatch<Real> batch;
-  batch.first = batch.ahead = batch.rest = 0, batch.whole = batch.width = job.width, batch.step = 1;
+  batch.ahead = 0, batch.width = job.width, batch.step = turns;
   // The next batch is summed while the roots are taken.
   for (Index left = count * heads, rows = 0;; left -= rows) {
-    summed.pass(sums.first, batch, heads, lesser(most, left));
-    written.pass(write, batch, heads, rows);
+    summed.pass(sums.first, batch, heads, lesser(most, left), 1);
+    written.pass(write, batch, heads, rows, turns);
     if (left == 0) return count;
-    batch.count = rows = lesser(most, left);
+    batch.first = 0, batch.count = rows = lesser(most, left);
     sums.estimate(batch, job, false);
     if (NORMKIT_UNLIKELY((batch.off_centre | batch.out_of_range) != 0)) return count - left / heads;
     job.groups.first = job.groups[rows];
@@ -97,9 +99,12 @@ template <class P, class Real>
 Index run_heads(const PlannedCall<Real>& call, const Offsets& first, Index count) {
   const NarrowSums<Real>& sums = narrow_sums<MeasureOf<P>>;
   if constexpr (P::uses_stash) {
-    return run_tokens(call, first, count, sums, &write_pulled_rows<P, Real>);
+    const auto& p = *static_cast<const P*>(call.operands.pipeline);
+    return run_tokens(
+        call, first, count, sums, &write_pulled_rows<P, Real>,
+        turns_for<Real>(p.source.x.data, p.main_output().data, call.job.width, cut_of(p)));
   } else {
-    return run_tokens(call, first, count, sums, &write_narrow_rows<P, Real>);
+    return run_tokens(call, first, count, sums, &write_narrow_rows<P, Real>, 1);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

@@ -39,31 +39,35 @@ struct OperandInfo : Operand, OperandKind {
   bool may_repeat() const { return !written && (is_parameter() || shape == Shape::broadcast); }
 };
 
-// Lets an output stream if its lines suit that. A cache line that is left unfinished, or that also
+// How an output that should stream can do so. A cache line that is left unfinished, or that also
 // takes ordinary stores, costs as much as dozens of whole ones (Zen 3). Only long lines, whose
 // kernels align them, can keep such seams apart. A backward's partial sums must then be aligned
 // too, for all lines at once.
-NORMKIT_NOINLINE inline void offer_streaming(Operand& output, Index width, Index bytes,
-                                             Index block_lanes, bool backward,
-                                             Index step = most_lanes) {
-  output.is_seamless = has_no_seams(output, width, bytes, step);
-  output.streams = output.is_seamless || (width * bytes >= tuning::seamed_line_bytes &&
-                                          block_lanes * bytes >= tuning::cache_line &&
-                                          (!backward || output.pitch % (block_lanes / 2) == 0));
+NORMKIT_NOINLINE inline Stores stores_for_lines(const Operand& output, Index width, Index bytes,
+                                                Index block_lanes, bool backward,
+                                                Index step = most_lanes) {
+  if (has_no_seams(output, width, bytes, step)) return Stores::seamless;
+  const bool keeps_apart = width * bytes >= tuning::seamed_line_bytes &&
+                           block_lanes * bytes >= tuning::cache_line &&
+                           (!backward || output.pitch % (block_lanes / 2) == 0);
+  return keeps_apart ? Stores::with_seams : Stores::cached;
 }
 
-// The same for this CPU's row kernel. A backward's long rows gain more from aligned loads.
-NORMKIT_NOINLINE inline void offer_row_streaming(Operand& output, const OperandKind& kind,
-                                                 Index width, bool backward) {
+// The same for this CPU's row kernel.
+NORMKIT_NOINLINE inline Stores stores_for_rows(const Operand& output, const OperandKind& kind,
+                                               Index width, bool backward) {
+  if (kind.is_quantized()) return Stores::with_seams;
   const Index bytes = kind.element_bytes;
   const Index lanes = (current_tier() == Tier::avx512 ? 128 : 64) / greater<Index>(bytes, 4);
   // See backward_turns and forward_turns for the loops that stream each block.
   const bool goes_by_blocks = backward ? width * bytes >= tuning::narrowest_overlap_bytes
                                        : width * bytes < tuning::narrow_streamed_bytes;
-  offer_streaming(output, width, bytes, lanes, backward,
-                  goes_by_blocks ? most_lanes : sum_lanes<float>(false, Pass::measure));
-  output.streams |= kind.is_quantized();
-  output.is_seamless &= !backward || width * bytes < tuning::seamed_line_bytes;
+  const Stores stores =
+      stores_for_lines(output, width, bytes, lanes, backward,
+                       goes_by_blocks ? most_lanes : sum_lanes<float>(false, Pass::measure));
+  // A backward's long rows gain more from aligned loads.
+  return backward && width * bytes >= tuning::seamed_line_bytes ? lesser(stores, Stores::with_seams)
+                                                                : stores;
 }
 
 // With room for a whole block to run past the end, from any start.

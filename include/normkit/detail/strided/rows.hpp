@@ -35,7 +35,8 @@ template <class Real> struct Rows : Flush {
         Operand& operand = pipeline[info];
         operand.data = info.summed ? static_cast<void*>(partial_sums(info)) : info.at(origin.of[k]);
         operand.pitch = rows.stride[k];
-        if (info.streams) offer_row_streaming(operand, info, job.width, job.backward);
+        if (info.streams())
+          operand.stores = stores_for_rows(operand, info, job.width, job.backward);
         operand.adds = info.adds || info.summed;
         operand.partial = info.summed;
         if (info.summed)
@@ -52,9 +53,9 @@ template <class Real> struct Rows : Flush {
   // For the row at which a kernel stopped, and the later ones whose sums it has kept. Moves
   // `origin` from the job's first row past them, and returns how far that is.
   NORMKIT_COLD Index second_attempt(const Job<Real>& job, Index stopped) {
-    const bool has_kept_batch =
-        call.operands.key != 0 && call.kernels.row_widths.widest == max_offset &&
-        forward_turns(job, call.operands.of[0].element_bytes, 1, false) == Turns::batches;
+    const bool has_kept_batch = call.operands.key != 0 &&
+                                call.kernels.row_widths.widest == max_offset &&
+                                goes_in_batches(job, call.operands.of[0], false, false);
     const Index end = has_kept_batch
                           ? lesser(round_up(stopped + 1, reduced_together), job.groups.count)
                           : stopped + 1;
@@ -76,7 +77,7 @@ template <class Real> struct Rows : Flush {
   // very slow.
   static Index phase_of(const Operands& operands) {
     for (const OperandInfo& info : operands) {
-      if (info.streams && !info.is_seamless)
+      if (info.stores == Stores::with_seams)
         return static_cast<Index>(address_of(info.data) % tuning::cache_line) / info.element_bytes;
     }
     return 0;

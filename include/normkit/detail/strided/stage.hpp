@@ -108,14 +108,14 @@ template <class Real> class Stage {
         operand.data = info.at(offset_of(k, window, 0));
         operand.pitch = window.line_loop->stride[k];
         operand.repeats = step(k) == 0;
-        if (info.streams) choose_streaming(operand, info.element_bytes, window.lanes);
+        if (info.streams()) operand.stores = stores_for(operand, info.element_bytes, window.lanes);
         continue;
       }
       const bool one_line = is_one_line(k, window);
       operand.data = free;
       operand.repeats = info.may_repeat() && step(k) == 0 && is_in_run(k, window);
       operand.pitch = one_line ? 0 : operand.repeats ? 1 : pitch;
-      operand.streams = false;
+      operand.stores = Stores::cached;
       operand.partial = info.summed || is_converted(info);
       operand.adds = info.summed ? one_line : info.adds;
       free += (one_line ? 1 : window.lines) * pitch * bytes_of(k);
@@ -177,15 +177,13 @@ template <class Real> class Stage {
     return (info.summed || info.may_repeat()) && lanes_->depth == 2 &&
            lanes_->loop[0].stride[k] == 0;
   }
-  void choose_streaming(Operand& output, Index bytes, Index lanes) const {
+  Stores stores_for(const Operand& output, Index bytes, Index lanes) const {
     const Kernels<Real>& kernels = call_.kernels;
-    if (kernels.writes_columns && call_.plan.traversal >= Traversal::across) {
-      output.streams = output.is_seamless =
-          has_no_seams(output, lanes & -kernels.block_lanes, bytes);
-    } else {
-      offer_streaming(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
-      output.streams &= lanes >= kernels.block_lanes;
-    }
+    if (lanes < kernels.block_lanes) return Stores::cached;
+    if (!kernels.writes_columns || call_.plan.traversal < Traversal::across)
+      return stores_for_lines(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
+    return has_no_seams(output, lanes & -kernels.block_lanes, bytes) ? Stores::seamless
+                                                                     : Stores::cached;
   }
   bool takes_part(int k, Pass pass) const {
     return pass > Pass::write ? first_pass_[k] == pass : first_pass_[k] <= pass;
