@@ -69,7 +69,8 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job, Pace 
   constexpr auto streaming = streams_apart ? Streaming::never
                              : InPanels    ? Streaming::try_registers
                                            : Streaming::try_pieces;
-  const Index lag = InPanels ? panel : pace.lag, requested = pace.requested;
+  // Kept as a byte too, the lag would take a 16-bit add and LayerNorm past 2 KiB of stack.
+  const Index lag = InPanels ? panel : opaque(Index{pace.lag}), requested = pace.requested;
   const bool aligns = InPanels || pace.aligns;
   P behind = given;
   if constexpr (!MayStream) behind.sink.last().y.stores = Stores::cached;
