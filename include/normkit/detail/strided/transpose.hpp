@@ -8,6 +8,8 @@ NORMKIT_BEGIN_DETAIL
 // Shuffles are cheap within a section of a register that has this many bytes.
 inline constexpr Index section_bytes = 16;
 
+NORMKIT_HOT float* floats_at(void* bytes) { return static_cast<float*>(bytes); }
+
 #if NORMKIT_GNU
 // A register of words. nvcc loses a vector size that is dependent.
 template <Index Bytes, Index Sections> struct WordsOf;
@@ -162,6 +164,25 @@ NORMKIT_HOT void transpose_registers(char* woven, Index step, char* plain, Index
 #endif
 }
 
+// The same for two lines without gaps, such as stereo. Those of floats are the halves of a split
+// block, whose whole loads come a quarter sooner from L2 (Zen 5).
+template <class Word, bool Weaves>
+NORMKIT_HOT void transpose_pairs(char* woven, char* plain, Index pitch) {
+  if constexpr (sizeof(Word) == sizeof(float)) {
+    using B = Block<float>;
+    float *const both = floats_at(woven), *const first = floats_at(plain),
+                 *const second = floats_at(plain + pitch);
+    if constexpr (Weaves) {
+      B{B::V::load(first), B::V::load(second)}.in_order<true>().store(both);
+    } else {
+      B lines = B::load(both).in_registers().split();
+      lines.low.store(first), lines.high.store(second);
+    }
+  } else {
+    transpose_registers<Word, Weaves, 2, false>(woven, 2 * sizeof(Word), plain, pitch);
+  }
+}
+
 // The same for three lines of 32-bit words without gaps, such as the channels of RGB. Each shuffle
 // is one instruction of SSE2.
 #if NORMKIT_GNU
@@ -215,9 +236,10 @@ NORMKIT_NOINLINE void transpose(Grid woven, Grid plain, Index lines, Index count
   Index next = 0;
   if constexpr (bytes <= 4) {
     if (lines >= 4) return transpose_pieces<Word, Weaves, 4>(woven, plain, lines, 0, count);
-    for (; lines == 2 && woven.step == 2 * bytes && next + lanes <= count; next += lanes)
-      transpose_registers<Word, Weaves, 2, false>(woven.data + next * 2 * bytes, 2 * bytes,
-                                                  plain.data + next * bytes, plain.pitch);
+    constexpr Index step = bytes == 4 ? Vector<float>::lanes : lanes;
+    for (; lines == 2 && woven.step == 2 * bytes && next + step <= count; next += step)
+      transpose_pairs<Word, Weaves>(woven.data + next * 2 * bytes, plain.data + next * bytes,
+                                    plain.pitch);
   }
 #if NORMKIT_GNU
   for (; bytes == 4 && lines == 3 && woven.step == 3 * bytes && next + lanes <= count;
