@@ -77,7 +77,7 @@ template <class T, class Real> std::ptrdiff_t deepest_of_all() {
       return nk::view(&memory[k * 2 * size], {rows, width}, strides);
     };
     const auto x = tensor(0), y = tensor(1), z = tensor(2);
-    most = std::max({most, stack_of([&] {
+    most = std::max({most, stack_of([&] { layer(x, w, w, y); }), stack_of([&] {
                        layer(nk::silu_gate(x, z), w, w,
                              nk::quantize_int8(nk::view(bytes.data(), {rows, width}), rstd),
                              nk::then(nk::rope(table, table)));

@@ -102,6 +102,15 @@ TEST(Accuracy, ChannelsFirst) {
   }
 }
 
+// The last tile of each group lies within one channel, and so has one weight.
+TEST(Accuracy, ChannelsFirstThatEndInAShortTile) {
+  Random random(26);
+  for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {
+    EXPECT_TRUE(
+        is_accurate_saved_or_not(grouped(random.tensor(dtype, {17, 206, 5}), 1, 2, random)));
+  }
+}
+
 // A dy that repeats over the channels makes lines of several of them, though they are first.
 TEST(Accuracy, ChannelsFirstWithOneDyForAll) {
   Random random(25);

@@ -58,6 +58,29 @@ TEST(Properties, GroupsDoNotDependOnTheirBatch) {
   });
 }
 
+// A doubt takes its batch from the row kernel's passes to the tile kernels, and the next goes back.
+TEST(Properties, ScatteredRowsKeepTheirBitsBesideADoubtfulOne) {
+  Random random(2);
+  for (const Types& types : all_types) {
+    for (const Norm norm : both_norms) {
+      for (const auto& [count, width] : {std::pair(2, 1100), {7, 19}, {101, 70}}) {
+        Problem p = transposed(rows(norm, types, {count, width}, random), {&Problem::x});
+        p.round_before_weight = p.one_plus_weight = count == 7;
+        p.reads_statistics = false, p.epsilon = 1e-12;
+        const Index half = count / 2;
+        const auto first_half = [&] {
+          return p.y.slice(0, 0, half).bits() + p.dx.slice(0, 0, half).bits();
+        };
+        run(p);
+        const std::string without_doubt = first_half();
+        random.fill(p.x.slice(0, half, 1), 5e-4, 1e-4);  // off centre, and steep
+        ASSERT_TRUE(is_accurate(p));
+        ASSERT_TRUE(first_half() == without_doubt) << p.describe();
+      }
+    }
+  }
+}
+
 // Narrow rows share a batch, and each kind of doubt must stay with its own row. The last kind has
 // a mean square just beyond the range, and a variance within it.
 TEST(Properties, DoubtfulRowsKeepTheirBitsInABatch) {

@@ -14,9 +14,10 @@ struct Tile {
   Index first_element, width;
   void* buffer = nullptr;
   Index capacity = 0;
-  Index pitch = 0, origin = 0;  // in the buffer, where element 0 of line 0 would lie
-  std::uintptr_t next_x = 0;    // what a quantizer is to request, or 0
-  Index x_bytes = 0;            // for each element
+  Index pitch = 0, origin = 0;       // in the buffer, where element 0 of line 0 would lie
+  std::uintptr_t next_x = 0;         // what a quantizer is to request, or 0
+  Index x_bytes = 0;                 // for each element
+  const void* row_passes = nullptr;  // see strided/as_rows.hpp
   int phase = 0;
   bool is_survey = false;
   bool is_far = false;             // see request_line

@@ -125,6 +125,16 @@ template <class Real> NORMKIT_INLINE void write_whole_blocks(RowBatch<Real>& row
   rows.end = end;
 }
 
+// The same in pairs, where the rows `are_plain`.
+template <class Real>
+NORMKIT_INLINE void write_whole_rows(RowBatch<Real>& rows, const RowPasses<Real>& passes,
+                                     Index from, Index to, bool are_plain, Index warm) {
+  if (rows.head == rows.end) return;
+  const Index paired = are_plain && passes.write_pairs ? (to - from) & -2 : 0;
+  write_whole_blocks(rows, passes.write_pairs, from, from + paired, warm);
+  write_whole_blocks(rows, passes.write_singly, from + paired, to, warm);
+}
+
 // Sums and writes a batch's rows, as many at a time as stay in L1. Those that have a bit in
 // `pivots` go singly. Returns the first whose sums are too large, or else the count.
 template <class Real>
@@ -147,10 +157,7 @@ NORMKIT_INLINE Index sum_then_write(RowBatch<Real>& rows, const Job<Real>& job,
     const Index first = done;
     done = sum(rows, job, first, end);
     if (has_parts && parts_go_first) write_partial_blocks(rows, passes, done);
-    if (rows.head == rows.end) continue;
-    const Index paired = are_plain && passes.write_pairs ? (done - first) & -2 : 0;
-    write_whole_blocks(rows, passes.write_pairs, first, first + paired, warm);
-    write_whole_blocks(rows, passes.write_singly, first + paired, done, warm);
+    write_whole_rows(rows, passes, first, done, are_plain, warm);
   }
   if (has_parts && !parts_go_first) write_partial_blocks(rows, passes, done);
   return done;

@@ -1,9 +1,9 @@
 // A pipeline's kernels for each backend.
 #ifndef NORMKIT_RUN_KERNELS
 #define NORMKIT_RUN_KERNELS
-#include "normkit/detail/rows/backward_passes.hpp"
 #include "normkit/detail/rows/buffered.hpp"
 #include "normkit/detail/run/tasks.hpp"
+#include "normkit/detail/strided/as_rows.hpp"
 #include "normkit/detail/strided/buffered.hpp"
 #include "normkit/detail/strided/channels.hpp"
 #include "normkit/detail/strided/columns.hpp"
@@ -114,6 +114,7 @@ template <class P> constexpr Kernels<typename P::Real> make_kernels() {
   }
   constexpr bool has_rows = !P::has_any_floats || P::backward;
   if constexpr (is_tuned && P::writes && has_rows) kernels.rows = &run_erased_rows<P>;
+  if constexpr (is_tuned && P::writes && !P::has_any_floats) add_row_passes<P>(kernels);
   if constexpr (is_tuned && takes_heads<P>)
     kernels.heads = &run_heads<P>, kernels.walk_heads = &walk<Heads<typename P::Real>>;
   return kernels;

@@ -12,9 +12,12 @@ template <class Real> struct Along : Tiles<Real> {
   static constexpr Index most_groups = tuning::rows_per_flush;
 
   const Index joined = runs_in_line();
+  bool has_rows;  // see strided/as_rows.hpp
 
   NORMKIT_NOINLINE Along(const PlannedCall<Real>& whole, double* slab) : Base(whole, slab) {
     stage.follow(whole.plan.elements);
+    has_rows = whole.kernels.write_as_rows != nullptr && joined == 0 &&
+               !whole.job.traffic.streams && stage.has_rows(whole.plan.neighbours);
   }
 
   Index groups_in_batch() const {
@@ -52,13 +55,18 @@ template <class Real> struct Along : Tiles<Real> {
     const Loop& neighbours = call.plan.neighbours;
     const Index width = call.job.width;
     const Index ahead = call.job.traffic.prefetches ? groups.count * neighbours.stride[0] : 0;
-    in_runs(whole_rows(groups, width, ahead),
-            [](Along& self, const Window& window, const Tile& tile) {
-              const Kernels<Real>& kernels = self.call.kernels;
-              const bool by_runs = self.call.plan.traversal == Traversal::runs;
-              self.stage.write(by_runs ? kernels.write_runs : kernels.write_along, window, tile,
-                               self.stats);
-            });
+    Tile all = whole_rows(groups, width, ahead);
+    if (has_rows && stats.are_plain)
+      all.row_passes = call.kernels.row_passes, stage.present_rows(true);
+    in_runs(all, [](Along& self, const Window& window, const Tile& tile) {
+      self.stage.write(self.writer_of(tile), window, tile, self.stats);
+    });
+    if (all.row_passes != nullptr) stage.present_rows(false);
+  }
+  TileKernel<Real> writer_of(const Tile& tile) const {
+    const Kernels<Real>& kernels = call.kernels;
+    if (tile.row_passes != nullptr) return kernels.write_as_rows;
+    return call.plan.traversal == Traversal::runs ? kernels.write_runs : kernels.write_along;
   }
 
   // How many of a group's runs make a line. With 0 they are too short, and all stay together.

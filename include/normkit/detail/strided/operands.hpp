@@ -157,8 +157,10 @@ template <class Real> struct Kernels : Estimators<Real> {
   SumAcross<Real> sum_across[2], sum_channels;
   SumAlong<Real> sum_runs;
   TileKernel<Real> write_runs, write_channels, write_along, write_across, write_uniform_across;
-  Index block_lanes;    // of the tile kernels
-  bool writes_columns;  // write_across and write_channels do not align their lines
+  TileKernel<Real> write_as_rows;
+  const void* row_passes;  // which that one calls
+  Index block_lanes;       // of the tile kernels
+  bool writes_columns;     // write_across and write_channels do not align their lines
   void (*spread)(Stats<Real>&, Index channels, const Stretch&, unsigned wanted);
   // From lines that lie side by side, and to them.
   void (*transpose[2])(const Grid& woven, const Grid& plain, Index lines, Index count);

@@ -46,8 +46,27 @@ template <class Real> class Stage {
         if (lanes.loop[level].stride[k] != step(k) * run_[k]) break;
         run_[k] *= lanes.loop[level].extent;
       }
+    }
+    present_rows(false);
+  }
+
+  // Whether the iterations of a loop could be rows that share their parameters, with no more copies
+  // than a tile takes anyway.
+  bool has_rows(const Loop& lines) const {
+    for (int k = 0; k < call_.operands.count; ++k) {
+      if (!call_.operands.of[k].is_parameter()) continue;
+      const bool repeats = step(k) == 0 && run_[k] >= lesser(tuning::short_run, call_.job.width);
+      if (repeats || lines.stride[k] != 0) return false;
+    }
+    return true;
+  }
+  // A row kernel takes each operand in its own type, and none that repeats.
+  NORMKIT_NOINLINE void present_rows(bool as_rows) {
+    as_rows_ = as_rows;
+    for (int k = 0; k < call_.operands.count; ++k) {
       const OperandInfo& info = call_.operands.of[k];
-      needs_copy_[k] = info.summed || is_converted(info) || !lies_in_lanes(info, step(k));
+      needs_copy_[k] = info.summed || is_converted(info) ||
+                       (as_rows ? step(k) != 1 : !lies_in_lanes(info, step(k)));
     }
   }
 
@@ -104,6 +123,7 @@ template <class Real> class Stage {
       const OperandInfo& info = call_.operands.of[k];
       Operand& operand = pipeline_[info];
       operand.is_kept = !info.written;
+      operand.partial = info.summed || is_converted(info);
       if (!is_copied(k, window, is_survey)) {
         operand.data = info.at(offset_of(k, window, 0));
         operand.pitch = window.line_loop->stride[k];
@@ -113,10 +133,9 @@ template <class Real> class Stage {
       }
       const bool one_line = is_one_line(k, window);
       operand.data = free;
-      operand.repeats = info.may_repeat() && step(k) == 0 && is_in_run(k, window);
+      operand.repeats = !as_rows_ && info.may_repeat() && step(k) == 0 && is_in_run(k, window);
       operand.pitch = one_line ? 0 : operand.repeats ? 1 : pitch;
       operand.stores = Stores::cached;
-      operand.partial = info.summed || is_converted(info);
       operand.adds = info.summed ? one_line : info.adds;
       free += (one_line ? 1 : window.lines) * pitch * bytes_of(k);
       if (info.summed && one_line)
@@ -160,7 +179,8 @@ template <class Real> class Stage {
     return info.summed || is_converted(info) ? int{sizeof(Real)} : info.element_bytes;
   }
   bool is_converted(const OperandInfo& info) const {
-    return call_.kernels.widened && info.storage != Storage::wide && info.shape != Shape::table;
+    return call_.kernels.widened && !as_rows_ && info.storage != Storage::wide &&
+           info.shape != Shape::table;
   }
   Index offset_of(int k, const Window& window, Index lane) const {
     return window.origin.of[k] + lanes_->offset(k, window.first_lane + lane);
@@ -293,7 +313,8 @@ template <class Real> class Stage {
   Index run_[most_operands];  // the lanes over which an operand keeps one step
   Pass first_pass_[most_operands];
   bool needs_copy_[most_operands];  // in any window
-  unsigned outputs_ = 0;            // a bit for each copy that is to be emptied
+  bool as_rows_ = false;
+  unsigned outputs_ = 0;  // a bit for each copy that is to be emptied
 };
 
 // What the traversals on tiles share. Each has a `sum` and a `write` for a batch of groups.
