@@ -112,6 +112,9 @@ template <Index Lanes, bool Near> struct Prefetch : SkipsNone {
   NORMKIT_HOT void operator()(const Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
     if constexpr (may_be_like_x(Kind)) {
       if (!std::is_const_v<T> && tensor.streams()) return;
+      // Beyond one that all lines share lies only what would crowd L1. The C interface's compact
+      // loops, whose operands are optional, would lose a third to this test.
+      if (Kind == Shape::broadcast && !Optional && tensor.pitch == 0) return;
       constexpr std::size_t bytes = Lanes * sizeof(T);
       auto start = address_of(tensor.data, i * tensor.element_bytes());
       if (bytes > tuning::cache_line) start = opaque(start);  // or each line gets a register
