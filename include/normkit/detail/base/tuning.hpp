@@ -105,10 +105,11 @@ inline constexpr Index rows_for_singles = 4;
 inline constexpr Index rows_for_plain_order = 4;
 inline constexpr Index warm_elements = 2048;
 
-// From memory, rows of this size overlap in any type, which saves a tenth to a half. Beyond the
-// second, fp32 rows that stream are a tenth faster in pairs (Zen 5).
+// From memory, rows of this size overlap in any type, which saves a tenth to a half. From the
+// second width, fp32 rows are faster in pairs. With a roomy L1, AMD then reads them up to a third
+// sooner without any request (Zen 5).
 inline constexpr Index narrowest_overlap_bytes = 256;
-inline constexpr Index widest_streamed_overlap = 2048;
+inline constexpr Index narrowest_pair_from_memory = 2048;
 
 // A long batch stays in L2 from its measuring, where nothing was saved, to its partial blocks.
 inline constexpr Index long_batch_elements = 32768;

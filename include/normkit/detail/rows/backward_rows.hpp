@@ -14,6 +14,7 @@ template <class Real> struct RowBatch {
   Index first, count, width;
   Index head, end;  // of the whole blocks that are written
   Index ahead;      // the elements to what is requested, or 0
+  bool pairs_request;
 };
 
 // The passes of one pipeline, on one backend.
@@ -43,8 +44,8 @@ template <class Real> NORMKIT_NOINLINE Turns backward_turns(const RowPasses<Real
                                                             const Job<Real>& job, Index bytes) {
   const Index width = job.width;
   if (job.traffic.prefetches) {
-    if (passes.streams_pairs && job.traffic.streams && job.rstd != nullptr &&
-        width > tuning::widest_streamed_overlap)
+    if (passes.streams_pairs && width >= tuning::narrowest_pair_from_memory &&
+        (job.traffic.is_near || (job.traffic.streams && job.rstd != nullptr)))
       return Turns::share;
     // Long rows in fp32 that must be measured first save a fifth by going singly (Zen 5).
     const bool waits =
@@ -200,6 +201,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   rows.pipeline = pipeline, rows.width = width, rows.head = 0, rows.end = width & -lanes;
   rows.ahead =
       prefetches ? offset_ahead(requested, tuning::prefetch_bytes / 2 / bytes, width, x.pitch) : 0;
+  rows.pairs_request = !job.traffic.is_near || width < tuning::narrowest_pair_from_memory;
   Stats<Real> stats;
   Marks unknown{};
   bool has_pivots = false;  // among those that are known

@@ -12,7 +12,7 @@ void write_backward_as_rows(const void* pipeline, const Tile& tile, Stats<Real>&
   RowBatch<Real> rows;
   rows.pipeline = pipeline, rows.of = stats.of[0] + tile.first_line, rows.first = 0;
   rows.width = tile.lanes, rows.head = 0, rows.end = tile.lanes & -passes.lanes;
-  rows.ahead = tile.ahead;
+  rows.ahead = tile.ahead, rows.pairs_request = true;
   write_partial_blocks(rows, passes, tile.lines);
   write_whole_rows(rows, passes, 0, tile.lines, true, 0);
 }
