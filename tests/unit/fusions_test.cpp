@@ -128,6 +128,32 @@ TEST(Fusions, StreamedAddKeepsBothOutputs) {
 }
 
 #if NORMKIT_LAST_TARGET > 128
+// With these caches, fp32 rows that 64 divides go singly, and others in batches.
+TEST(Fusions, AddInPlaceBeyondL2AddsOnceAroundDoubtfulRows) {
+  Random random(14);
+  for (const AddTypes types : {AddTypes::f32, AddTypes::bf16, AddTypes::bf16_on_f32_stream}) {
+    const Dtype dtype = activation_type(types);
+    for (const Index width : {64, 96, 512}) {
+      const Index count = 2 * nk::detail::tuning::cached_elements / width;
+      Problem p =
+          rows(dtype == Dtype::f32 ? Norm::layer : Norm::rms, dtype, {count, width}, random);
+      for (const Index row : {Index{3}, random.below(count), count - 2})
+        random.fill(p.x.slice(0, row, 1), 0, 1e30);
+      const Tensor residual =
+          random.tensor(types == AddTypes::bf16 ? dtype : Dtype::f32, p.x.shape);
+      const Tensor sum = residual.like(residual.dtype);
+      with_caches({0, 255, 65535, 1 << 30}, [&] { forward_add(p, types, residual, sum); });
+      const std::string apart = p.y.bits() + sum.bits();
+      for (const Index shares : {0, 3}) {
+        p.y.fill({77}), sum.fill(residual.values());
+        for (p.shares = shares, p.share = 0; p.share < std::max<Index>(shares, 1); ++p.share)
+          with_caches({1, 48, 512, 1 << 30}, [&] { forward_add(p, types, sum, sum); });
+        ASSERT_TRUE(p.y.bits() + sum.bits() == apart) << p.describe();
+      }
+    }
+  }
+}
+
 // Those are the caches of a CPU whose sums stream, but with nothing beyond L1.
 TEST(Fusions, StreamedSumsHaveTheBitsOfCachedOnes) {
   Random random(13);

@@ -82,6 +82,7 @@ testing::AssertionResult ignores_caches(Problem p, Random& random) {
   const auto first = static_cast<std::uint8_t>(random.pick({32, 48}));
   const std::string bits = bits_with_caches(p, is_in_place, {0, 255, 65535, 1 << 30});
   if (bits == bits_with_caches(p, is_in_place, {1, first, 1, 1}) &&
+      bits == bits_with_caches(p, is_in_place, {1, 48, 256, 1 << 30}) &&
       bits == bits_with_caches(p, is_in_place, {0, first, 1024, 1 << 30}))
     return testing::AssertionSuccess();
   return testing::AssertionFailure() << p.describe();

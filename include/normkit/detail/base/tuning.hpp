@@ -76,6 +76,10 @@ inline constexpr int most_turns_in_place = 4;
 inline constexpr Index most_tiny_rows = 8;
 inline constexpr Index most_tiny_elements = 1024;
 
+// Between L2 and memory, the narrow fp32 rows of a plain RMSNorm go singly too, and those of an add
+// up to this width. That saves up to a fifth (Zen 5).
+inline constexpr Index widest_alternating_add = 512;
+
 // In cache, the next batch of rows up to this size is summed while the roots are taken, which saves
 // a tenth to a fifth. Two batches of wider ones, or of rows with gaps, would crowd L1 (Zen 5).
 inline constexpr Index early_sum_bytes = 512;

@@ -35,13 +35,28 @@ inline constexpr RowKind row_kind{P::centred, !IsBuffered || !S::reads_sum,
                                   !IsBuffered && P::is_stored && operands_in<S> == 1, S::stashes,
                                   operands_in<S> != 1 && !S::stashes};
 
+// Whether short fp32 rows have so little arithmetic that they wait for the L3. Their reads and
+// writes should then alternate.
+template <class Real>
+NORMKIT_INLINE bool wait_for_third_level(const Job<Real>& job, const Operand& x, RowKind kind) {
+  const Traffic traffic = job.traffic;
+  if (!traffic.leaves_second_level || !traffic.is_near || traffic.prefetches || job.backward ||
+      x.bytes_as<Real>() != 4 || x.pitch != job.width)
+    return false;
+  if (kind.has_two_inputs) return kind.takes_batches && job.width <= tuning::widest_alternating_add;
+  return kind.is_plain && !kind.centred && 4 * job.width < tuning::narrow_bytes &&
+         stored_tier() == Tier::avx512;
+}
+
 template <class Real>
 NORMKIT_INLINE Turns forward_turns(const Job<Real>& job, const Operand& x, RowKind kind) {
   const Index count = job.groups.count, width = job.width;
   const Index element_bytes = x.bytes_as<Real>(), bytes = width * element_bytes;
   const bool converts_slowly = element_bytes == 2 && current_tier() != Tier::avx512;
-  if (count <= (converts_slowly ? tuning::fewest_narrow_rows - 1 : tuning::most_tiny_rows) &&
-      count * width <= tuning::most_tiny_elements &&
+  const bool are_few =
+      count <= (converts_slowly ? tuning::fewest_narrow_rows - 1 : tuning::most_tiny_rows) &&
+      count * width <= tuning::most_tiny_elements;
+  if ((are_few || wait_for_third_level(job, x, kind)) &&
       width % sum_lanes<Real>(false, Pass::measure) == 0)
     return Turns::singly;
   if (kind.takes_batches && count >= tuning::fewest_narrow_rows &&
@@ -88,10 +103,10 @@ NORMKIT_NOINLINE Pace pace_of(const Job<Real>& job, const Operand& x, Stores sto
   return pace;
 }
 
-// Whether a forward of these rows goes in batches.
+// Whether a forward of these rows goes in batches. One that is not plain has a fused add.
 template <class Real> NORMKIT_INLINE bool goes_in_batches(const Job<Real>& job, const Operand& x,
                                                           bool centred, bool is_plain) {
-  return pace_of(job, x, Stores::cached, {centred, true, is_plain, false, false}).turns ==
+  return pace_of(job, x, Stores::cached, {centred, true, is_plain, false, !is_plain}).turns ==
          Turns::batches;
 }
 NORMKIT_END_DETAIL
