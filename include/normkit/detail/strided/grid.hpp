@@ -27,8 +27,11 @@ template <class Word> NORMKIT_INLINE void copy_words(const char* from, Index fro
   for (; sizeof(Word) > 1 && count >= 4; count -= 4) {
     const char* const in = from + source;
     char* const out = to + target;
+    Word words[4];
     NORMKIT_UNROLL
-    for (Index k = 0; k < 4; ++k) set_at(out + k * to_step, value_at<Word>(in + k * from_step));
+    for (Index k = 0; k < 4; ++k) words[k] = value_at<Word>(in + k * from_step);
+    NORMKIT_UNROLL
+    for (Index k = 0; k < 4; ++k) set_at(out + k * to_step, words[k]);
     source = opaque(source + 4 * from_step), target = opaque(target + 4 * to_step);
   }
   for (; count > 0; --count, source += from_step, target += to_step)
@@ -53,6 +56,8 @@ template <class Word> NORMKIT_INLINE void copy_grid(Grid from, Grid to, Index li
   for (; lines > 0; --lines, from.data += from.pitch, to.data += to.pitch) {
     if (is_dense && from.step == bytes) {
       std::memcpy(to.data, from.data, static_cast<std::size_t>(count * bytes));
+    } else if (bytes > 1 && is_dense) {  // with a known step, four words take one store
+      copy_words<Word>(from.data, from.step, to.data, bytes, count);
     } else {
       copy_words<Word>(from.data, from.step, to.data, to.step, count);
     }
