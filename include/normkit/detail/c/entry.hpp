@@ -19,7 +19,9 @@ template <class Pipeline> struct CallFromC {
       if (info.storage != Storage::wide) info.element_bytes = 2;
       if (info.repeats) info.shape = Shape::scalar, info.name = info.written ? "dgain" : "gain";
     }
-    if (typed != nullptr) kernels.rows = typed->rows, kernels.row_widths = typed->row_widths;
+    if (typed == nullptr) return kernels;
+    kernels.rows = typed->rows;
+    kernels.row_kind = typed->row_kind, kernels.row_widths = typed->row_widths;
     return kernels;
   }
 };

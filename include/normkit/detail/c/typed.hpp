@@ -162,6 +162,7 @@ template <bool Folds> struct AnyDenseCheck : DenseCheck {
 
 struct TypedKernel {
   int key;
+  RowKind row_kind;
   RowWidths row_widths;
   Index (*rows)(const void* any, const Job<float>&);
   Index (*typed_rows)(const void* typed, const Job<float>&);
@@ -189,7 +190,8 @@ constexpr TypedKernel typed_kernel() {
   const auto rows = [](const void* any, const Job<float>& job) {
     return retyped_rows<Any, Centred, F>(any, job, opaque(&typed_rows<P>));
   };
-  return {typed_key(Centred, storage_of<T>, storage_of<W>, F), P::row_widths, rows, &typed_rows<P>};
+  return {typed_key(Centred, storage_of<T>, storage_of<W>, F), kind_of_rows<P>(), P::row_widths,
+          rows, &typed_rows<P>};
 }
 
 template <class T, class W = T, Fused F = Fused::nothing>

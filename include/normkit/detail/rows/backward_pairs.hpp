@@ -39,8 +39,8 @@ template <class P, class Real> void write_pairs(const RowBatch<Real>& rows, Inde
   P p = *static_cast<const P*>(rows.pipeline);
   move_on<false>(p, rows.first + from);
   const Index head = rows.head, end = rows.end;
-  const Index ahead =
-      has_wide_registers && rows.pairs_request ? rows.ahead : 0;  // AVX2 has no time
+  // AVX2 has no time for requests.
+  const Index ahead = has_wide_registers && rows.pairs_request ? rows.ahead : 0;
   const Real *of = rows.of + from, *const last = rows.of + to;
   do {
     TwoRows<P> two(p, of);

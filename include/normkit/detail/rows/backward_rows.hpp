@@ -12,9 +12,9 @@ template <class Real> struct RowBatch {
   const void* pipeline;  // whose first parts are what the sums read
   Real* of;              // the coefficients of the first row
   Index first, count, width;
-  Index head, end;  // of the whole blocks that are written
-  Index ahead;      // the elements to what is requested, or 0
-  bool pairs_request;
+  Index head, end;     // of the whole blocks that are written
+  Index ahead;         // the elements to what is requested, or 0
+  bool pairs_request;  // or write_pairs leaves that to the CPU
 };
 
 // The passes of one pipeline, on one backend.
@@ -197,6 +197,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   const Index warm = leaves_first_level ? lesser(tuning::warm_elements, width / 2) & -lanes : 0;
   const bool aligns = is_worth_aligning(aligned, width) && (!overlaps || prefetches);
   const bool measures_batches = passes.measure_narrow && (job.rstd == nullptr || passes.terms > 1);
+  const RowKind of_plain_forward{passes.terms > 1, true, true, false, false, false};
   RowBatch<Real> rows;
   rows.pipeline = pipeline, rows.width = width, rows.head = 0, rows.end = width & -lanes;
   rows.ahead =
@@ -213,8 +214,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
       unknown = passes.adopt_saved_stats(job.part(first, capacity), stats,
                                          lesser(job.largest_rstd, Range<Real>::steep));
       rows.count = lesser(capacity, count - first);
-      has_pivots = measures_batches && unknown.any() &&
-                   goes_in_batches(job, x, passes.terms > 1, true) &&
+      has_pivots = measures_batches && unknown.any() && goes_in_batches(job, x, of_plain_forward) &&
                    passes.measure_narrow(rows, job, unknown);
     }
     if (aligns && (first == 0 || (aligned.pitch & (lanes - 1)) != 0)) align(rows, aligned, lanes);

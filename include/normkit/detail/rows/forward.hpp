@@ -149,7 +149,7 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
     -> std::enable_if_t<!P::backward && !P::only_batches && (IsBatch || !P::uses_stash), Index> {
   using Terms = MeasureOf<P>;
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
-  constexpr RowKind kind = row_kind<P, IsBatch>;
+  constexpr RowKind kind = kind_of_rows<P, IsBatch>();
   const Index width = job.width;
   const Pace pace = NORMKIT_LIKELY(job.groups.count == 1 && !job.traffic.prefetches)
                         ? Pace{}

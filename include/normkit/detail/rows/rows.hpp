@@ -169,7 +169,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job, Pace 
 // then kept the sums of all its rows, which Rows::second_attempt allows for outside a buffer.
 template <class Terms, bool IsBuffered, class P, class Real>
 NORMKIT_HOT Index run_many_rows(const P& p, const Job<Real>& job, Pace pace) {
-  if constexpr (row_kind<P, IsBuffered>.takes_batches) {
+  if constexpr (kind_of_rows<P, IsBuffered>().takes_batches) {
     if (pace.turns == Turns::batches) {
       NarrowPass<Real> write = &write_narrow_rows<P, Real>;
       if constexpr (!IsBuffered && P::is_plain_in_float && NORMKIT_TARGET > 128) {

@@ -28,23 +28,34 @@ struct RowKind {
   bool is_plain : 1;        // it only reads x and stores y
   bool stashes : 1;         // a stash holds only one row; see WaitingRoom
   bool has_two_inputs : 1;  // which share the distance of their requests
+  bool is_light : 1;        // all is in fp32, and no step or sink follows
 };
 
-template <class P, bool IsBuffered, class S = decltype(P::source)>
-inline constexpr RowKind row_kind{P::centred, !IsBuffered || !S::reads_sum,
-                                  !IsBuffered && P::is_stored && operands_in<S> == 1, S::stashes,
-                                  operands_in<S> != 1 && !S::stashes};
+template <class P, bool IsBuffered = P::uses_stash> constexpr RowKind kind_of_rows() {
+  if constexpr (P::backward) {
+    return {};
+  } else {
+    using S = decltype(P::source);
+    constexpr bool is_direct = !IsBuffered && P::is_stored, has_one_input = operands_in<S> == 1;
+    return {P::centred,
+            !IsBuffered || !S::reads_sum,
+            is_direct && has_one_input,
+            S::stashes,
+            !has_one_input && !S::stashes,
+            is_direct && std::is_same_v<Retyped<P, float>, P> && sizeof(typename P::Real) == 4};
+  }
+}
 
-// Whether short fp32 rows have so little arithmetic that they wait for the L3. Their reads and
-// writes should then alternate.
+// Whether short rows have so little arithmetic that they wait for the L3. Their reads and writes
+// should then alternate.
 template <class Real>
 NORMKIT_INLINE bool wait_for_third_level(const Job<Real>& job, const Operand& x, RowKind kind) {
   const Traffic traffic = job.traffic;
-  if (!traffic.leaves_second_level || !traffic.is_near || traffic.prefetches || job.backward ||
-      x.bytes_as<Real>() != 4 || x.pitch != job.width)
+  if (!traffic.leaves_second_level || !traffic.is_near || traffic.prefetches || !kind.is_light ||
+      x.pitch != job.width)
     return false;
-  if (kind.has_two_inputs) return kind.takes_batches && job.width <= tuning::widest_alternating_add;
-  return kind.is_plain && !kind.centred && 4 * job.width < tuning::narrow_bytes &&
+  if (kind.has_two_inputs) return job.width <= tuning::widest_alternating_add;
+  return !kind.centred && job.width * Index{sizeof(Real)} < tuning::narrow_bytes &&
          stored_tier() == Tier::avx512;
 }
 
@@ -103,10 +114,8 @@ NORMKIT_NOINLINE Pace pace_of(const Job<Real>& job, const Operand& x, Stores sto
   return pace;
 }
 
-// Whether a forward of these rows goes in batches. One that is not plain has a fused add.
-template <class Real> NORMKIT_INLINE bool goes_in_batches(const Job<Real>& job, const Operand& x,
-                                                          bool centred, bool is_plain) {
-  return pace_of(job, x, Stores::cached, {centred, true, is_plain, false, !is_plain}).turns ==
-         Turns::batches;
+template <class Real>
+NORMKIT_INLINE bool goes_in_batches(const Job<Real>& job, const Operand& x, RowKind kind) {
+  return pace_of(job, x, Stores::cached, kind).turns == Turns::batches;
 }
 NORMKIT_END_DETAIL

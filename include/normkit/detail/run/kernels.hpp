@@ -44,7 +44,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   Kernels<Real> kernels{};
   kernels.phases = P::phases;
   kernels.surveys = P::surveys;
-  kernels.row_widths = P::row_widths;
+  kernels.row_kind = kind_of_rows<P>(), kernels.row_widths = P::row_widths;
   kernels.block_lanes = Block<Real>::lanes, kernels.writes_columns = Shared::has_channels;
   if constexpr (is_tuned && P::has_channels) {
     kernels.spread = &spread<Real>;

@@ -41,7 +41,7 @@ void write_forward_as_rows(const void* pipeline, const Tile& tile, Stats<Real>& 
 template <class P, class Real> constexpr void add_row_passes(Kernels<Real>& kernels) {
   if constexpr (P::backward) {
     kernels.write_as_rows = &write_backward_as_rows<Real>, kernels.row_passes = &passes_of<P>;
-  } else if constexpr (!P::strided && row_kind<P, false>.is_plain) {
+  } else if constexpr (!P::strided && kind_of_rows<P>().is_plain) {
     kernels.write_as_rows = &write_forward_as_rows<Real>, kernels.row_passes = &narrow_writer<P>;
   }
 }

@@ -182,6 +182,7 @@ template <class Real> struct Kernels : Estimators<Real> {
   void (*write_buffered)(Tiles<Real>&);
   int phases;
   bool surveys;
+  RowKind row_kind;
   RowWidths row_widths;
 };
 NORMKIT_END_DETAIL

@@ -53,9 +53,8 @@ template <class Real> struct Rows : Flush {
   // For the row at which a kernel stopped, and the later ones whose sums it has kept. Moves
   // `origin` from the job's first row past them, and returns how far that is.
   NORMKIT_COLD Index second_attempt(const Job<Real>& job, Index stopped) {
-    const bool has_kept_batch = call.operands.key != 0 &&
-                                call.kernels.row_widths.widest == max_offset &&
-                                goes_in_batches(job, call.operands.of[0], false, false);
+    const bool has_kept_batch =
+        call.operands.key != 0 && goes_in_batches(job, call.operands.of[0], call.kernels.row_kind);
     const Index end = has_kept_batch
                           ? lesser(round_up(stopped + 1, reduced_together), job.groups.count)
                           : stopped + 1;
