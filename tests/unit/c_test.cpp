@@ -221,19 +221,22 @@ TEST(C, PlainMatricesHaveTheBitsOfCpp) {
   }
 }
 
+// The second shape leaves L2, and on some CPUs then goes singly instead of in batches.
 TEST(C, AddInPlaceAddsOnceAroundADoubtfulRow) {
   Random random(5);
-  const Problem p = rows(Norm::rms, Dtype::f32, {40, 24}, random);
-  p.x.slice(0, 18, 1).slice(1, 0, 1).fill({1e30});
-  const Tensor residual = random.tensor(Dtype::f32, p.x.shape), sum = p.x.like(Dtype::f32);
-  normkit_add add{in_c(residual), in_c(sum), {}, {}, 0, 0};
-  normkit_forward_args args = as_matrices(p);
-  args.add = &add;
-  ASSERT_EQ(normkit_forward(&args), NORMKIT_OK);
-  const std::string apart = p.y.bits() + sum.bits();
-  add.sum = add.residual;
-  ASSERT_EQ(normkit_forward(&args), NORMKIT_OK);
-  EXPECT_TRUE(p.y.bits() + residual.bits() == apart);
+  for (const Shape& shape : {Shape{40, 24}, Shape{4096, 64}}) {
+    const Problem p = rows(Norm::rms, Dtype::f32, shape, random);
+    p.x.slice(0, 18, 1).slice(1, 0, 1).fill({1e30});
+    const Tensor residual = random.tensor(Dtype::f32, p.x.shape), sum = p.x.like(Dtype::f32);
+    normkit_add add{in_c(residual), in_c(sum), {}, {}, 0, 0};
+    normkit_forward_args args = as_matrices(p);
+    args.add = &add;
+    ASSERT_EQ(normkit_forward(&args), NORMKIT_OK);
+    const std::string apart = p.y.bits() + sum.bits();
+    add.sum = add.residual;
+    ASSERT_EQ(normkit_forward(&args), NORMKIT_OK);
+    EXPECT_TRUE(p.y.bits() + residual.bits() == apart);
+  }
 }
 
 TEST(C, EachPartOfAnAddCountsOnMatricesToo) {
