@@ -30,10 +30,9 @@ void write_forward_as_rows(const void* pipeline, const Tile& tile, Stats<Real>& 
   NarrowBatch<Real> batch;
   batch.pipeline = pipeline, batch.width = tile.lanes, batch.ahead = tile.ahead, batch.step = 1;
   for (Index first = 0; first < tile.lines; first += reduced_together) {
-    batch.take(first, tile.lines);
+    const auto bytes = static_cast<std::size_t>(batch.take(first, tile.lines)) * sizeof(Real);
     for (int which = 0; which < batch.coefficients; ++which)
-      std::memcpy(batch.of[which], stats.of[0] + which * stats.capacity + tile.first_line + first,
-                  sizeof *batch.of);
+      std::memcpy(batch.of[which], stats.of[which] + tile.first_line + first, bytes);
     (*static_cast<const NarrowPass<Real>*>(tile.row_passes))(batch);
   }
 }
