@@ -41,7 +41,8 @@ template <class P, class Real> constexpr void add_row_passes(Kernels<Real>& kern
   if constexpr (P::backward) {
     kernels.write_as_rows = &write_backward_as_rows<Real>, kernels.row_passes = &passes_of<P>;
   } else if constexpr (!P::strided && kind_of_rows<P>().is_plain) {
-    kernels.write_as_rows = &write_forward_as_rows<Real>, kernels.row_passes = &narrow_writer<P>;
+    kernels.write_as_rows = &write_forward_as_rows<Real>;
+    kernels.row_passes = static_cast<const void*>(&narrow_writer<P>);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"
