@@ -10,7 +10,7 @@ NORMKIT_BEGIN_KERNELS
 template <class P> inline constexpr bool has_halves =
     is_half<std::remove_const_t<typename decltype(P::dy)::Element>>;
 
-// Whether very wide rows that stream go in pairs.
+// Whether pairs can stream, and so may take wide rows from memory.
 template <class P> inline constexpr bool streams_pairs =
     has_wide_registers && !has_halves<P> && !P::has_any_floats;
 

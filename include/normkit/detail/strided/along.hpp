@@ -55,17 +55,16 @@ template <class Real> struct Along : Tiles<Real> {
     const Loop& neighbours = call.plan.neighbours;
     const Index width = call.job.width;
     const Index ahead = call.job.traffic.prefetches ? groups.count * neighbours.stride[0] : 0;
-    Tile all = whole_rows(groups, width, ahead);
-    if (has_rows && stats.are_plain)
-      all.row_passes = call.kernels.row_passes, stage.present_rows(true);
-    in_runs(all, [](Along& self, const Window& window, const Tile& tile) {
-      self.stage.write(self.writer_of(tile), window, tile, self.stats);
-    });
-    if (all.row_passes != nullptr) stage.present_rows(false);
+    if (has_rows && stats.are_plain) stage.present_rows(true);
+    in_runs(whole_rows(groups, width, ahead),
+            [](Along& self, const Window& window, const Tile& tile) {
+              self.stage.write(self.writer(), window, tile, self.stats);
+            });
+    if (stage.presents_rows()) stage.present_rows(false);
   }
-  TileKernel<Real> writer_of(const Tile& tile) const {
+  TileKernel<Real> writer() const {
     const Kernels<Real>& kernels = call.kernels;
-    if (tile.row_passes != nullptr) return kernels.write_as_rows;
+    if (stage.presents_rows()) return kernels.write_as_rows;
     return call.plan.traversal == Traversal::runs ? kernels.write_runs : kernels.write_along;
   }
 

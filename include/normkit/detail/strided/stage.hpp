@@ -60,6 +60,7 @@ template <class Real> class Stage {
     }
     return true;
   }
+  bool presents_rows() const { return as_rows_; }
   // A row kernel takes each operand in its own type, and none that repeats.
   NORMKIT_NOINLINE void present_rows(bool as_rows) {
     as_rows_ = as_rows;
@@ -150,7 +151,7 @@ template <class Real> class Stage {
   NORMKIT_NOINLINE void write(TileKernel<Real> kernel, const Window& all, Tile tile,
                               Stats<Real>& stats) {
     Window window = all;
-    tile.is_far = call_.job.traffic.is_far();
+    tile.is_far = call_.job.traffic.is_far(), tile.row_passes = call_.kernels.row_passes;
     const Pass pass = later(Pass::write, tile.phase);
     fit(window, pass, tile.is_survey);
     const Index most_lines = window.lines, most = window.lanes;
