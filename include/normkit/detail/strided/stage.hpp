@@ -83,8 +83,13 @@ template <class Real> class Stage {
   // Shrinks a window until its copies fit, and says whether it has any. Sums are cut at chunks.
   NORMKIT_NOINLINE bool fit(Window& window, Pass pass, bool is_survey = false) const {
     Index bytes[2] = {0, 0};  // of one lane: once, and in each line
+    Index folded = 0;         // of one line
     for (int k = 0; k < call_.operands.count; ++k) {
       if (!takes_part(k, pass)) continue;
+      if (is_folded(k)) {
+        folded += terms_ * Index{sizeof(Real)};
+        continue;
+      }
       // Where tiles order a gradient's sums, they are the same whether or not kernels are widened.
       const bool as_widened =
           call_.plan.cuts_as_widened && call_.operands.of[k].storage != Storage::wide;
@@ -95,11 +100,11 @@ template <class Real> class Stage {
       const bool folds = has_periods(k) || (step(k) == 0 && is_one_line(k, window));
       window.lines = lesser<Index>(window.lines, tuning::rows_per_flush / (folds ? 2 : 1));
     }
-    if (bytes[0] + bytes[1] == 0) return false;
+    if (bytes[0] + bytes[1] + folded == 0) return false;
     const Index together = call_.plan.is_interleaved
                                ? lesser(call_.plan.neighbours.extent, tuning::transposed_lines)
                                : 1;
-    Index piece = power_of_two_up_to(room_ / (bytes[0] + together * bytes[1]));
+    Index piece = power_of_two_up_to(room_ / greater<Index>(bytes[0] + together * bytes[1], 1));
     if (pass < Pass::write) {
       // A few lines that are transposed repay a tile's staging only with several chunks.
       const bool has_several = together > 1 && call_.plan.traversal == Traversal::along;
@@ -109,14 +114,13 @@ template <class Real> class Stage {
       piece = lesser(chunk_of<Real>(true, pass), piece);
     }
     window.lanes = lesser(window.lanes, piece);
-    const Index room = room_ / round_up(window.lanes, most_lanes) - bytes[0];
-    if (bytes[1] > 0) window.lines = lesser(window.lines, room / bytes[1]);
+    const Index pitch = round_up(window.lanes, most_lanes), in_line = pitch * bytes[1] + folded;
+    if (in_line > 0) window.lines = lesser(window.lines, (room_ - pitch * bytes[0]) / in_line);
     return true;
   }
 
   // Returns the pipeline, pointed at the window. A survey's outputs go to copies, to be dropped.
   NORMKIT_NOINLINE const void* place(const Window& window, Pass pass, bool is_survey = false) {
-    const Index pitch = round_up(window.lanes, most_lanes);
     char* free = copies_;
     outputs_ = 0;
     for (int k = 0; k < call_.operands.count; ++k) {
@@ -133,6 +137,7 @@ template <class Real> class Stage {
         continue;
       }
       const bool one_line = is_one_line(k, window);
+      const Index pitch = is_folded(k) ? terms_ : round_up(window.lanes, most_lanes);
       operand.data = free;
       operand.repeats = !as_rows_ && info.may_repeat() && step(k) == 0 && is_in_run(k, window);
       operand.pitch = one_line ? 0 : operand.repeats ? 1 : pitch;
@@ -179,6 +184,7 @@ template <class Real> class Stage {
     const OperandInfo& info = call_.operands.of[k];
     return info.summed || is_converted(info) ? int{sizeof(Real)} : info.element_bytes;
   }
+  bool is_folded(int k) const { return terms_ > 0 && call_.operands.of[k].summed; }
   bool is_converted(const OperandInfo& info) const {
     return call_.kernels.widened && !as_rows_ && info.storage != Storage::wide &&
            info.shape != Shape::table;
