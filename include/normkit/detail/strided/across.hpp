@@ -20,8 +20,7 @@ template <class Real> struct Strips : Tiles<Real> {
     return stage.fit(all, pass) ? nullptr : stage.place(all, pass);
   }
   NORMKIT_INLINE void sum_leaf(SumAcross<Real> kernel, Pass pass, const Window& all,
-                               const void* in_place, Branch<Real>& leaf, Stats<Real>& sums) {
-    leaf.is_far = call.job.traffic.is_far();
+                               const void* in_place, const Branch<Real>& leaf, Stats<Real>& sums) {
     if (in_place == nullptr) return sum_copies(kernel, pass, all, leaf, sums);
     kernel(in_place, leaf, sums);
   }
@@ -79,22 +78,24 @@ template <class Real> struct Across : Strips<Real> {
     const Window all = window();
     stats.clear_sums();
     const Index chunk = call.kernels.chunk[static_cast<int>(pass)];
+    const SumAcross<Real> kernel = call.kernels.sum_across[static_cast<int>(pass)];
     const Index pitch = lines().stride[0];
     const void* const in_place = this->placed(all, pass);
     for (Index start = 0; start < all.lines; start += chunk) {
       const Index count = lesser(all.lines - start, chunk);
       const Index lanes = lesser(chunk / tuning::sum_depth, power_of_two_up_to(2 * count - 1));
-      for (Index done = 0, lane = 0, depth = 0; done < lanes; ++done) {
-        const Index in_leaf = divide_up(count - lane, lanes);
-        Branch<Real> leaf{start + lane, in_leaf, lanes, all.lanes, 0, tree + depth * node};
-        leaf.is_root = done == lanes - 1;
-        while ((done >> leaf.finished & 1) != 0) ++leaf.finished;
-        const Index next = lane ^ (lanes - (lanes >> (leaf.finished + 1)));
-        leaf.ahead = (next - lane) * pitch, leaf.request_pitch = lanes * pitch;
-        this->sum_leaf(call.kernels.sum_across[static_cast<int>(pass)], pass, all, in_place, leaf,
-                       stats);
-        depth += 1 - leaf.finished;
-        lane = next;
+      const Index fewest = count / lanes, longer = count % lanes;
+      Branch<Real> leaf{0, 0, lanes, all.lanes, 0, tree};
+      leaf.request_pitch = lanes * pitch, leaf.is_far = call.job.traffic.is_far();
+      for (Index done = 0, lane = 0; done < lanes; ++done) {
+        int finished = 0;
+        while ((done >> finished & 1) != 0) ++finished;
+        const Index next = lane ^ (lanes - (lanes >> (finished + 1)));
+        leaf.first = start + lane, leaf.lines = fewest + (lane < longer);
+        leaf.finished = finished, leaf.is_root = done == lanes - 1;
+        leaf.ahead = (next - lane) * pitch;
+        this->sum_leaf(kernel, pass, all, in_place, leaf, stats);
+        leaf.top += (1 - finished) * node, lane = next;
       }
     }
   }
