@@ -64,11 +64,14 @@ template <class Word> NORMKIT_INLINE void copy_grid(Grid from, Grid to, Index li
   }
 }
 
-NORMKIT_NOINLINE inline void copy_grid(const Grid& from, const Grid& to, Index lines, Index count,
-                                       Index bytes) {
+// What a call that computes in Real has beside floats and bytes.
+template <class Real> using OtherWord =
+    std::conditional_t<sizeof(Real) == 4, std::uint16_t, std::uint64_t>;
+
+template <class Real> NORMKIT_NOINLINE void copy_elements(const Grid& from, const Grid& to,
+                                                          Index lines, Index count, Index bytes) {
   if (bytes == 4) return copy_grid<std::uint32_t>(from, to, lines, count);
-  if (bytes == 2) return copy_grid<std::uint16_t>(from, to, lines, count);
-  if (bytes == 8) return copy_grid<std::uint64_t>(from, to, lines, count);
-  copy_grid<std::uint8_t>(from, to, lines, count);
+  if (bytes == 1) return copy_grid<std::uint8_t>(from, to, lines, count);
+  copy_grid<OtherWord<Real>>(from, to, lines, count);
 }
 NORMKIT_END_DETAIL

@@ -274,7 +274,7 @@ template <class Real> class Stage {
       if (from.pitch == bytes && to.step == bytes) return transpose[0](from, to, lines, count);
       if (to.pitch == bytes && from.step == bytes) return transpose[1](to, from, lines, count);
     }
-    copy_grid(from, to, lines, count, bytes);
+    copy_elements<Real>(from, to, lines, count, bytes);
   }
 
   // Adds each line's later periods to its first, as a tree.

@@ -256,7 +256,7 @@ void transpose_words(const Grid& woven, const Grid& plain, Index lines, Index co
   if constexpr (sizeof(Real) == 4) {
     if (plain.step == 4) return transpose<std::uint32_t, Weaves>(woven, plain, lines, count);
   }
-  using Word = std::conditional_t<sizeof(Real) == 4, std::uint16_t, std::uint64_t>;
+  using Word = OtherWord<Real>;
 #if NORMKIT_PORTABLE && NORMKIT_TARGET > 128
   portable::transpose<Word, Weaves>(woven, plain, lines, count);  // whose registers are as wide
 #else
