@@ -7,27 +7,29 @@
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Starts the pivots of a batch at the saved means, and counts those that were `refused`.
+// Starts the pivots of a batch at the saved means, if enough of them were `refused`.
 template <class Real> NORMKIT_HOT void take_saved_pivots(NarrowBatch<Real>& batch,
                                                          const Job<Real>& job, unsigned refused) {
-  batch.pivots = 0, batch.out_of_range = 0;
-  for (Index k = 0; k < reduced_together; ++k) {
-    const bool is_refused = (refused >> k & 1U) != 0;
-    batch.of[coefficient::minus_pivot][k] = is_refused ? -job.mean[job.groups[batch.first + k]] : 0;
-    if (is_refused) ++batch.pivots;
-  }
+  using V = Vector<Real>;
+  batch.shares_pivots = repay_shared_pivots(refused), batch.out_of_range = 0;
+  if (!batch.shares_pivots) return;
+  Real means[greater(Block<Real>::lanes, reduced_together)];
+  const Real* const saved =
+      restore(job.mean, means, {job.groups[batch.first], job.groups.stride, batch.count});
+  for (int k = 0; k < batch.count; k += V::lanes)
+    (-V::load(saved + k)).store(batch.of[coefficient::minus_pivot] + k);
 }
 
 // Measures the narrow rows whose statistics are `unknown`, and leaves marked those that must be
-// measured alone. Returns whether any has got a pivot.
+// measured alone. Returns those that may have got a pivot.
 template <class Real>
-NORMKIT_NOINLINE bool measure_in_batches(const RowBatch<Real>& rows, const Job<Real>& job,
-                                         const NarrowSums<Real>& sums, Marks& unknown) {
+NORMKIT_NOINLINE Marks measure_in_batches(const RowBatch<Real>& rows, const Job<Real>& job,
+                                          const NarrowSums<Real>& sums, Marks& unknown) {
   using V = Vector<Real>;
   NarrowBatch<Real> batch;
   batch.pipeline = rows.pipeline, batch.width = rows.width;
   const bool centred = sums.again != nullptr, were_saved = centred && job.rstd != nullptr;
-  bool has_any_pivots = false;
+  Marks pivoted{};
   for (Index first = 0; first < rows.count; first += reduced_together) {
     const Index count = batch.take(rows.first + first, rows.first + rows.count);
     unsigned found = unknown.from(first) & ((1U << count) - 1);
@@ -42,36 +44,29 @@ NORMKIT_NOINLINE bool measure_in_batches(const RowBatch<Real>& rows, const Job<R
     for (int k = 0; k < count; k += V::lanes) {
       V slope = V::load(batch.of[coefficient::slope] + k);
       found &= ~(slope.beyond(V::broadcast(Range<Real>::steep)) << k);
-      if (has_pivots) continue;
-      slope.store(rows.of + first + k);
-      if (centred)
-        V::load(batch.of[coefficient::shift] + k)
-            .store(rows.of + coefficient::shift * rows.capacity + first + k);
     }
-    for (Index k = 0; has_pivots && k < count; ++k) {
-      if ((found >> k & 1U) == 0) continue;
-      NORMKIT_UNROLL
-      for (int which = 0; which < batch.coefficients; ++which)
-        rows.of[which * rows.capacity + first + k] = batch.of[which][k];
-    }
-    unknown.remove(first, found), has_any_pivots |= has_pivots;
+    const int coefficients = has_pivots ? batch.coefficients : centred ? 2 : 1;
+    for (int which = 0; which < coefficients; ++which)
+      copy_marked(found, batch.of[which], rows.of + which * rows.capacity + first);
+    unknown.remove(first, found), pivoted.add(first, has_pivots ? found : 0);
     if (NORMKIT_UNLIKELY(batch.out_of_range != 0)) break;  // the kernel will stop there
   }
-  return has_any_pivots;
+  return pivoted;
 }
 
 template <class Terms, class Real>
-bool measure_narrow_rows(const RowBatch<Real>& rows, const Job<Real>& job, Marks& unknown) {
+Marks measure_narrow_rows(const RowBatch<Real>& rows, const Job<Real>& job, Marks& unknown) {
   return measure_in_batches(rows, job, narrow_sums<Terms>, unknown);
 }
 
 template <class Real> using WaitingLanes = Reducer<Reduction::sum, Real>;
 
-// For plain rows of one chunk. Their lanes wait for a reduction that they share.
-template <class Terms, class Real, class Count = int>
+// For rows of one chunk. Their lanes wait for a reduction that they share.
+template <class Terms, Mode M, class Real, class Count = int>
 void sum_narrow_gradients(const RowBatch<Real>& rows, WaitingLanes<Real>* lanes) {
-  if constexpr (has_twin_for_few<typename Terms::Input, Count>) {
-    if (ends_in_few<Real>(rows.width)) return sum_narrow_gradients<Terms, Real, Few>(rows, lanes);
+  if constexpr (has_twin_for_few<typename Terms::Input, Count> && M == Mode::plain) {
+    if (ends_in_few<Real>(rows.width))
+      return sum_narrow_gradients<Terms, M, Real, Few>(rows, lanes);
   }
   auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
   move_on<false>(input, rows.first);
@@ -80,7 +75,7 @@ void sum_narrow_gradients(const RowBatch<Real>& rows, WaitingLanes<Real>* lanes)
   Index row = 0;
   do {
     OneGroup<Real> group(of + row, rows.capacity);
-    ChunkSum<Terms, Mode::plain>().template add_narrow<Count>(input, group, width, lanes, row);
+    ChunkSum<Terms, M>().template add_narrow<Count>(input, group, width, lanes, row);
     move_on<false>(input, 1);
   } while (++row < count);
 }
@@ -112,9 +107,9 @@ NORMKIT_NOINLINE Index find_narrow_means(const RowBatch<Real>& rows, const Job<R
 }
 
 // Always on all its rows.
-template <class Terms, class Real>
+template <class Terms, Mode M, class Real>
 Index sum_in_batch(const RowBatch<Real>& rows, const Job<Real>& job, Index, Index) {
-  return find_narrow_means(rows, job, &sum_narrow_gradients<Terms, Real>, Terms::centred);
+  return find_narrow_means(rows, job, &sum_narrow_gradients<Terms, M, Real>, Terms::centred);
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

@@ -134,7 +134,9 @@ template <class P, class Real = typename P::Real> constexpr RowPasses<Real> make
   // With types that are known only at run time, these would gain little for their code.
   if constexpr (!P::has_any_floats) {
     passes.measure_narrow = &measure_narrow_rows<MeasureOf<P>, Real>;
-    passes.sum_narrow = &sum_in_batch<SumGradientsOf<P>, Real>;
+    passes.sum_narrow = &sum_in_batch<SumGradientsOf<P>, Mode::plain, Real>;
+    if constexpr (P::centred && !has_halves<P>)
+      passes.sum_narrow_pivoted = &sum_in_batch<SumGradientsOf<P>, Mode::rows, Real>;
     passes.write_pairs = &write_pairs<P, Real>;
     // With AVX2 a second sum spills from these loops, and in cache conversions fill the ALUs.
     if constexpr (has_wide_registers && has_halves<P>) {

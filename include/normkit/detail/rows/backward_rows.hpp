@@ -33,8 +33,8 @@ template <class Real> struct RowPasses {
   void (*write_part)(const RowBatch<Real>&, Index i, int count);
   Write write_singly;
   // Shorter ways, where the pipeline has them.
-  bool (*measure_narrow)(const RowBatch<Real>&, const Job<Real>&, Marks& unknown) = nullptr;
-  Sum sum_narrow = nullptr, sum_and_write_pairs = nullptr;
+  Marks (*measure_narrow)(const RowBatch<Real>&, const Job<Real>&, Marks& unknown) = nullptr;
+  Sum sum_narrow = nullptr, sum_narrow_pivoted = nullptr, sum_and_write_pairs = nullptr;
   Write write_pairs = nullptr;
   WriteAndSum overlap_in_cache = nullptr, overlap_from_memory = nullptr;
 };
@@ -154,7 +154,8 @@ NORMKIT_INLINE Index sum_then_write(RowBatch<Real>& rows, const Job<Real>& job,
     const bool are_plain = (pivots & ((std::uint64_t{1} << together) - 1)) == 0;
     if (are_plain && both && end - done > 1) done = both(rows, job, done, end & -2);
     if (done == end) continue;
-    const auto sum = are_plain && turns == Turns::batches ? passes.sum_narrow : passes.sum;
+    const auto of_batch = are_plain ? passes.sum_narrow : passes.sum_narrow_pivoted;
+    const auto sum = turns == Turns::batches && of_batch ? of_batch : passes.sum;
     const Index first = done;
     done = sum(rows, job, first, end);
     if (has_parts && parts_go_first) write_partial_blocks(rows, passes, done);
@@ -204,9 +205,8 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
       prefetches ? offset_ahead(requested, tuning::prefetch_bytes / 2 / bytes, width, x.pitch) : 0;
   rows.pairs_request = !job.traffic.is_near || width < tuning::narrowest_pair_from_memory;
   Stats<Real> stats;
-  Marks unknown{};
-  bool has_pivots = false;  // among those that are known
-  Index summed = 0;         // of a batch's rows, and with `overlaps` of the first of the next
+  Marks unknown{}, pivoted{};
+  Index summed = 0;  // of a batch's rows, and with `overlaps` of the first of the next
   for (Index first = 0; first < count; first += most, summed -= most) {
     const Index slot = first & (capacity - 1), wanted = lesser(most, count - first);
     rows.of = stats.of[0] + slot, rows.first = first;
@@ -214,15 +214,16 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
       unknown = passes.adopt_saved_stats(job.part(first, capacity), stats,
                                          lesser(job.largest_rstd, Range<Real>::steep));
       rows.count = lesser(capacity, count - first);
-      has_pivots = measures_batches && unknown.any() && goes_in_batches(job, x, of_plain_forward) &&
-                   passes.measure_narrow(rows, job, unknown);
+      pivoted = measures_batches && unknown.any() && goes_in_batches(job, x, of_plain_forward)
+                    ? passes.measure_narrow(rows, job, unknown)
+                    : Marks{};
     }
     if (aligns && (first == 0 || (aligned.pitch & (lanes - 1)) != 0)) align(rows, aligned, lanes);
-    std::uint64_t pivots = 0;
+    std::uint64_t pivots = pivoted.from(slot) & ((std::uint64_t{1} << most) - 1);
     Index known = lesser(most + overlaps, lesser(capacity - slot, count - first));
-    for (Index k = summed; NORMKIT_UNLIKELY(unknown.any() || has_pivots) && k < known; ++k) {
-      if (unknown[slot + k] && !passes.measure(pipeline, job, first + k, rows.of + k, capacity))
-        known = k;
+    for (Index k = summed; NORMKIT_UNLIKELY(unknown.any()) && k < known; ++k) {
+      if (!unknown[slot + k]) continue;
+      if (!passes.measure(pipeline, job, first + k, rows.of + k, capacity)) known = k;
       if (beyond(rows.of[coefficient::minus_pivot * capacity + k], Real{0}))
         pivots |= std::uint64_t{1} << k;
     }

@@ -16,16 +16,32 @@ template <class Real> struct NarrowBatch {
   unsigned off_centre, out_of_range;  // a bit for each row
   const void* pipeline;               // whose source is its first part
   Index first, count, width;
-  Index ahead;          // elements to what is worth prefetching
-  std::uint8_t slot;    // of the first row. A pass ends at `count` of them.
-  std::uint8_t step;    // from one row that is written to the next
-  std::uint8_t pivots;  // the rows that were off centre at first, and so got their mean as one
+  Index ahead;         // elements to what is worth prefetching
+  std::uint8_t slot;   // of the first row. A pass ends at `count` of them.
+  std::uint8_t step;   // from one row that is written to the next
+  bool shares_pivots;  // enough rows have got one to be measured again together
 
   NORMKIT_HOT Index take(Index from, Index end) {
     first = from, slot = 0;
     return count = lesser<Index>(reduced_together, end - from);
   }
 };
+
+NORMKIT_HOT bool repay_shared_pivots(unsigned rows) {
+  for (int k = 1; k < tuning::fewest_shared_pivots; ++k) rows &= rows - 1;
+  return rows != 0;
+}
+
+// Copies a number for each row that has a bit. Where about half of them do, no branch could be
+// foreseen.
+template <class Real>
+NORMKIT_NOINLINE void copy_marked(unsigned rows, const Real* __restrict from, Real* __restrict to) {
+  using Bits = BitsOf<Real>;
+  for (int k = 0; k < reduced_together; ++k) {
+    const Bits old = with_bits<Bits>(to[k]), taken = -static_cast<Bits>(rows >> k & 1U);
+    to[k] = with_bits<Real>((old & ~taken) | (with_bits<Bits>(from[k]) & taken));
+  }
+}
 
 // For the first time, or with Mode::rows around their pivots.
 template <class Terms, class Real, Mode M = Mode::plain, class Count = int>
@@ -93,16 +109,21 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
   }
   save(job, batch.of[coefficient::slope], job.rstd, rows);
   if constexpr (Centred) save(job, means, job.mean, rows);
-  batch.pivots = 0;
-  for (Index k = 0, left = batch.off_centre; Centred && left != 0; ++k, left >>= 1) {
-    if ((left & 1) == 0) continue;
-    Real& minus_pivot = batch.of[coefficient::minus_pivot][k];
-    if (!has_pivots) {
-      minus_pivot = -means[k], ++batch.pivots;
-    } else if (is_last_move(squares.spent()[k], values.spent()[k], minus_pivot)) {
-      minus_pivot = -means[k], batch.of[coefficient::shift][k] = 0, batch.off_centre ^= 1U << k;
+  batch.shares_pivots = false;
+  if (!Centred || NORMKIT_LIKELY(batch.off_centre == 0)) return;
+  Real* const pivots = batch.of[coefficient::minus_pivot];
+  unsigned moved = batch.off_centre;
+  for (Index k = 0; has_pivots && k < rows.count; ++k) {
+    const unsigned row = moved & 1U << k;
+    if (row != 0 && is_last_move(squares.spent()[k], values.spent()[k], pivots[k])) {
+      batch.of[coefficient::shift][k] = 0, batch.off_centre ^= row;
+    } else {
+      moved ^= row;
     }
   }
+  for (int k = 0; k < rows.count; k += V::lanes) (-V::load(means + k)).store(means + k);
+  copy_marked(moved, means, pivots);
+  batch.shares_pivots = !has_pivots && repay_shared_pivots(moved);
 }
 
 template <class Real> using NarrowPass = void (*)(NarrowBatch<Real>&);
@@ -127,7 +148,7 @@ inline constexpr NarrowSums<Real> wide_sums{&sum_wide_rows<Terms, Real>,
 // Around the pivots, if there are enough to repay it. Returns whether it did.
 template <class Real> NORMKIT_HOT bool measure_again(NarrowBatch<Real>& batch, const Job<Real>& job,
                                                      const NarrowSums<Real>& sums) {
-  if (NORMKIT_LIKELY(batch.pivots < tuning::fewest_shared_pivots)) return false;
+  if (NORMKIT_LIKELY(!batch.shares_pivots)) return false;
   const unsigned out_of_range = batch.out_of_range;
   sums.again(batch), sums.estimate(batch, job, true);
   batch.out_of_range |= out_of_range;
