@@ -47,7 +47,7 @@ template <class P> constexpr Kernels<typename P::Real> tile_kernels() {
   kernels.row_kind = kind_of_rows<P>(), kernels.row_widths = P::row_widths;
   kernels.block_lanes = Block<Real>::lanes, kernels.writes_columns = Shared::has_channels;
   if constexpr (is_tuned && P::has_channels) {
-    kernels.spread = &spread<Real>;
+    kernels.spread = &spread<Real>, kernels.add_channels = &add_channels<Real>;
     kernels.walk_channels = &walk<ChannelsLast<Real>, Real>;
   }
   if constexpr (is_tuned) {

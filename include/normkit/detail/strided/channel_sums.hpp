@@ -1,8 +1,8 @@
 // GroupNorm's sums, which are taken channel by channel and added in double. In a backward, those of
 // dy * n and dy are a channel's terms of dweight and dbias. Times its weight, they are also its
 // share of the group's sums, so the last pass writes only dx.
-#pragma once
-
+#ifndef NORMKIT_STRIDED_CHANNEL_SUMS
+#define NORMKIT_STRIDED_CHANNEL_SUMS
 #include "normkit/detail/rows/backward.hpp"
 #include "normkit/detail/strided/plan.hpp"
 
@@ -36,25 +36,6 @@ template <class Real> struct ChannelSums {
 
   void clear(Index groups) { std::memset(of, 0, static_cast<std::size_t>(groups) * sizeof *of); }
 
-  template <class Weights> NORMKIT_NOINLINE void add(const Stretch& channels, Index in_group,
-                                                     const StripRows<Real>& sums,
-                                                     [[maybe_unused]] Weights weights) {
-    for (Index group = channels.first / in_group, k = 0; k < channels.count; ++group) {
-      double products = of[group][term::products], values = of[group][term::values];
-      const Index end = lesser((group + 1) * in_group - channels.first, channels.count);
-      for (; k < end; ++k) {
-        double product = as_double(sums[term::products][k]),
-               value = as_double(sums[term::values][k]);
-        if constexpr (!is_none<Weights>) {
-          const double weight = as_double(weights[k]);
-          product = pinned(product * weight), value = pinned(value * weight);
-        }
-        products = pinned(products + product), values = pinned(values + value);
-      }
-      of[group][term::products] = products, of[group][term::values] = values;
-    }
-  }
-
   // For iterations of a `loop` from `origin`. It may clear the sums.
   NORMKIT_NOINLINE void add_to_parameters(const PlannedCall<Real>& call, double* slab,
                                           const Offsets& origin, const Loop& loop,
@@ -79,3 +60,42 @@ template <class Real> struct ChannelSums {
   }
 };
 NORMKIT_END_DETAIL
+#define NORMKIT_KERNEL_FILE "normkit/detail/strided/channel_sums.hpp"
+#endif
+
+#ifdef NORMKIT_KERNEL_FILE
+NORMKIT_BEGIN_KERNELS
+// Adds the sums of some channels to their groups' totals in order, times their `weights` if any.
+template <class Real> void add_channels(ChannelSums<Real>& totals, const Stretch& channels,
+                                        Index in_group, const StripRows<Real>& sums,
+                                        const Real* weights) {
+  using D = Vector<double>;
+  constexpr Index most = 64;
+  auto* group = totals.of + channels.first / in_group;
+  Index end = in_group - channels.first % in_group;  // of that group
+  for (Index first = 0; first < channels.count; first += most, end -= most) {
+    const Index count = lesser(most, channels.count - first);
+    alignas(D) double terms[term::all][most];
+    for (Index k = 0; k < count; k += D::lanes) {
+      D products = D::load(sums[term::products] + first + k),
+        values = D::load(sums[term::values] + first + k);
+      if (weights != nullptr) {
+        D weight = D::load(weights + first + k);
+        products = products * weight, values = values * weight;
+      }
+      products.store(terms[term::products] + k), values.store(terms[term::values] + k);
+    }
+    for (Index k = 0; k < count;) {
+      double products = (*group)[term::products], values = (*group)[term::values];
+      const Index last = lesser(end, count);
+      do {
+        products = pinned(products + terms[term::products][k]);
+        values = pinned(values + terms[term::values][k]);
+      } while (++k < last);
+      (*group)[term::products] = products, (*group)[term::values] = values;
+      if (k == end) ++group, end += in_group;
+    }
+  }
+}
+#include "normkit/detail/simd/end_kernels.inc"
+#endif

@@ -99,9 +99,9 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     for (; first < end; first += tuning::positions_per_total) {
       sum_positions(pass, first, lesser(first + tuning::positions_per_total, end), lanes);
       if (pass == Pass::measure) {
-        totals->add(lanes, channels, sums, none);
+        call.kernels.add_channels(*totals, lanes, channels, sums, nullptr);
       } else {
-        totals->add(lanes, channels, sums, stats.strip[coefficient::factor]);
+        call.kernels.add_channels(*totals, lanes, channels, sums, stats.strip[coefficient::factor]);
         totals->add_to_parameters(call, slab, origin, call.plan.channels, lanes, sums);
       }
     }
@@ -179,17 +179,22 @@ NORMKIT_BEGIN_KERNELS
 // Repeats each group's `wanted` coefficients over its channels, and the last to the end of a block.
 template <class Real>
 void spread(Stats<Real>& stats, Index channels, const Stretch& lanes, unsigned wanted) {
+  using V = Vector<Real>;
   const Index first = lanes.first / channels, count = lanes.count;
   const StripRows<Real> rows = stats.strip;
   stats.strip.are_split = false;
   for (int which = 0; which < coefficient::all; ++which) {
+    if ((wanted >> which & 1U) == 0) continue;
     const Real* value = stats.of[which] + first;
-    for (Index lane = 0, end = (first + 1) * channels - lanes.first;
-         (wanted >> which & 1U) != 0 && lane < count; lane = end, end += channels) {
-      auto all = Vector<Real>::broadcast(*value++);
+    Real* const row = rows[which];
+    Index lane = 0, end = (first + 1) * channels - lanes.first;
+    for (; channels <= V::lanes && end < count; lane = end, end += channels)
+      V::broadcast(*value++).store(row + lane);
+    for (; lane < count; lane = end, end += channels) {
+      V all = V::broadcast(*value++);
       const Index last = end < count ? end : round_up(count, Block<Real>::lanes);
-      do all.store(rows[which] + lane);
-      while ((lane += all.lanes) < last);
+      do all.store(row + lane);
+      while ((lane += V::lanes) < last);
     }
   }
 }

@@ -135,6 +135,7 @@ template <class Real> struct Branch {
 };
 
 struct Offsets;
+template <class Real> struct ChannelSums;
 template <class Real> struct Tiles;
 template <class Real> struct PlannedCall;
 
@@ -162,6 +163,8 @@ template <class Real> struct Kernels : Estimators<Real> {
   Index block_lanes;       // of the tile kernels
   bool writes_columns;     // write_across and write_channels do not align their lines
   void (*spread)(Stats<Real>&, Index channels, const Stretch&, unsigned wanted);
+  void (*add_channels)(ChannelSums<Real>&, const Stretch&, Index in_group, const StripRows<Real>&,
+                       const Real* weights);
   // From lines that lie side by side, and to them.
   void (*transpose[2])(const Grid& woven, const Grid& plain, Index lines, Index count);
   void (*move_partial)(Real* partial, Index count, double* totals);

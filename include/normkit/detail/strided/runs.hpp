@@ -55,8 +55,8 @@ template <class Real> struct ByRuns : Along<Real> {
         room.runs.clear_sums();
         call.kernels.sum_runs(stage.place(window, pass), tile, stats, room.runs, 0);
         const StripRows<Real> sums{room.runs.sum(term::products), most_lines, false};
-        room.totals.add({tile.first_line, tile.lines}, tile.lines_per_group, sums,
-                        room.runs.of[coefficient::gain]);
+        call.kernels.add_channels(room.totals, {tile.first_line, tile.lines}, tile.lines_per_group,
+                                  sums, room.runs.of[coefficient::gain]);
         room.totals.add_to_parameters(call, slab, window.origin, *all.line_loop, {0, tile.lines},
                                       sums);
       }
