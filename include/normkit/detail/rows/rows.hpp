@@ -37,6 +37,17 @@ NORMKIT_HOT void request_in_steps(P& all, Index distance, S& summed, Index i, bo
     request<Lanes, true>(summed, i + tuning::second_step_bytes / bytes);
 }
 
+// Each operand of a forward is requested equally long before the pass that takes it.
+template <Index Lanes, class S, class Sink>
+NORMKIT_HOT void request_both(S& summed, Sink& written, Index distance, Index i, bool is_near) {
+  if (is_near) {
+    request<Lanes, true>(summed, i + distance), request<Lanes, true>(written, i + distance);
+  } else {
+    request_in_steps<Lanes>(summed, distance, summed, i, false);
+    request<Lanes>(written, i + distance);
+  }
+}
+
 // A streaming store takes two jumps out of a loop and back. Where those bound it, rows that stream
 // have a loop of their own, which saves a tenth to a fifth (Zen 5).
 template <class P>
@@ -49,7 +60,7 @@ template <Streaming How, class P, class Group, class S, class Sum>
 NORMKIT_HOT void stream_steps(P& behind, const Group& written, S& ahead, Sum& sum, Index& i,
                               Index end, Index requested, bool is_near) {
   for (; i < end; i += Sum::step) {
-    request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
+    request_both<Sum::step>(ahead, behind.sink, requested, opaque(i), is_near);
     sum.add_step(ahead, none, i, may_stream_sum<S> ? How : Streaming::never);
     NORMKIT_UNROLL
     for (Index k = 0; k < Sum::step; k += Sum::B::lanes)
@@ -138,7 +149,7 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job, Pace 
               request_in_steps<Sum::step>(ahead, tuning::prefetch_bytes / Index{sizeof(Real)},
                                           ahead, opaque(i), is_near);
           } else if (NORMKIT_UNLIKELY(reads == from_memory)) {
-            request_in_steps<Sum::step>(behind, requested, ahead, opaque(i), is_near);
+            request_both<Sum::step>(ahead, behind.sink, requested, opaque(i), is_near);
           }
           sum.add_step(ahead, none, i);
         }

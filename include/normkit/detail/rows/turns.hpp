@@ -37,11 +37,13 @@ template <class P, bool IsBuffered = P::uses_stash> constexpr RowKind kind_of_ro
   } else {
     using S = decltype(P::source);
     constexpr bool is_direct = !IsBuffered && P::is_stored, has_one_input = operands_in<S> == 1;
+    constexpr bool has_step_input = !IsBuffered && operands_in<decltype(P::sink)> != 1;
+    constexpr bool is_wide = sizeof(typename decltype(S::x)::Element) > 2;
     return {P::centred,
             !IsBuffered || !S::reads_sum,
             is_direct && has_one_input,
             S::stashes,
-            !has_one_input && !S::stashes,
+            (!has_one_input && !S::stashes) || (has_step_input && is_wide),
             is_direct && std::is_same_v<Retyped<P, float>, P> && sizeof(typename P::Real) == 4};
   }
 }
@@ -94,7 +96,7 @@ struct Pace {
   Turns turns = Turns::singly;
   std::uint8_t lag = 1;  // in rows
   bool aligns = false;
-  Index requested = 0;  // the elements from that row to what is worth prefetching
+  Index requested = 0;  // the elements from either row to what is worth prefetching
 };
 
 template <class Real>
@@ -109,8 +111,8 @@ NORMKIT_NOINLINE Pace pace_of(const Job<Real>& job, const Operand& x, Stores sto
                     ? stores == Stores::with_seams
                     : is_long || (fills_lines && width >= tuning::aligned_line_width);
   if (job.traffic.prefetches)
-    pace.requested = offset_ahead(
-        pace.lag, tuning::prefetch_bytes / (kind.has_two_inputs ? 2 : 1) / bytes, width, x.pitch);
+    pace.requested = offset_ahead(0, tuning::prefetch_bytes / (kind.has_two_inputs ? 2 : 1) / bytes,
+                                  width, x.pitch);
   return pace;
 }
 
