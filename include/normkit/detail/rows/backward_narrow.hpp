@@ -28,6 +28,7 @@ NORMKIT_NOINLINE Marks measure_in_batches(const RowBatch<Real>& rows, const Job<
   using V = Vector<Real>;
   NarrowBatch<Real> batch;
   batch.pipeline = rows.pipeline, batch.width = rows.width;
+  batch.clear_lanes();
   const bool centred = sums.again != nullptr, were_saved = centred && job.rstd != nullptr;
   Marks pivoted{};
   for (Index first = 0; first < rows.count; first += reduced_together) {

@@ -67,6 +67,7 @@ NORMKIT_NOINLINE Index run_narrow_rows(const void* pipeline, const Job<Real>& jo
   batch.ahead = job.traffic.prefetches ? x.pitch * 2 * reduced_together : 0;
   const bool sums_early = !job.traffic.prefetches && x.pitch == job.width &&
                           job.width * x.bytes_as<Real>() <= tuning::early_sum_bytes;
+  if (job.groups.count < reduced_together) batch.clear_lanes();
   for (Index first = 0, count = job.groups.count; first < count; first += reduced_together) {
     const Index wanted = batch.take(first, count);
     if (first == 0 || !sums_early) sums.first(batch);

@@ -21,6 +21,9 @@ template <class Real> struct NarrowBatch {
   std::uint8_t step;   // from one row that is written to the next
   bool shares_pivots;  // enough rows have got one to be measured again together
 
+  // Before a first batch that is short. Later ones leave their spare lanes as they are: stores just
+  // before the estimate would hold up its loads until all earlier stores were done.
+  NORMKIT_HOT void clear_lanes() { lanes[term::products].clear(), lanes[term::values].clear(); }
   NORMKIT_HOT Index take(Index from, Index end) {
     first = from, slot = 0;
     return count = lesser<Index>(reduced_together, end - from);
@@ -83,10 +86,6 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
   using V = Vector<Real>;
   auto& [squares, values] = batch.lanes;
   const GroupRange rows{job.groups[batch.first], job.groups.stride, batch.count};
-  for (Index k = rows.count; k < reduced_together; ++k) {
-    squares.set(k, V::broadcast(1));
-    if constexpr (Centred) values.set(k, V::broadcast(0));
-  }
   batch.off_centre = batch.out_of_range = 0;
   Real means[reduced_together];
   for (int k = 0; k < rows.count; k += V::lanes) {
@@ -107,6 +106,8 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
       }
     }
   }
+  const unsigned in_use = (1U << rows.count) - 1;
+  batch.off_centre &= in_use, batch.out_of_range &= in_use;
   save(job, batch.of[coefficient::slope], job.rstd, rows);
   if constexpr (Centred) save(job, means, job.mean, rows);
   batch.shares_pivots = false;

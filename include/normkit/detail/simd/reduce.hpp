@@ -87,7 +87,9 @@ template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
     const Index place = kept == V::lanes ? k * kept : waiting_places<V::lanes, kept>.of[k];
     std::memcpy(waiting_ + place, &folded.raw, kept * sizeof(Real));
   }
-  NORMKIT_HOT void clear() { std::memset(waiting_, 0, opaque(sizeof waiting_)); }
+  NORMKIT_HOT void clear() {
+    for (int k = 0; k < reduced_together * kept; k += V::lanes) V::broadcast(0).store(waiting_ + k);
+  }
   // Those of the vectors from `first` on, which is a multiple of the lanes.
   NORMKIT_HOT V results(int first) const { return tree<1>(waiting_ + Index{first} * kept); }
   // Room for one number in the place of each result that has been taken.

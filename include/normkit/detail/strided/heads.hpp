@@ -83,6 +83,7 @@ NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& 
   job.groups = {first.of[group_index], call.plan.channels.stride[group_index], 0};
   NarrowBatch<Real> batch;
   batch.ahead = 0, batch.width = job.width, batch.step = turns;
+  batch.clear_lanes();
   // The next batch is summed while the roots are taken.
   for (Index left = count * heads, rows = 0;; left -= rows) {
     summed.pass(sums.first, batch, heads, lesser(most, left), 1);
