@@ -114,6 +114,27 @@ TEST(Properties, DoubtfulRowsKeepTheirBitsInABatch) {
   }
 }
 
+// A saved mean serves some rows of a batch, while the others are measured together or alone.
+TEST(Properties, SomeLargeMeansKeepTheirBitsInABackward) {
+  Random random(3);
+  for (const Dtype dtype : all_dtypes) {
+    for (const Index width : {5, 40, 80}) {
+      for (const Index in_sixteen : {2, 8, 15}) {
+        Problem p = rows(Norm::layer, dtype, {150, width}, random);
+        for (Index k = 0; k < p.groups(); ++k)
+          random.fill(p.x.slice(0, k, 1), random.below(16) < in_sixteen ? 20 : 0);
+        p.reads_statistics = true;
+        ASSERT_TRUE(is_accurate(p));
+        const std::string together = p.dx.bits();
+        p.dweight = p.dbias = Tensor();
+        p.dx.fill({77});
+        for (p.shares = p.groups(); p.share < p.shares; ++p.share) backward(p);
+        ASSERT_TRUE(p.dx.bits() == together) << p.describe();
+      }
+    }
+  }
+}
+
 // Where squares underflow, the search for a pivot ends by another rule.
 TEST(Properties, TinyRowsKeepTheirBitsInABatch) {
   const std::pair<double, double> means_and_spreads[] = {
@@ -329,6 +350,24 @@ TEST(Properties, AxesInTheTypeGiveTheBitsOfDynamicOnes) {
     }
     return testing::AssertionResult(p.bits() == dynamic) << p.describe();
   });
+}
+
+// Its backward folds the terms of more channels than one tile has room for, beside a copy of dy
+// too.
+TEST(Properties, ManyChannelsInTheTypeGiveTheBitsOfDynamicOnes) {
+  Random random(4);
+  const Shape shape{2, 600, 150};
+  for (const Index dy_step : {1, 2}) {
+    Problem p;
+    p.first = p.last = 1;
+    p = with_tensors(p, random.tensor(Dtype::f32, shape), random);
+    p.dy = Tensor(Dtype::f32, shape, {90000 * dy_step, 150 * dy_step, dy_step}).fill(p.dy.values());
+    ASSERT_TRUE(is_accurate(p));
+    const std::string dynamic = p.bits();
+    for (const Tensor& output : {p.dx, p.dweight, p.dbias}) output.fill({77});
+    run_with_axes_in_type<float, 1, 1>(p);
+    ASSERT_TRUE(p.bits() == dynamic) << p.describe();
+  }
 }
 
 // A strided dy is copied in pieces, whose order must not follow a group's place in its batch.
