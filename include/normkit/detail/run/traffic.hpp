@@ -13,8 +13,7 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
                                                bool backward, bool has_threads) {
   if (geometry.x->size < tuning::cached_elements) return {};
   const Caches caches = cache_sizes();
-  const Index usable = lesser(Index{caches.third} / tuning::sharers_of_third_level,
-                              Index{caches.second} * tuning::most_second_levels);
+  const Index usable = caches.usable();
   Index bytes = 0;
   for (const OperandInfo& info : operands)
     bytes +=
@@ -25,12 +24,11 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
                            : is_near ? usable
                                      : usable * tuning::factor_for_strips;
   const Index for_rows = has_threads ? usable * tuning::factor_for_threads : usable;
-  Traffic traffic{bytes > for_strips * 1024,
-                  bytes > for_rows * 1024,
-                  bytes > Index{caches.second} * 1024,
-                  is_near,
-                  false,
-                  false};
+  Traffic traffic{};
+  traffic.prefetches_strips = bytes > for_strips * 1024,
+  traffic.prefetches = bytes > for_rows * 1024;
+  traffic.leaves_second_level = bytes > Index{caches.second} * 1024;
+  traffic.is_near = is_near, traffic.has_threads = has_threads;
   for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
     if (!info.written || !(info.is_quantized() || may_be_like_x(info.shape))) continue;

@@ -16,6 +16,11 @@ struct Caches {
   std::uint16_t second = 1024;
   int third = 32768;
 
+  // What a call can count on, in KiB.
+  NORMKIT_INLINE Index usable() const {
+    return lesser(Index{third} / tuning::sharers_of_third_level,
+                  Index{second} * tuning::most_second_levels);
+  }
   bool is_roomy() const { return first >= tuning::roomy_first_level; }
   // Whether L1 holds so many rows.
   bool holds(Index rows, Index row_bytes) const { return rows * row_bytes <= Index{first} * 1024; }

@@ -52,6 +52,7 @@ struct alignas(8) Traffic {
   bool is_near;      // rows are requested into L1
   bool streams;      // some output goes past the cache
   bool streams_sum;  // and rows may send a fused sum after it
+  bool has_threads;
 
   NORMKIT_INLINE bool is_far() const { return prefetches_strips && !is_near; }
 };

@@ -22,6 +22,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   ChannelSums<Real>* totals;
   StripRows<Real> sums;
   bool has_plain_rows = false;  // of_doubts
+  Index next_batch = 0;         // see to_next_batch
   Index band = 0;               // positions that each strip takes before the next
 
   // Strips are wide unless they need the room for copies, or two more rows for a chunk that is cut.
@@ -119,7 +120,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
         count = lesser(all.lines - line, tuning::sum_depth - first % tuning::sum_depth);
         const bool is_later = first >= second_chunk;
         Branch<Real> leaf{line, count, 1, lanes.count, 0, sums[is_later ? term::all : 0]};
-        leaf.ahead = ahead(lanes, line), leaf.request_pitch = requests_in_order() ? 0 : pitch;
+        leaf.ahead = ahead(lanes, line, 0), leaf.request_pitch = requests_in_order() ? 0 : pitch;
         leaf.continues = first % tuning::sum_depth != 0, leaf.is_far = call.job.traffic.is_far();
         leaf.finished =
             is_later && ((first + count) % tuning::sum_depth == 0 || first + count == end);
@@ -132,14 +133,15 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   bool requests_in_order() const {
     return call.job.traffic.prefetches_strips && pitch == groups.count * channels;
   }
-  // From the start of a strip to what its `line` requests first.
-  Index ahead(const Stretch& lanes, Index line) const {
+  // From the start of a strip to what its `line` requests first: a later band, or the same in a
+  // batch that lies so far `beyond`.
+  Index ahead(const Stretch& lanes, Index line, Index beyond) const {
     if (!call.job.traffic.prefetches_strips) return tuning::near_request_elements;
     const Index soonest = tuning::prefetch_bytes / Index{sizeof(Real)} / lanes.count;
     const Index later =
         lanes.count < groups.count * channels ? band : greater<Index>(tuning::sum_depth, soonest);
     const Index sooner = lanes.first * (later - 1) + line * (lanes.count - pitch);
-    return later * pitch + (requests_in_order() ? sooner : 0);
+    return (beyond != 0 ? beyond : later * pitch) + (requests_in_order() ? sooner : 0);
   }
 
   // Before the first output reaches a cache line, unless it streams without that.
@@ -158,10 +160,25 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     return 0;
   }
 
-  void write() { totals->has_added = false, in_strips(Pass::write); }
+  // A batch that is read again from the L3 would leave memory idle. It then requests the next,
+  // which saves up to a fifth (Zen 5). Returns how far that lies, or 0.
+  Index to_next_batch() const {
+    const Job<Real>& job = call.job;
+    const Index bytes = groups.count * job.width * call.operands.of[0].element_bytes;
+    if (!job.traffic.streams || !job.traffic.is_near || job.traffic.has_threads ||
+        groups.first + groups.count == job.groups.count ||
+        bytes * (job.backward ? 2 : 1) >= cache_sizes().usable() * 1024)
+      return 0;
+    const Loop& neighbours = call.plan.neighbours;
+    const Index first = groups.first % neighbours.extent;
+    if (first + groups.count < neighbours.extent) return groups.count * neighbours.stride[0];
+    return call.plan.outer.innermost().stride[0] - first * neighbours.stride[0];
+  }
+
+  void write() { totals->has_added = false, next_batch = to_next_batch(), in_strips(Pass::write); }
 
   void write_strip(Index first, Index end, const Stretch& lanes) {
-    Tile tile = whole_rows(groups, 0, ahead(lanes, 0));
+    Tile tile = whole_rows(groups, 0, ahead(lanes, 0, next_batch));
     tile.requests_in_order = requests_in_order();
     while (first < end) {
       const Window window = window_of(first, end, lanes);
