@@ -18,6 +18,7 @@ struct Tile {
   std::uintptr_t next_x = 0;         // what a quantizer is to request, or 0
   Index x_bytes = 0;                 // for each element
   const void* row_passes = nullptr;  // see strided/as_rows.hpp
+  Index farther = 0;                 // than `ahead`, for columns that stream
   int phase = 0;
   bool is_survey = false;
   bool is_far = false;             // see request_line

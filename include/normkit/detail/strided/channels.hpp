@@ -120,7 +120,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
         count = lesser(all.lines - line, tuning::sum_depth - first % tuning::sum_depth);
         const bool is_later = first >= second_chunk;
         Branch<Real> leaf{line, count, 1, lanes.count, 0, sums[is_later ? term::all : 0]};
-        leaf.ahead = ahead(lanes, line, 0), leaf.request_pitch = requests_in_order() ? 0 : pitch;
+        leaf.ahead = ahead(lanes, line), leaf.request_pitch = requests_in_order() ? 0 : pitch;
         leaf.continues = first % tuning::sum_depth != 0, leaf.is_far = call.job.traffic.is_far();
         leaf.finished =
             is_later && ((first + count) % tuning::sum_depth == 0 || first + count == end);
@@ -133,15 +133,17 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   bool requests_in_order() const {
     return call.job.traffic.prefetches_strips && pitch == groups.count * channels;
   }
-  // From the start of a strip to what its `line` requests first: a later band, or the same in a
-  // batch that lies so far `beyond`.
-  Index ahead(const Stretch& lanes, Index line, Index beyond) const {
-    if (!call.job.traffic.prefetches_strips) return tuning::near_request_elements;
+  Index positions_ahead(const Stretch& lanes) const {
     const Index soonest = tuning::prefetch_bytes / Index{sizeof(Real)} / lanes.count;
-    const Index later =
-        lanes.count < groups.count * channels ? band : greater<Index>(tuning::sum_depth, soonest);
+    return lanes.count < groups.count * channels ? band
+                                                 : greater<Index>(tuning::sum_depth, soonest);
+  }
+  // From the start of a strip to what its `line` requests first.
+  Index ahead(const Stretch& lanes, Index line) const {
+    if (!call.job.traffic.prefetches_strips) return tuning::near_request_elements;
+    const Index later = positions_ahead(lanes);
     const Index sooner = lanes.first * (later - 1) + line * (lanes.count - pitch);
-    return (beyond != 0 ? beyond : later * pitch) + (requests_in_order() ? sooner : 0);
+    return later * pitch + (requests_in_order() ? sooner : 0);
   }
 
   // Before the first output reaches a cache line, unless it streams without that.
@@ -160,8 +162,8 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     return 0;
   }
 
-  // A batch that is read again from the L3 would leave memory idle. It then requests the next,
-  // which saves up to a fifth (Zen 5). Returns how far that lies, or 0.
+  // A batch that is read again from the L3 would leave memory idle. If its output streams, it then
+  // requests the next, which saves up to a fifth (Zen 5). Returns how far that lies, or 0.
   Index to_next_batch() const {
     const Job<Real>& job = call.job;
     const Index bytes = groups.count * job.width * call.operands.of[0].element_bytes;
@@ -178,7 +180,8 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   void write() { totals->has_added = false, next_batch = to_next_batch(), in_strips(Pass::write); }
 
   void write_strip(Index first, Index end, const Stretch& lanes) {
-    Tile tile = whole_rows(groups, 0, ahead(lanes, 0, next_batch));
+    Tile tile = whole_rows(groups, 0, ahead(lanes, 0));
+    if (next_batch != 0) tile.farther = next_batch - positions_ahead(lanes) * pitch;
     tile.requests_in_order = requests_in_order();
     while (first < end) {
       const Window window = window_of(first, end, lanes);

@@ -76,6 +76,16 @@ NORMKIT_HOT void write_side_by_side(const P& p, Column& column, const StripRows<
   }
 }
 
+// The whole blocks of plain lines, one line after another.
+template <class InWhole, class P, class Real>
+NORMKIT_HOT void stream_lines(P p, const Column& all, const StripRows<Real>& rows,
+                              const Tile& tile) {
+  const Index sooner = tile.requests_in_order ? tile.lanes - p.source.x.pitch : 0;
+  Column line{1, all.ahead + tile.farther, 0, 0, all.is_far};
+  for (Index left = all.lines; left > 0; --left, move_on<false>(p, 1), line.ahead += sooner)
+    write_side_by_side<true>(p, line, rows, InWhole{0, {}}, tile.lanes & -Block<Real>::lanes);
+}
+
 template <class P> NORMKIT_HOT bool streams(const P& p) {
   if constexpr (!is_none<Bare<decltype(p.main_output())>>) return p.main_output().streams();
   return false;
@@ -96,7 +106,8 @@ void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) 
                  tile.lanes);
   const StripRows<Real> rows = stats.strip;
   // Tensors of run-time types take longer to move on than coefficients to load.
-  const Index depth = are_fixed && !streams(top) && !P::has_any_floats ? tuning::column_lines : 1;
+  Index depth = are_fixed && !P::has_any_floats ? tuning::column_lines : 1;
+  if (streams(top)) depth = are_plain && are_fixed && end == tile.lanes ? tile.lines : 1;
   for (Index first = 0; first < tile.lines; first += depth, move_on(top, depth)) {
     if (NORMKIT_UNLIKELY(first == 0 || !are_fixed)) load_parameters<split>(top, tile.lanes, rows);
     Column column{lesser(tile.lines - first, depth), tile.ahead, 0, 0, tile.is_far};
@@ -108,8 +119,7 @@ void write_columns(const void* pipeline, const Tile& given, Stats<Real>& stats) 
       write_side_by_side<false>(top, column, rows, InWhole{0, {}}, end);
     } else if constexpr (P::strided) {
       if (streams(top)) {
-        column.lines = 1, column.sideways = 0;  // as they are, but this loop is then much shorter
-        write_side_by_side<true>(top, column, rows, InWhole{0, {}}, end);
+        stream_lines<InWhole>(top, column, rows, tile);
       } else {
         write_side_by_side<true>(top, column, rows, InWhole{0, {}}, end);
       }
