@@ -62,9 +62,10 @@ void add_runs(const Real* terms, Index pitch, Index runs, Index count, double* t
     const auto some = lesser<Index>(runs, reduced_together);
     if (some < reduced_together) lanes.clear();
     for (Index k = 0; k < some; ++k, terms += pitch) {
-      if (NORMKIT_LIKELY(count == Vector<Real>::lanes)) {  // as write_folding leaves them
+      if (is_tuned &&
+          NORMKIT_LIKELY(count == Vector<Real>::lanes)) {  // as write_folding leaves them
         lanes.set(k, Vector<Real>::load(terms));
-      } else if (count > 0 && count <= Block<Real>::lanes) {
+      } else if (is_tuned && count > 0 && count <= Block<Real>::lanes) {
         Block<Real> all = Block<Real>::load(terms, static_cast<int>(count));
         lanes.set(k, fold_blocks<false, 1>(&all));
       } else {

@@ -214,9 +214,13 @@ template <class Real> struct Block {
       Io::store_whole(line, i, streams, how, narrowed<Split, T>());
     } else if constexpr (has_masks<T> && is_half<T>) {
       Io::store_first_halves(to, count, narrowed<Split, T>());
+    } else if constexpr (has_masks<T> && whole) {
+      Io::store_whole(line, i, streams, how, low.raw, high.raw);
     } else if constexpr (has_masks<T>) {
-      if constexpr (whole) Io::store_whole(line, i, streams, how, low.raw, high.raw);
-      if constexpr (!whole) Io::store_first(to, count, low.raw, high.raw);
+      // Even an empty store fetches its cache line, which may be one that streams (Zen 5).
+      if (has_wide_registers && NORMKIT_UNLIKELY(streams) && count <= V::lanes)
+        return Io::store_first(to, Few{count}, low.raw, high.raw);
+      Io::store_first(to, count, low.raw, high.raw);
     } else if constexpr (whole) {
       Io::store(to, low.raw);
       Io::store(to + V::lanes, high.raw);

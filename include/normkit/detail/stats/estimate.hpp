@@ -50,7 +50,7 @@ template <class Real>
 NORMKIT_NOINLINE void copy_to_groups(const Real* lanes, Real* to, const GroupRange& groups) {
   using V = Vector<Real>;
   Index k = 0;
-  for (; groups.stride == 1 && k + V::lanes <= groups.count; k = opaque(k + V::lanes))
+  for (; is_tuned && groups.stride == 1 && k + V::lanes <= groups.count; k = opaque(k + V::lanes))
     V::load(lanes + k).store(to + groups.first + k);
   for (; k < groups.count; k = opaque(k + 1)) to[groups[k]] = lanes[k];
 }

@@ -78,7 +78,9 @@ NORMKIT_HOT void write_line(P p, const Groups& given, const Tile& tile) {
     for (Index i = 0, last = width - lanes;;) {
       if (NORMKIT_UNLIKELY(part > 0)) {
         request_seam(p, i, static_cast<int>(part));
-        write(p, groups, blocks.at(i, static_cast<int>(part)));
+        auto at = blocks.at(i, static_cast<int>(part));
+        if (!IsAlong) at.streaming = Streaming::never;  // another strip writes what lies beyond
+        write(p, groups, at);
       }
       for (i += part; i <= last; i += lanes) {
         if (!IsAlong || ahead != 0) request_line<lanes>(p, opaque(i) + ahead, tile.is_far);
