@@ -23,7 +23,9 @@ template <class Real> struct NarrowBatch {
 
   // Before a first batch that is short. Later ones leave their spare lanes as they are: stores just
   // before the estimate would hold up its loads until all earlier stores were done.
-  NORMKIT_HOT void clear_lanes() { lanes[term::products].clear(), lanes[term::values].clear(); }
+  NORMKIT_NOINLINE void clear_lanes() {
+    lanes[term::products].clear(), lanes[term::values].clear();
+  }
   NORMKIT_HOT Index take(Index from, Index end) {
     first = from, slot = 0;
     return count = lesser<Index>(reduced_together, end - from);
@@ -37,12 +39,13 @@ NORMKIT_HOT bool repay_shared_pivots(unsigned rows) {
 
 // Copies a number for each row that has a bit. Where about half of them do, no branch could be
 // foreseen.
-template <class Real>
-NORMKIT_NOINLINE void copy_marked(unsigned rows, const Real* __restrict from, Real* __restrict to) {
+template <bool Negates = false, class Real>
+NORMKIT_HOT void copy_marked(unsigned rows, const Real* __restrict from, Real* __restrict to) {
   using Bits = BitsOf<Real>;
+  constexpr Bits sign = Negates ? ~magnitude_mask<Real> : 0;
   for (int k = 0; k < reduced_together; ++k) {
     const Bits old = with_bits<Bits>(to[k]), taken = -static_cast<Bits>(rows >> k & 1U);
-    to[k] = with_bits<Real>((old & ~taken) | (with_bits<Bits>(from[k]) & taken));
+    to[k] = with_bits<Real>((old & ~taken) | ((with_bits<Bits>(from[k]) ^ sign) & taken));
   }
 }
 
@@ -86,20 +89,20 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
   using V = Vector<Real>;
   auto& [squares, values] = batch.lanes;
   const GroupRange rows{job.groups[batch.first], job.groups.stride, batch.count};
-  batch.off_centre = batch.out_of_range = 0;
+  unsigned off_centre = 0, out_of_range = 0;
   Real means[reduced_together];
   for (int k = 0; k < rows.count; k += V::lanes) {
     V sum = squares.results(k);
     Estimate<V> e = estimate<Centred>(job, sum, Centred ? values.results(k) : V::broadcast(0));
     e.slope.store(batch.of[coefficient::slope] + k);
-    batch.out_of_range |= e.out_of_range << k;
+    out_of_range |= e.out_of_range << k;
     if constexpr (Centred) {
       e.shift.store(batch.of[coefficient::shift] + k);
       Real* const pivots = batch.of[coefficient::minus_pivot] + k;
       V minus_pivot = has_pivots ? V::load(pivots) : -V::broadcast(0);
       minus_pivot.store(pivots);
       (e.offset - minus_pivot).store(means + k);
-      batch.off_centre |= e.off_centre << k;
+      off_centre |= e.off_centre << k;
       if (NORMKIT_UNLIKELY(has_pivots)) {  // for is_last_move; arrays would not fit the stack
         (sum * V::broadcast(job.inverse_count)).store(squares.spent() + k);
         e.offset.store(values.spent() + k);
@@ -107,13 +110,13 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
     }
   }
   const unsigned in_use = (1U << rows.count) - 1;
-  batch.off_centre &= in_use, batch.out_of_range &= in_use;
+  batch.off_centre = off_centre &= in_use, batch.out_of_range = out_of_range & in_use;
   save(job, batch.of[coefficient::slope], job.rstd, rows);
   if constexpr (Centred) save(job, means, job.mean, rows);
   batch.shares_pivots = false;
-  if (!Centred || NORMKIT_LIKELY(batch.off_centre == 0)) return;
+  if (!Centred || NORMKIT_LIKELY(off_centre == 0)) return;
   Real* const pivots = batch.of[coefficient::minus_pivot];
-  unsigned moved = batch.off_centre;
+  unsigned moved = off_centre;
   for (Index k = 0; has_pivots && k < rows.count; ++k) {
     const unsigned row = moved & 1U << k;
     if (row != 0 && is_last_move(squares.spent()[k], values.spent()[k], pivots[k])) {
@@ -122,8 +125,7 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
       moved ^= row;
     }
   }
-  for (int k = 0; k < rows.count; k += V::lanes) (-V::load(means + k)).store(means + k);
-  copy_marked(moved, means, pivots);
+  copy_marked<true>(moved, means, pivots);
   batch.shares_pivots = !has_pivots && repay_shared_pivots(moved);
 }
 
