@@ -15,6 +15,37 @@ NORMKIT_COLD void finish_empty_groups(const Operands& operands, const Job<Real>&
   }
 }
 
+template <class Real> NORMKIT_NOINLINE void make_plan(const PlannedCall<Real>& call,
+                                                      const Geometry& geometry,
+                                                      const Executor& executor, Plan& plan) {
+  const Job<Real>& job = call.job;
+  const Kernels<Real>& kernels = call.kernels;
+  // The callers of nk::part must agree on a plan, though their cores may report other caches.
+  const bool is_large =
+      executor.shares > 0 ? geometry.x->size >= tuning::parallel_elements : job.traffic.prefetches;
+  const Means means{kernels.rows != nullptr && call.shard.exchange == nullptr &&
+                        kernels.row_widths.include(geometry.width),
+                    !job.backward && kernels.walk_heads != nullptr && !is_large,
+                    kernels.walk_runs != nullptr && geometry.channel_groups > 0,
+                    kernels.phases > 0,
+                    !job.backward && is_large,
+                    kernels.sum_across[0] != nullptr ? Stats<Real>::capacity : 0};
+  plan_loops(call.operands, geometry, means, plan);
+  if (job.groups.count < geometry.groups) plan.keep_only(job.groups.first, job.groups.count);
+}
+
+// Goes on with a dense call's `share` of rows, from the one at which its kernel has `stopped`.
+template <class Real> NORMKIT_COLD void resume_rows(const PlannedCall<Real>& call,
+                                                    const GroupRange& share, Index stopped) {
+  const KernelScope scope(call.job.traffic.streams);
+  Rows<Real> rows(call, nullptr);
+  Job<Real> own = call.job;
+  own.groups = share;
+  clear(rows.origin), rows.origin.advance(call.plan.neighbours, share.first);
+  const Index done = rows.second_attempt(own, stopped);
+  rows.run(rows.origin, share.count - done);
+}
+
 // `stopped` is the row of its share at which the kernel of a dense call stopped, or -1.
 template <bool Backward, class Real>
 NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
@@ -24,29 +55,8 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
   Plan plan;
   const PlannedCall<Real> call{operands, plan, kernels, job, shard};
   const bool empty = geometry.x->size == 0;
-  if (!empty) {
-    // The callers of nk::part must agree on a plan, though their cores may report other caches.
-    const bool is_large = executor.shares > 0 ? geometry.x->size >= tuning::parallel_elements
-                                              : job.traffic.prefetches;
-    const Means means{kernels.rows != nullptr && shard.exchange == nullptr &&
-                          kernels.row_widths.include(geometry.width),
-                      !Backward && kernels.walk_heads != nullptr && !is_large,
-                      kernels.walk_runs != nullptr && geometry.channel_groups > 0,
-                      kernels.phases > 0,
-                      !Backward && is_large,
-                      kernels.sum_across[0] != nullptr ? Stats<Real>::capacity : 0};
-    plan_loops(operands, geometry, means, plan);
-    if (job.groups.count < geometry.groups) plan.keep_only(job.groups.first, job.groups.count);
-  }
-  if (stopped >= 0) {
-    const KernelScope scope(job.traffic.streams);
-    Rows<Real> rows(call, nullptr);
-    Job<Real> own = job;
-    own.groups = executor.share_of(geometry.groups);
-    clear(rows.origin), rows.origin.advance(plan.neighbours, own.groups.first);
-    const Index done = rows.second_attempt(own, stopped);
-    return rows.run(rows.origin, own.groups.count - done);
-  }
+  if (!empty) make_plan(call, geometry, executor, plan);
+  if (stopped >= 0) return resume_rows(call, executor.share_of(geometry.groups), stopped);
   if constexpr (Backward) {
     if (operands.totals > 0) {
       if (empty || !can_sum_in_place(operands, geometry, plan))
