@@ -169,12 +169,28 @@ TEST(Large, ImagesStreamFromAnyAddress) {
   for (const auto& [axis, lines, lanes] : {std::array<Index, 3>{1, 1024, 64},
                                            {1, 256, 256},
                                            {1, 64, 1024},
+                                           {1, 176, 400},
+                                           {-1, 830, 80},
                                            {-1, 700, 96},
                                            {-1, 512, 128},
                                            {-1, 210, 320},
                                            {-1, 105, 640}}) {
     const Tensor x = random.tensor(Dtype::f32, {2, lines, lanes});
     ASSERT_TRUE(streams_anywhere(grouped(x, int(axis), 8, random), x.strides, x.size()));
+  }
+}
+
+// A forward starts each sample with a short strip, which aligns the others.
+TEST(Large, NormsOverChannelsStreamFromAnyAddress) {
+  Random random(8);
+  for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {
+    for (const Index positions : {800, 1024}) {
+      Problem p;
+      p.types = dtype, p.first = p.last = 1;
+      p = with_tensors(p, random.tensor(dtype, {2, 84, positions}), random);
+      random.fill(p.x.slice(2, 3, 1), 50);
+      ASSERT_TRUE(streams_anywhere(p, p.x.strides, p.x.size()));
+    }
   }
 }
 

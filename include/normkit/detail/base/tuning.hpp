@@ -209,6 +209,9 @@ inline constexpr Index scales_together = 128;
 // their statistics take 11 times this much stack.
 inline constexpr int strip_bytes = 512;
 
+// A run of this many strips repays a short first one that aligns the others (Zen 5).
+inline constexpr Index fewest_aligned_strips = 6;
+
 // Bits. With fewer neighbours a strip is mostly padding. Long groups are rather transposed, up to
 // the second number unless they fill their blocks, or the third if each line is converted (Zen 3).
 inline constexpr Index fewest_neighbours = 4;

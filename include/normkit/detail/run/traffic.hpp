@@ -29,6 +29,10 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
   traffic.prefetches = bytes > for_rows * 1024;
   traffic.leaves_second_level = bytes > Index{caches.second} * 1024;
   traffic.is_near = is_near, traffic.has_threads = has_threads;
+  // The lines of a strip are not groups, so the width says nothing about them.
+  const int rank = geometry.x->rank;
+  const bool has_strips =
+      geometry.channel_groups > 0 ? geometry.last > 1 : geometry.last < rank - 1;
   for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
     if (!info.written || !(info.is_quantized() || may_be_like_x(info.shape))) continue;
@@ -38,7 +42,7 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
     if (info.shape == Shape::sum || !is_unread) continue;
     info.pitch = geometry.width;
     info.in(operands.pipeline).stores = info.stores =
-        stores_for_rows(info, info, geometry.width, backward);
+        has_strips ? Stores::with_seams : stores_for_rows(info, info, geometry.width, backward);
     traffic.streams = info.streams();
   }
   return traffic;

@@ -15,6 +15,12 @@ template <class Real> struct Strips : Tiles<Real> {
 
   const Loop& lines() const { return call.plan.elements.innermost(); }
 
+  // Of the batch's first group.
+  Index place_in_run() const {
+    const Loop& run = call.plan.neighbours;
+    return this->groups.first / run.stride[group_index] % run.extent;
+  }
+
   // The pipeline, or null where an operand needs a copy.
   const void* placed(Window all, Pass pass) {
     return stage.fit(all, pass) ? nullptr : stage.place(all, pass);
@@ -67,7 +73,22 @@ template <class Real> struct Across : Strips<Real> {
   }
 
   void run(const Offsets& first, Index count) {
-    this->in_batches(*this, first, count, stats.capacity);
+    Offsets next = first;
+    for (Index some = head(first, count); count > 0; count -= some, some = count) {
+      this->in_batches(*this, next, some, stats.capacity);
+      next.advance(call.plan.neighbours, some);
+    }
+  }
+
+  // A long run starts with the groups before y reaches a cache line, so that its later strips are
+  // aligned and can stream. The cuts of a backward are part of its order of summation.
+  Index head(const Offsets& first, Index count) const {
+    const int k = call.operands.first_output();
+    const OperandInfo& y = call.operands.of[k];
+    if (call.job.backward || count < tuning::fewest_aligned_strips * stats.capacity ||
+        lines().stride[k] * y.element_bytes % tuning::cache_line != 0)
+      return 0;
+    return bytes_before_line(y.at(first.of[k])) / y.element_bytes;
   }
 
   Window window() const { return {origin, &lines(), lines().extent, 0, groups.count}; }
@@ -100,9 +121,22 @@ template <class Real> struct Across : Strips<Real> {
     }
   }
 
+  // From this strip to the one that it requests, which may lie in the next run. That is the next
+  // but one where unaligned lines reach into it. Either saves up to half (Zen 5).
+  Index to_later_strip() const {
+    const Loop& run = call.plan.neighbours;
+    const OperandInfo& x = call.operands.of[0];
+    const Index capacity = stats.capacity, padded_run = round_up(run.extent, capacity);
+    const auto pitch = static_cast<std::uintptr_t>(lines().stride[0] * x.element_bytes);
+    const bool is_aligned = (address_of(x.at(origin.of[0])) | pitch) % tuning::cache_line == 0;
+    const Index step = is_aligned || padded_run == capacity ? capacity : 2 * capacity;
+    const bool stays = call.plan.outer.depth == 0 || this->place_in_run() + step < padded_run;
+    return stays ? step : step - padded_run + call.plan.outer.innermost().stride[0];
+  }
+
   void write() {
     const Index ahead = call.job.traffic.prefetches_strips
-                            ? groups.count
+                            ? to_later_strip()
                             : tuning::near_request_lines * lines().stride[0];
     const bool is_short = is_uniform && stats.are_plain;
     stats.strip.are_split = false;

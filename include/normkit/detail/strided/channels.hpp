@@ -150,16 +150,13 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   Index channels_before_line() const {
     const Index all = groups.count * channels;
     if (all < tuning::aligned_store_width) return 0;
-    for (int k = 0; k < call.operands.count; ++k) {
-      const OperandInfo& info = call.operands.of[k];
-      if (!info.written || info.shape != Shape::like_x) continue;
-      const Operand output = operand_of(info.at(origin.of[k]), lines().stride[k]);
-      if (info.streams() && all <= most_lanes_in_strip &&
-          has_no_seams(output, all, info.element_bytes))
-        break;
-      return bytes_before_line(output.data) / info.element_bytes;
-    }
-    return 0;
+    const int k = call.operands.first_output();
+    const OperandInfo& info = call.operands.of[k];
+    const Operand output = operand_of(info.at(origin.of[k]), lines().stride[k]);
+    if (info.streams() && all <= most_lanes_in_strip &&
+        has_no_seams(output, all, info.element_bytes))
+      return 0;
+    return bytes_before_line(output.data) / info.element_bytes;
   }
 
   // A batch that is read again from the L3 would leave memory idle. If its output streams, it then
@@ -172,7 +169,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
         bytes * (job.backward ? 2 : 1) >= cache_sizes().usable() * 1024)
       return 0;
     const Loop& neighbours = call.plan.neighbours;
-    const Index first = groups.first % neighbours.extent;
+    const Index first = this->place_in_run();
     if (first + groups.count < neighbours.extent) return groups.count * neighbours.stride[0];
     return call.plan.outer.innermost().stride[0] - first * neighbours.stride[0];
   }

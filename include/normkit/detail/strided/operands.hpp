@@ -62,6 +62,7 @@ NORMKIT_NOINLINE inline Stores stores_for_rows(const Operand& output, const Oper
   // See backward_turns and forward_turns for the loops that stream each block.
   const bool goes_by_blocks = backward ? width * bytes >= tuning::narrowest_overlap_bytes
                                        : width * bytes < tuning::narrow_streamed_bytes;
+  if (backward && !goes_by_blocks && bytes == 2) return Stores::cached;  // as their pairs are
   const Stores stores =
       stores_for_lines(output, width, bytes, lanes, backward,
                        goes_by_blocks ? most_lanes : sum_lanes<float>(false, Pass::measure));
@@ -100,6 +101,14 @@ struct Operands : SkipsNone {
     if (summed) totals += padded(size);
     if (&operand == key_operand) key = count;
     ++count;
+  }
+
+  // y or dx, or else x.
+  int first_output() const {
+    for (int k = 0; k < count; ++k) {
+      if (of[k].written && of[k].shape == Shape::like_x) return k;
+    }
+    return 0;
   }
 
   const OperandInfo* begin() const { return of; }
