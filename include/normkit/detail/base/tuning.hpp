@@ -165,8 +165,9 @@ inline constexpr Index factor_for_threads = 2;
 inline constexpr Index near_request_elements = 32;
 inline constexpr Index near_request_lines = 4;
 
-// How far ahead, which the two inputs of a backward, an add or a step in fp32 share. Ice Lake and
-// Zen 4 are level from half of it. Twice as much crowds Zen 5's L1.
+// How far ahead, which the two inputs of a backward or an add share, as with AVX-512 do those of a
+// step on fp32 rows that are not narrow. Ice Lake and Zen 4 are level from half of it. Twice as
+// much crowds Zen 5's L1.
 inline constexpr Index prefetch_bytes = 8192;
 
 // An L2 can wait for more lines at once than an L1, which saves Zen 4 a quarter. But with an L1 of

@@ -28,6 +28,7 @@ struct RowKind {
   bool is_plain : 1;        // it only reads x and stores y
   bool stashes : 1;         // a stash holds only one row; see WaitingRoom
   bool has_two_inputs : 1;  // which share the distance of their requests
+  bool has_step_input : 1;  // and so may that
   bool is_light : 1;        // all is in fp32, and no step or sink follows
 };
 
@@ -37,13 +38,12 @@ template <class P, bool IsBuffered = P::uses_stash> constexpr RowKind kind_of_ro
   } else {
     using S = decltype(P::source);
     constexpr bool is_direct = !IsBuffered && P::is_stored, has_one_input = operands_in<S> == 1;
-    constexpr bool has_step_input = !IsBuffered && operands_in<decltype(P::sink)> != 1;
-    constexpr bool is_wide = sizeof(typename decltype(S::x)::Element) > 2;
     return {P::centred,
             !IsBuffered || !S::reads_sum,
             is_direct && has_one_input,
             S::stashes,
-            (!has_one_input && !S::stashes) || (has_step_input && is_wide),
+            !has_one_input && !S::stashes,
+            !IsBuffered && operands_in<decltype(P::sink)> != 1,
             is_direct && std::is_same_v<Retyped<P, float>, P> && sizeof(typename P::Real) == 4};
   }
 }
@@ -110,9 +110,11 @@ NORMKIT_NOINLINE Pace pace_of(const Job<Real>& job, const Operand& x, Stores sto
   pace.aligns = stores != Stores::cached
                     ? stores == Stores::with_seams
                     : is_long || (fills_lines && width >= tuning::aligned_line_width);
+  const bool shares = kind.has_two_inputs ||
+                      (kind.has_step_input && fills_lines && width * bytes > tuning::narrow_bytes);
   if (job.traffic.prefetches)
-    pace.requested = offset_ahead(0, tuning::prefetch_bytes / (kind.has_two_inputs ? 2 : 1) / bytes,
-                                  width, x.pitch);
+    pace.requested =
+        offset_ahead(0, tuning::prefetch_bytes / (shares ? 2 : 1) / bytes, width, x.pitch);
   return pace;
 }
 

@@ -159,13 +159,14 @@ template <class Real> struct ChannelsLast : Strips<Real> {
     return bytes_before_line(output.data) / info.element_bytes;
   }
 
-  // A batch that is read again from the L3 would leave memory idle. If its output streams, it then
-  // requests the next, which saves up to a fifth (Zen 5). Returns how far that lies, or 0.
+  // A batch that is read again from the L3 would leave memory idle. If its output streams whole
+  // lines, it then requests the next, which saves up to a fifth (Zen 5). Returns how far that lies,
+  // or 0.
   Index to_next_batch() const {
     const Job<Real>& job = call.job;
     const Index bytes = groups.count * job.width * call.operands.of[0].element_bytes;
     if (!job.traffic.streams || !job.traffic.is_near || job.traffic.has_threads ||
-        groups.first + groups.count == job.groups.count ||
+        groups.first + groups.count == job.groups.count || channels_before_line() > 0 ||
         bytes * (job.backward ? 2 : 1) >= cache_sizes().usable() * 1024)
       return 0;
     const Loop& neighbours = call.plan.neighbours;

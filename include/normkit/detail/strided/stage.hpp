@@ -209,10 +209,10 @@ template <class Real> class Stage {
     if (lanes < kernels.block_lanes) return Stores::cached;
     if (!kernels.writes_columns || call_.plan.traversal < Traversal::across)
       return stores_for_lines(output, lanes, bytes, kernels.block_lanes, call_.job.backward);
-    // A partial block of two cache lines makes columns up to four times as slow as they are without
-    // streaming (Zen 5).
+    // Beside a partial block, columns gain by streaming only if blocks are cache lines. Longer ones
+    // make them up to four times as slow (Zen 5).
     const Index whole = lanes & -kernels.block_lanes;
-    if (whole < lanes && kernels.block_lanes * bytes > tuning::cache_line) return Stores::cached;
+    if (whole < lanes && kernels.block_lanes * bytes != tuning::cache_line) return Stores::cached;
     return has_no_seams(output, whole, bytes) ? Stores::seamless : Stores::cached;
   }
   bool takes_part(int k, Pass pass) const {
