@@ -163,11 +163,11 @@ template <class Real> struct ChannelsLast : Strips<Real> {
   // lines, it then requests the next, which saves up to a fifth (Zen 5). Returns how far that lies,
   // or 0.
   Index to_next_batch() const {
-    const Job<Real>& job = call.job;
-    const Index bytes = groups.count * job.width * call.operands.of[0].element_bytes;
-    if (!job.traffic.streams || !job.traffic.is_near || job.traffic.has_threads ||
-        groups.first + groups.count == job.groups.count || channels_before_line() > 0 ||
-        bytes * (job.backward ? 2 : 1) >= cache_sizes().usable() * 1024)
+    const Job<Real>& whole = call.job;
+    const Index bytes = groups.count * whole.width * call.operands.of[0].element_bytes;
+    if (!whole.traffic.streams || !whole.traffic.is_near || whole.traffic.has_threads ||
+        groups.first + groups.count == whole.groups.count || channels_before_line() > 0 ||
+        bytes * (whole.backward ? 2 : 1) >= cache_sizes().usable() * 1024)
       return 0;
     const Loop& neighbours = call.plan.neighbours;
     const Index first = this->place_in_run();
