@@ -263,7 +263,9 @@ template <class RealType, Mode M, bool Split, class Count = Whole> struct At {
     return B::template load<Split>(tensor.line() + i, count);
   }
   template <class T> NORMKIT_HOT void store(const T& tensor, const B& value) const {
-    constexpr bool asks = std::is_same_v<Count, Whole> || M == Mode::any;  // rows would lose by it
+    // A partial block tests for streaming only in tiles: in rows that test costs more than it
+    // saves.
+    constexpr bool asks = std::is_same_v<Count, Whole> || M == Mode::any;
     value.template store<Split>(tensor.line(), count, i, asks && streams(tensor), streaming);
   }
   // A tile kernel in float may stand in for one of the caller's `storage`.

@@ -66,7 +66,7 @@ NORMKIT_HOT void add_both(const P& p, const TwoRows<P>& rows, A at, B (&sums)[te
 
 template <class P> NORMKIT_HOT void request_ahead(P& p, Index i, Index ahead, bool is_near) {
   if (NORMKIT_UNLIKELY(ahead != 0))
-    request_in_steps<Block<typename P::Real>::lanes>(p, ahead, p.source, opaque(i), is_near);
+    request_in_steps<Block<typename P::Real>::lanes>(opaque(i), ahead, is_near, p.source, p);
 }
 
 // Completes their coefficients, with each row in one half of a vector. Returns false if any sum is

@@ -103,7 +103,7 @@ Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job) {
       Sum sum;
       for (const Index last = lesser(chunk_end, steps_end); i < last; i += Sum::step) {
         if constexpr (FromMemory)
-          request_in_steps<Sum::step>(p, ahead, below.source, opaque(i), is_near);
+          request_in_steps<Sum::step>(opaque(i), ahead, is_near, below.source, p);
         sum.add_step(below, summed, i);
         NORMKIT_UNROLL
         for (Index k = 0; k < Sum::step; k += Block<Real>::lanes)

@@ -28,24 +28,13 @@ template <Index Chunk> NORMKIT_HOT PanelPiece piece_beside(Index row, Index star
 
 // Requests what lies `distance` beyond element i of `all`: straight into L1, or else into L2. Wide
 // elements that are soon to be summed then take a second step.
-template <Index Lanes, class P, class S>
-NORMKIT_HOT void request_in_steps(P& all, Index distance, S& summed, Index i, bool is_near) {
+template <Index Lanes, class S, class... Ops>
+NORMKIT_HOT void request_in_steps(Index i, Index distance, bool is_near, S& summed, Ops&... all) {
   constexpr Index bytes = sizeof *summed.x.line();
-  if (is_near) return request<Lanes, true>(all, i + distance);
-  request<Lanes>(all, i + distance);
+  if (is_near) return (request<Lanes, true>(all, i + distance), ...);
+  (request<Lanes>(all, i + distance), ...);
   if constexpr (has_wide_registers && bytes > 2)
     request<Lanes, true>(summed, i + tuning::second_step_bytes / bytes);
-}
-
-// Each operand of a forward is requested equally long before the pass that takes it.
-template <Index Lanes, class S, class Sink>
-NORMKIT_HOT void request_both(S& summed, Sink& written, Index distance, Index i, bool is_near) {
-  if (is_near) {
-    request<Lanes, true>(summed, i + distance), request<Lanes, true>(written, i + distance);
-  } else {
-    request_in_steps<Lanes>(summed, distance, summed, i, false);
-    request<Lanes>(written, i + distance);
-  }
 }
 
 // A streaming store takes two jumps out of a loop and back. Where those bound it, rows that stream
@@ -60,7 +49,7 @@ template <Streaming How, class P, class Group, class S, class Sum>
 NORMKIT_HOT void stream_steps(P& behind, const Group& written, S& ahead, Sum& sum, Index& i,
                               Index end, Index requested, bool is_near) {
   for (; i < end; i += Sum::step) {
-    request_both<Sum::step>(ahead, behind.sink, requested, opaque(i), is_near);
+    request_in_steps<Sum::step>(opaque(i), requested, is_near, ahead, ahead, behind.sink);
     sum.add_step(ahead, none, i, may_stream_sum<S> ? How : Streaming::never);
     NORMKIT_UNROLL
     for (Index k = 0; k < Sum::step; k += Sum::B::lanes)
@@ -146,10 +135,10 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job, Pace 
         if (NORMKIT_LIKELY(reads != nothing && (!InPanels || i < end))) {
           if constexpr (InPanels) {
             if (reads == from_memory)
-              request_in_steps<Sum::step>(ahead, tuning::prefetch_bytes / Index{sizeof(Real)},
-                                          ahead, opaque(i), is_near);
+              request_in_steps<Sum::step>(opaque(i), tuning::prefetch_bytes / Index{sizeof(Real)},
+                                          is_near, ahead, ahead);
           } else if (NORMKIT_UNLIKELY(reads == from_memory)) {
-            request_both<Sum::step>(ahead, behind.sink, requested, opaque(i), is_near);
+            request_in_steps<Sum::step>(opaque(i), requested, is_near, ahead, ahead, behind.sink);
           }
           sum.add_step(ahead, none, i);
         }

@@ -26,7 +26,8 @@ template <class Real> struct Strips : Tiles<Real> {
     return stage.fit(all, pass) ? nullptr : stage.place(all, pass);
   }
   NORMKIT_INLINE void sum_leaf(SumAcross<Real> kernel, Pass pass, const Window& all,
-                               const void* in_place, const Branch<Real>& leaf, Stats<Real>& sums) {
+                               const void* in_place, Branch<Real>& leaf, Stats<Real>& sums) {
+    leaf.is_far = call.job.traffic.is_far();
     if (in_place == nullptr) return sum_copies(kernel, pass, all, leaf, sums);
     kernel(in_place, leaf, sums);
   }
@@ -107,7 +108,7 @@ template <class Real> struct Across : Strips<Real> {
       const Index lanes = lesser(chunk / tuning::sum_depth, power_of_two_up_to(2 * count - 1));
       const Index fewest = count / lanes, longer = count % lanes;
       Branch<Real> leaf{0, 0, lanes, all.lanes, 0, tree};
-      leaf.request_pitch = lanes * pitch, leaf.is_far = call.job.traffic.is_far();
+      leaf.request_pitch = lanes * pitch;
       for (Index done = 0, lane = 0; done < lanes; ++done) {
         int finished = 0;
         while ((done >> finished & 1) != 0) ++finished;

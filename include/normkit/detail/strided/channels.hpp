@@ -121,7 +121,7 @@ template <class Real> struct ChannelsLast : Strips<Real> {
         const bool is_later = first >= second_chunk;
         Branch<Real> leaf{line, count, 1, lanes.count, 0, sums[is_later ? term::all : 0]};
         leaf.ahead = ahead(lanes, line), leaf.request_pitch = requests_in_order() ? 0 : pitch;
-        leaf.continues = first % tuning::sum_depth != 0, leaf.is_far = call.job.traffic.is_far();
+        leaf.continues = first % tuning::sum_depth != 0;
         leaf.finished =
             is_later && ((first + count) % tuning::sum_depth == 0 || first + count == end);
         this->sum_leaf(kernel, pass, all, in_place, leaf, stats);
