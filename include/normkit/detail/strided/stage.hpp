@@ -334,16 +334,22 @@ template <class Real> struct Tiles {
 
   // `count` consecutive neighbours, from `first` on.
   template <class Walker>
-  void in_batches(Walker& walker, const Offsets& first, Index count, Index batch) {
-    const Loop& neighbours = call.plan.neighbours;
-    const Shard<Real>& shard = call.shard;
-    const auto sum = [](void* erased, Pass pass) {
-      Walker& self = *static_cast<Walker*>(erased);
+  void in_batches(const Walker&, const Offsets& first, Index count, Index batch) {
+    const auto take = [](void* tiles, Pass pass) {
+      auto& self = static_cast<Walker&>(*static_cast<Tiles*>(tiles));
+      if (pass == Pass::write) return self.write();
       self.sum(pass);
       if (self.call.kernels.drops_values)
         std::memset(self.stats.sum(term::values), 0, opaque(sizeof *self.stats.of));
     };
-    const GroupBatch<Real> found{stats, job, call.kernels, sum, &walker};
+    take_batches(take, first, count, batch);
+  }
+  // One copy serves all traversals.
+  NORMKIT_NOINLINE void take_batches(void (*take)(void*, Pass), const Offsets& first, Index count,
+                                     Index batch) {
+    const Loop& neighbours = call.plan.neighbours;
+    const Shard<Real>& shard = call.shard;
+    const GroupBatch<Real> found{stats, job, call.kernels, take, this};
     for (origin = first; count > 0; count -= batch, origin.advance(neighbours, batch)) {
       groups = {origin.of[group_index], neighbours.stride[group_index], lesser(batch, count)};
       call.kernels.reset(stats, groups.count);
@@ -354,7 +360,7 @@ template <class Real> struct Tiles {
         job.backward ? found.adopt_or_measure(), found.find_gradient_means() : found.measure();
       }
       if (call.kernels.write_along == nullptr) continue;
-      call.kernels.phases > 0 ? call.kernels.write_buffered(*this) : walker.write();
+      call.kernels.phases > 0 ? call.kernels.write_buffered(*this) : take(this, Pass::write);
     }
   }
 
