@@ -40,7 +40,7 @@ inline Geometry channel_geometry(const char* who, const Layout& x, int axis, Ind
 // Finite and not negative, as -0.0 is too.
 NORMKIT_INLINE bool is_valid_epsilon(double epsilon) {
   const auto bits = with_bits<std::uint64_t>(pinned(epsilon));
-  return (bits << 1 == 0 ? 0 : bits) >> mantissa_bits<double> < 0x7ff;
+  return NORMKIT_LIKELY(bits >> mantissa_bits<double> < 0x7ff) || bits << 1 == 0;
 }
 
 NORMKIT_NOINLINE inline Geometry checked_geometry(Family family, bool backward,

@@ -21,7 +21,7 @@ class KernelScope {
     if (NORMKIT_UNLIKELY(has_traps())) _mm_setcsr(control_);
       // Upper halves that are left in use slow down SSE code. g++ clears them only from -O2 on.
 #if NORMKIT_LAST_TARGET > 128 && NORMKIT_GNU && !defined(__clang__)
-    if (current_tier() >= Tier::avx2)
+    if (stored_tier() >= Tier::avx2)
       __asm__ volatile("vzeroupper" ::
                            : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8",
                              "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");

@@ -53,6 +53,7 @@ struct alignas(8) Traffic {
   bool streams;      // some output goes past the cache
   bool streams_sum;  // and rows may send a fused sum after it
   bool has_threads;
+  bool unused;  // or it would be cleared in three stores
 
   NORMKIT_INLINE bool is_far() const { return prefetches_strips && !is_near; }
 };
