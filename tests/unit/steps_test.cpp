@@ -242,20 +242,33 @@ TEST(Steps, RotationsHaveTheBitsOfTheirPasses) {
   check_rotations<double>(Dtype::f64);
 }
 
-// Narrow rows then need no buffer, and bfloat16 goes in split blocks.
+// Narrow rows then need no buffer.
+template <class T> void check_lone_rotation(Unfused<T>& u, Index pairs) {
+  const Tensor cos = u.table(pairs), sin = u.table(pairs);
+  const bool interleaved = u.random.one_in(4);
+  u.plain_call(u.p.x);
+  u.rope(cos, sin, interleaved);
+  if (u.random.one_in(2)) u.p.y = u.p.x;
+  const auto rope = nk::rope(cos.view<T>(), sin.view<T>());
+  fused<T, false>(u.p, u.p.x.template view<const T>(),
+                  nk::then(interleaved ? rope.interleaved() : rope));
+  EXPECT_TRUE(u.is_in(u.p.y));
+}
+
+// In bfloat16 it goes in split blocks.
 TEST(Steps, ALoneRotationHasTheBitsOfItsPass) {
-  using T = nk::bfloat16;
   for_each_seed(150, [&](Index seed) {
-    Unfused<T> u(seed, Dtype::bf16, Norm::rms, -1, -1);
-    const Index pairs = u.some_pairs();
-    const Tensor cos = u.table(pairs), sin = u.table(pairs);
-    const bool interleaved = u.random.one_in(4);
-    u.plain_call(u.p.x);
-    u.rope(cos, sin, interleaved);
-    if (u.random.one_in(2)) u.p.y = u.p.x;
-    const auto rope = nk::rope(cos.view<T>(), sin.view<T>());
-    fused<T, false>(u.p, u.p.x.view<const T>(), nk::then(interleaved ? rope.interleaved() : rope));
-    EXPECT_TRUE(u.is_in(u.p.y));
+    Unfused<nk::bfloat16> u(seed, Dtype::bf16, Norm::rms, -1, -1);
+    check_lone_rotation(u, u.some_pairs());
+  });
+}
+
+// In fp32, rows whose pairs and rest are whole blocks have a loop of their own.
+TEST(Steps, ARotationOfWholeBlocksHasTheBitsOfItsPass) {
+  for_each_seed(500, [&](Index seed) {
+    Unfused<float> u(seed, Dtype::f32, Norm::rms, -1, -1);
+    const Index most = u.p.x.shape[2] / 2;
+    if (most >= 32) check_lone_rotation(u, std::min(u.random.pick<Index>({8, 16, 32, 64}), most));
   });
 }
 

@@ -139,42 +139,42 @@ NORMKIT_HOT Vector<Real> entries_of_pairs(const Table& table, Index stride, Inde
 }
 
 // The block of neighbouring pairs from element i on. One that is loaded split has them apart.
-template <class Op, class Real, Mode M, class Values, class Next, class Count>
-NORMKIT_HOT void turn_neighbours(const Op& rope, const Line<Real, M, Values>& line,
-                                 const Next& next, Index i, Count count) {
+template <class Real, Mode M, class Op, class Values, class Next, class Count>
+NORMKIT_HOT void turn_neighbours(const Op& rope, const Values& values, const Next& next, Index i,
+                                 Count count) {
   constexpr bool split = splits<Op, Values>;
   const At<Real, M, split, Count> at{i, count, Streaming::try_pieces};
-  Block<Real> both = pull(line.values, at).template split<!split>();
+  Block<Real> both = pull(values, at).template split<!split>();
   turn(both.low, both.high,
        entries_of_pairs<Real>(rope.cos, stride_in<M>(rope.cos_stride), i >> 1, count),
        entries_of_pairs<Real>(rope.sin, stride_in<M>(rope.sin_stride), i >> 1, count));
   put(next, both.template in_order<!split>(), at);
 }
 
-template <class Real, class Cos, class Sin, Mode M, class Values, class Next>
-NORMKIT_HOT void run_line(const Rope<Real, Cos, Sin>& rope, const Line<Real, M, Values>& line,
-                          const Next& next) {
+template <class Real, class Cos, class Sin, Mode M, class Values, class Count, class Next>
+NORMKIT_HOT void run_line(const Rope<Real, Cos, Sin>& rope,
+                          const Line<Real, M, Values, Count>& line, const Next& next) {
   constexpr Index lanes = Block<Real>::lanes;
   const Index pairs = line.first == 0 ? rope.pairs : 0;
   Index i = 0;
   if (rope.interleaved) {
     for (; is_tuned && i + lanes <= 2 * pairs; i += lanes)
-      turn_neighbours(rope, line, next, i, Whole{});
-    for (; i < 2 * pairs; i = is_tuned ? 2 * pairs : i + lanes)
-      turn_neighbours(rope, line, next, opaque(i), lanes_in<Real>(2 * pairs - i));
+      turn_neighbours<Real, M>(rope, line.values, next, i, Whole{});
+    for (; line.has_parts && i < 2 * pairs; i = is_tuned ? 2 * pairs : i + lanes)
+      turn_neighbours<Real, M>(rope, line.values, next, opaque(i), lanes_in<Real>(2 * pairs - i));
   } else {
     constexpr bool split = splits<Rope<Real, Cos, Sin>, Values>;
     // In place, masked loads would wait for the stores of the whole blocks that they reach over.
     constexpr bool pulls_early = has_wide_registers && !std::is_pointer_v<Values>;
     const Index whole = is_tuned ? pairs & -lanes : 0;
     FarPairs<Real, M, split, int> rest{};
-    if (pulls_early && NORMKIT_UNLIKELY(whole < pairs))
+    if (line.has_parts && pulls_early && NORMKIT_UNLIKELY(whole < pairs))
       rest.pull_from(line.values, pairs, opaque(whole), int(pairs - whole));
     for (; i < whole; i += lanes) {
       FarPairs<Real, M, split, Whole> some;
       some.pull_from(line.values, pairs, i, {}), some.turn_into(next, rope, i, {});
     }
-    for (; NORMKIT_UNLIKELY(i < pairs); i = is_tuned ? pairs : i + lanes) {
+    for (; line.has_parts && NORMKIT_UNLIKELY(i < pairs); i = is_tuned ? pairs : i + lanes) {
       if (!pulls_early) rest.pull_from(line.values, pairs, opaque(i), lanes_in<Real>(pairs - i));
       rest.turn_into(next, rope, opaque(i), lanes_in<Real>(pairs - i));
     }

@@ -104,8 +104,11 @@ NORMKIT_HOT typename A::B line_input(const Step<T, Op, Next>& step, const typena
   if constexpr (!Op::needs_line) return line_input(step.next, step_result(step.op, input, at), at);
 }
 
-// Part of one group. `values` are those in the buffer, or whatever else `pull` can load from.
-template <class Real, Mode M, class Values = Real*> struct Line {
+// Part of one group. `values` are those in the buffer, or whatever else `pull` can load from. With
+// a Count of Whole, neither its end nor its op cuts a block short.
+template <class Real, Mode M, class Values = Real*, class Count = int> struct Line {
+  static constexpr bool has_parts = !std::is_same_v<Count, Whole>;
+
   Values values;
   Index first, count, group;
 };
@@ -115,13 +118,13 @@ template <class Real, class A> NORMKIT_HOT Block<Real> pull(const Real* values, 
 }
 
 // Puts the values from i on as they are.
-template <class Real, Mode M, class Values, class Next>
-NORMKIT_HOT void pass_on(const Line<Real, M, Values>& line, Index i, const Next& next) {
+template <class Real, Mode M, class Values, class Count, class Next>
+NORMKIT_HOT void pass_on(const Line<Real, M, Values, Count>& line, Index i, const Next& next) {
   for (; is_tuned && i + Block<Real>::lanes <= line.count; i += Block<Real>::lanes) {
     const At<Real, M, may_split<Values>> at{i, {}, Streaming::try_pieces};
     put(next, pull(line.values, at), at);
   }
-  for (; i < line.count; i = is_tuned ? line.count : i + Block<Real>::lanes) {
+  for (; line.has_parts && i < line.count; i = is_tuned ? line.count : i + Block<Real>::lanes) {
     const At<Real, M, may_split<Values>, int> rest{i, lanes_in<Real>(line.count - i)};
     put(next, pull(line.values, rest), rest);
   }

@@ -25,19 +25,34 @@ NORMKIT_HOT typename A::B pull(const Pulled<P, Group>& row, A at) {
                     at);
 }
 
-template <class P, class Real> void write_pulled_rows(NarrowBatch<Real>& batch) {
+template <class P, class Real, class Count = int> void write_pulled_rows(NarrowBatch<Real>& batch) {
   using Group = OneGroup<Real, NarrowBatch<Real>::coefficients>;
+  constexpr bool are_whole = std::is_same_v<Count, Whole>;
   P p = *static_cast<const P*>(batch.pipeline);
   move_on(p, batch.first);
   const auto& step = p.sink.line_step();
+  if constexpr (are_whole) p.sink.last().y.stores = Stores::cached;
   limit_streaming<Real>(step.op, p.sink);
-  const Index width = batch.width, ahead = batch.ahead, turns = has_wide_registers ? batch.step : 1;
+  const Index width = batch.width, ahead = are_whole ? 0 : batch.ahead;
+  const Index turns = has_wide_registers && !are_whole ? batch.step : 1;
   skip_lines(p, turns);
   for (Index k = batch.slot, count = batch.count; k < count; k += turns, move_on(p, 1)) {
     request_row(p, width, ahead);
     Group group(batch.of[0] + k, reduced_together);
-    run_line(step.op, Line<Real, Mode::rows, Pulled<P, Group>>{{p, group}, 0, width, 0}, step.next);
+    run_line(step.op, Line<Real, Mode::rows, Pulled<P, Group>, Count>{{p, group}, 0, width, 0},
+             step.next);
   }
+}
+
+// In cache, fp32 rows of Whole blocks have that loop to themselves, which saves a sixth (Zen 5).
+template <class P, class Real>
+NORMKIT_HOT NarrowPass<Real> pulled_writer(const P& p, const Job<Real>& job) {
+  if constexpr (std::is_same_v<Retyped<P, float>, P>) {
+    if (NORMKIT_LIKELY((job.width | cut_of(p)) % Block<Real>::lanes == 0 &&
+                       !job.traffic.prefetches))
+      return &write_pulled_rows<P, Real, Whole>;
+  }
+  return &write_pulled_rows<P, Real>;
 }
 
 // A stash that cannot hold a row is filled once to measure it, and again as it is written.
@@ -115,7 +130,7 @@ std::enable_if_t<P::uses_stash, Index> run_rows(const P& p, const Job<Real>& job
     if constexpr (!P::only_batches) {
       if (job.width > P::widest_in_batch) return run_batches(p, job);
     }
-    return run_as_narrow<MeasureOf<P>>(p, job, &write_pulled_rows<P, Real>);
+    return run_as_narrow<MeasureOf<P>>(p, job, pulled_writer(p, job));
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

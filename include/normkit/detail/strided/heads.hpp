@@ -102,7 +102,7 @@ Index run_heads(const PlannedCall<Real>& call, const Offsets& first, Index count
   if constexpr (P::uses_stash) {
     const auto& p = *static_cast<const P*>(call.operands.pipeline);
     return run_tokens(
-        call, first, count, sums, &write_pulled_rows<P, Real>,
+        call, first, count, sums, pulled_writer(p, call.job),
         turns_for<Real>(p.source.x.data, p.main_output().data, call.job.width, cut_of(p)));
   } else {
     return run_tokens(call, first, count, sums, &write_narrow_rows<P, Real>, 1);
