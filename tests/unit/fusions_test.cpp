@@ -128,15 +128,17 @@ TEST(Fusions, StreamedAddKeepsBothOutputs) {
 }
 
 #if NORMKIT_LAST_TARGET > 128
-// With these caches, fp32 rows that 64 divides go singly, and others in batches.
-TEST(Fusions, AddInPlaceBeyondL2AddsOnceAroundDoubtfulRows) {
+// Around doubtful rows, in one call and in shares. y starts so many elements into a cache line.
+void check_add_in_place(std::initializer_list<Index> widths, nk::detail::Caches caches,
+                        Index in_y) {
   Random random(14);
   for (const AddTypes types : {AddTypes::f32, AddTypes::bf16, AddTypes::bf16_on_f32_stream}) {
     const Dtype dtype = activation_type(types);
-    for (const Index width : {64, 96, 512}) {
+    for (const Index width : widths) {
       const Index count = 2 * nk::detail::tuning::cached_elements / width;
       Problem p =
           rows(dtype == Dtype::f32 ? Norm::layer : Norm::rms, dtype, {count, width}, random);
+      if (in_y > 0) p.y = p.y.placed(in_y);
       for (const Index row : {Index{3}, random.below(count), count - 2})
         random.fill(p.x.slice(0, row, 1), 0, 1e30);
       const Tensor residual =
@@ -147,11 +149,21 @@ TEST(Fusions, AddInPlaceBeyondL2AddsOnceAroundDoubtfulRows) {
       for (const Index shares : {0, 3}) {
         p.y.fill({77}), sum.fill(residual.values());
         for (p.shares = shares, p.share = 0; p.share < std::max<Index>(shares, 1); ++p.share)
-          with_caches({1, 48, 512, 1 << 30}, [&] { forward_add(p, types, sum, sum); });
+          with_caches(caches, [&] { forward_add(p, types, sum, sum); });
         ASSERT_TRUE(p.y.bits() + sum.bits() == apart) << p.describe();
       }
     }
   }
+}
+
+// With these caches, fp32 rows that 64 divides go singly, and others in batches.
+TEST(Fusions, AddInPlaceBeyondL2AddsOnceAroundDoubtfulRows) {
+  check_add_in_place({64, 96, 512}, {1, 48, 512, 1 << 30}, 0);
+}
+
+// This y cannot stream, and rows from 512 bytes on then leave their batches.
+TEST(Fusions, AddInPlaceFromMemoryAddsOnceAroundDoubtfulRows) {
+  check_add_in_place({80, 144, 320}, {1, 48, 1, 1}, 8);
 }
 
 // Those are the caches of a CPU whose sums stream, but with nothing beyond L1.

@@ -55,7 +55,8 @@ inline constexpr Index narrowest_roomy_panel = 3072;
 inline constexpr Index rows_in_panel = 4;
 
 // Rows below this size find their coefficients in batches, if there are enough to repay one. From
-// the second size on they gain more by streaming, where they can (Zen 5).
+// the second size on they gain more by streaming, where they can. Where they cannot, the requests
+// of a batch from memory would crowd L1, which costs up to half as much again (Zen 5).
 inline constexpr Index narrow_bytes = 1024;
 inline constexpr Index narrow_streamed_bytes = 512;
 inline constexpr Index fewest_narrow_rows = 4;

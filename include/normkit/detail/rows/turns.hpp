@@ -61,6 +61,16 @@ NORMKIT_INLINE bool wait_for_third_level(const Job<Real>& job, const Operand& x,
          stored_tier() == Tier::avx512;
 }
 
+// Whether they wait for memory more than for their coefficients.
+template <class Real>
+NORMKIT_INLINE bool wait_for_memory(const Job<Real>& job, Index element_bytes, RowKind kind) {
+  if (!job.traffic.fetches_output) return job.traffic.streams;
+  const bool is_wide = stored_tier() == Tier::avx512, converts = element_bytes == 2;
+  if (kind.has_two_inputs) return is_wide || !converts;
+  return kind.is_plain && is_wide &&
+         (!converts || job.width % sum_lanes<Real>(false, Pass::measure) == 0);
+}
+
 template <class Real>
 NORMKIT_INLINE Turns forward_turns(const Job<Real>& job, const Operand& x, RowKind kind) {
   const Index count = job.groups.count, width = job.width;
@@ -73,7 +83,8 @@ NORMKIT_INLINE Turns forward_turns(const Job<Real>& job, const Operand& x, RowKi
       width % sum_lanes<Real>(false, Pass::measure) == 0)
     return Turns::singly;
   if (kind.takes_batches && count >= tuning::fewest_narrow_rows &&
-      bytes < (job.traffic.streams ? tuning::narrow_streamed_bytes : tuning::narrow_bytes))
+      bytes < (wait_for_memory(job, element_bytes, kind) ? tuning::narrow_streamed_bytes
+                                                         : tuning::narrow_bytes))
     return Turns::batches;
   if (kind.is_plain && x.pitch == width && are_nearly_narrow(job, element_bytes, kind.centred))
     return Turns::batches;

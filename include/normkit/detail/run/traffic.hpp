@@ -44,6 +44,7 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
     info.in(operands.pipeline).stores = info.stores =
         has_strips ? Stores::with_seams : stores_for_rows(info, info, geometry.width, backward);
     traffic.streams = info.streams();
+    traffic.fetches_output = !traffic.streams && !backward && bytes > Index{caches.third} * 1024;
   }
   return traffic;
 }

@@ -49,11 +49,11 @@ template <class Real> struct Range {
 struct alignas(8) Traffic {
   bool prefetches_strips, prefetches;
   bool leaves_second_level;
-  bool is_near;      // rows are requested into L1
-  bool streams;      // some output goes past the cache
-  bool streams_sum;  // and rows may send a fused sum after it
+  bool is_near;         // rows are requested into L1
+  bool streams;         // some output goes past the cache
+  bool streams_sum;     // and rows may send a fused sum after it
+  bool fetches_output;  // a forward's cannot stream, and its lines come from memory
   bool has_threads;
-  bool unused;  // or it would be cleared in three stores
 
   NORMKIT_INLINE bool is_far() const { return prefetches_strips && !is_near; }
 };
