@@ -8,15 +8,15 @@
 #include "normkit/detail/c/typed.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// A kernel reads a layout only to learn whether an optional tensor is present. Without them in its
-// pipeline, those of a call need not be stored.
-struct ForgetLayouts : SkipsNone {
+// A typed kernel reads a layout only to learn whether an optional tensor is present, and no storage
+// but that of x. A call then need not store its layouts, and one store sets an operand's flags.
+struct ForgetDescriptions : SkipsNone {
   using SkipsNone::operator();
   static constexpr Layout of_any{};
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass) const {
-    tensor.layout = Optional ? &of_any : nullptr;
+    tensor.layout = Optional ? &of_any : nullptr, tensor.storage = Storage::wide;
   }
 };
 
@@ -73,9 +73,9 @@ NORMKIT_INLINE bool read_matrices(const normkit_forward_args& args, Matrices cal
   if (!is_dense<false, AnyDenseCheck<true>>(family, p, extras, over_axes<-1, -1>(args.epsilon),
                                             geometry))
     return false;
-  const ForgetLayouts forget;
-  p.visit(forget);
   if (NORMKIT_UNLIKELY(call.first > 0)) move_on(p, call.first);
+  const ForgetDescriptions forget;
+  p.visit(forget), p.source.x.storage = x;
   static_assert(sizeof p <= Matrices::most_bytes);
   new (call.pipeline) auto(p);
   return true;
