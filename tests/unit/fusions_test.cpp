@@ -339,6 +339,51 @@ TEST(Fusions, KQuantsAreThoseOfTheFloatOutput) {
   }
 }
 
+// 64 does not divide the first width, which therefore stays whole.
+TEST(Fusions, BlocksOfRowsInPiecesAreThoseOfTheFloatOutput) {
+  Random random(15);
+  for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f64}) {
+    for (const Shape& shape : {Shape{1, 3104}, {1, 3136}, {1, 4096}, {1, 5376}, {3, 7424}}) {
+      for (const double spread : {1.0, 1e30}) {  // the second takes a second attempt
+        Problem p = rows(Norm::rms, dtype, shape, random);
+        random.fill(p.x.slice(0, shape[0] / 2, 1), 0, spread);
+        const Values y =
+            plain_call(p, p.x.like(real_for(dtype)).fill(p.x.values()), Dtype::f32).y.values();
+        const Quantized got = forward_q8_0(p), wanted = quantize(y, 32, true);
+        ASSERT_TRUE(got.values == wanted.values && got.scales == wanted.scales) << p.describe();
+        ASSERT_TRUE(shape[1] % 256 != 0 || bytes_in(forward_q8_k(p)) == quantize_k(y))
+            << p.describe();
+      }
+    }
+  }
+}
+
+// A token goes in pieces, and the same token twice does not.
+TEST(Fusions, TokenInPiecesAddsOnceAndKeepsItsStatistics) {
+  using T = nk::bfloat16;
+  constexpr Index width = 4160;
+  Random random(16);
+  for (const double mean : {0, 50}) {
+    const Tensor x = random.tensor(Dtype::bf16, {width}, mean, 1),
+                 residual = random.tensor(Dtype::bf16, {width}),
+                 w = random.tensor(Dtype::bf16, {width});
+    const auto first_row = [&](Index count) {
+      const Tensor stream = Tensor(Dtype::bf16, {count, width}).fill(residual.values());
+      std::vector<nk::BlockQ8_0> blocks(count * width / 32);
+      std::vector<float> means(count), rstds(count);
+      nk::LayerNorm<T>{1e-5}(nk::add(nk::view(x.view<T>().data(), {count, width}, {0, 1}),
+                                     stream.view<T>(), stream.view<T>())
+                                 .unrounded(),
+                             w.view<T>(), nk::none, nk::quantize_q8_0(blocks),
+                             nk::then(nk::plus(w.view<T>())), nk::stats(means, rstds));
+      blocks.resize(width / 32), means.resize(1), rstds.resize(1);
+      EXPECT_NEAR(means[0], mean, 0.2);
+      return stream.slice(0, 0, 1).bits() + bytes_in(blocks) + bytes_in(means) + bytes_in(rstds);
+    };
+    EXPECT_TRUE(first_row(1) == first_row(2)) << mean;
+  }
+}
+
 #if NORMKIT_LAST_TARGET > 128
 TEST(Fusions, StreamedQuantsAreTheCachedOnes) {
   Random random(14);

@@ -204,6 +204,12 @@ inline constexpr Index waiting_bytes = 32768;
 // A stash has room for even its widest rows to follow one another this many times.
 inline constexpr Index fewest_sliding_rows = 8;
 
+// Q8_0 and Q8_K take wider rows than these in pieces, whose buffer then stays in L1. That saves up
+// to a fifth. One token starts sooner, as each line of its buffer is cold (Zen 5).
+inline constexpr Index widest_quantized_row = 7168;
+inline constexpr Index widest_quantized_token = 3072;
+inline constexpr Index quantized_piece = 2048;
+
 // Q8_0 finds this many scales before it uses the first, which then waits for no division.
 inline constexpr Index scales_together = 128;
 

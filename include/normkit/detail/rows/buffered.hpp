@@ -92,12 +92,12 @@ template <class P, class Real> NORMKIT_HOT void leave_requests_to_sink(const P& 
 template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job<Real>& job) {
   using Room = WaitingRoom<P>;
   alignas(tuning::cache_line) Real memory[std::size_t{Room::capacity}];
-  const Room room(memory, job.width);
-  Piece<Real> piece{0, job.width, false, P::surveys && room.is_overfilled, {}};
+  const Room room(memory, job.width, job.groups.count);
+  Piece<Real> piece{0, job.width, false, P::surveys && room.cuts, {}};
   for (Index row = 0; row < job.groups.count;) {
     Job<Real> batch = job.part(row, room.rows);
     if constexpr (Room::has_stash) p.source.kept = {room.stash()};
-    if (NORMKIT_UNLIKELY(room.is_overfilled)) {
+    if (NORMKIT_UNLIKELY(room.cuts)) {
       if constexpr (Room::has_stash && P::row_widths.has_pieces) {
         if (!piece.is_measured && !measure_in_pieces(p, batch, piece.stats)) return row;
         piece.is_measured = true;
@@ -116,7 +116,7 @@ template <class P, class Real> NORMKIT_NOINLINE Index run_batches(P p, const Job
     }
     if (done < room.rows) return row + done;
     const Index first = piece.first;
-    const Index rows = piece.move_on(job.width, P::surveys && room.is_overfilled) ? room.rows : 0;
+    const Index rows = piece.move_on(job.width, P::surveys && room.cuts) ? room.rows : 0;
     move_on(p, rows, piece.first - first), row += rows;
   }
   return job.groups.count;

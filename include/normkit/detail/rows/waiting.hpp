@@ -5,7 +5,7 @@
 #include "normkit/detail/rows/loops.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// All of a row, unless that overfills its room. A sink that surveys is then shown all pieces twice.
+// All of a row, unless its room cuts it. A sink that surveys is then shown all pieces twice.
 template <class Real> struct Piece {
   Index first, lanes;  // to write
   bool is_measured, is_survey;
@@ -38,19 +38,24 @@ template <class P, class Real = typename P::Real> class WaitingRoom {
   static constexpr bool has_stash = decltype(P::source)::stashes;
   static constexpr Index capacity = P::widest_row * P::waiting_bytes / Index{sizeof(Real)} +
                                     (P::phases == 0 ? tuning::fewest_sliding_rows * step : 0);
-  static constexpr Index longest_piece = P::widest_row / (has_stash ? 1 : 2);
-  static_assert(longest_piece >= tile_buffer_elements<Real>, "Rope's pairs must fit the first.");
+  // A quantizer into blocks loses nothing by a cut, so its buffer can be short.
+  static constexpr bool cuts_early = P::phases == 1 && !P::surveys && !has_stash;
+  static constexpr Index longest_piece = lesser(P::widest_row / (has_stash ? 1 : 2),
+                                                cuts_early ? tuning::quantized_piece : max_offset);
+  static_assert(cuts_early || longest_piece >= tile_buffer_elements<Real>,
+                "Rope's pairs must fit the first.");
 
-  bool is_overfilled;
+  bool cuts;   // each row into pieces
   Index rows;  // of a batch
 
-  NORMKIT_INLINE WaitingRoom(Real* memory, Index width)
-      : is_overfilled(P::row_widths.has_pieces && width > P::widest_row),
-        memory_(memory),
-        width_(width),
-        pitch_(round_up(width, most_lanes)) {
+  NORMKIT_INLINE WaitingRoom(Real* memory, Index width, Index count)
+      : memory_(memory), width_(width), pitch_(round_up(width, most_lanes)) {
+    constexpr Index of_token = lesser(P::widest_row, tuning::widest_quantized_token),
+                    of_rows = lesser(P::widest_row, tuning::widest_quantized_row);
+    cuts = cuts_early ? width > (count == 1 ? of_token : of_rows) && width % step == 0
+                      : P::row_widths.has_pieces && width > P::widest_row;
     constexpr Index bytes = sizeof(typename decltype(P::source.x)::Element);
-    slides_ = P::phases == 0 && !is_overfilled && width * bytes >= tuning::narrow_bytes;
+    slides_ = P::phases == 0 && !cuts && width * bytes >= tuning::narrow_bytes;
     rows = slides_ ? (capacity - pitch_) / step : greater<Index>(P::widest_row / 2 / pitch_, 1);
   }
 
