@@ -48,8 +48,7 @@ template <class P, class Real, class Count = int> void write_pulled_rows(NarrowB
 template <class P, class Real>
 NORMKIT_HOT NarrowPass<Real> pulled_writer(const P& p, const Job<Real>& job) {
   if constexpr (std::is_same_v<Retyped<P, float>, P>) {
-    if (NORMKIT_LIKELY((job.width | cut_of(p)) % Block<Real>::lanes == 0 &&
-                       !job.traffic.prefetches))
+    if (NORMKIT_LIKELY(has_whole_blocks<Real>(job.width, cut_of(p)) && !job.traffic.prefetches))
       return &write_pulled_rows<P, Real, Whole>;
   }
   return &write_pulled_rows<P, Real>;

@@ -37,9 +37,10 @@ struct RowWidths {
   Index widest = max_offset;
   bool has_pieces = false;
 
-  NORMKIT_INLINE bool include(Index width) const {
-    return width <= widest || (has_pieces && width % sum_lanes<float>(false, Pass::measure) == 0);
+  NORMKIT_INLINE bool can_cut(Index width) const {
+    return has_pieces && width % sum_lanes<float>(false, Pass::measure) == 0;
   }
+  NORMKIT_INLINE bool include(Index width) const { return width <= widest || can_cut(width); }
 };
 
 // The elements before an output reaches the start of a register. One that streams goes on to that

@@ -40,13 +40,16 @@ template <class P, class Real, class Count = int> void write_narrow_rows(NarrowB
   }
 }
 
+template <class Real> NORMKIT_HOT bool has_whole_blocks(Index width, Index cut) {
+  return (width | cut) % Block<Real>::lanes == 0;
+}
+
 // A masked store holds up the loads of all that it reaches over, which in place would treble the
 // next row's time. So rows then take turns with their neighbours. Returns how many.
 template <class Real>
 NORMKIT_HOT std::uint8_t turns_for(const void* x, const void* y, Index width, Index cut) {
-  constexpr Index lanes = Block<Real>::lanes;
-  if (!has_wide_registers || x != y || (width | cut) % lanes == 0) return 1;
-  return 2 * width >= lanes ? 2 : tuning::most_turns_in_place;
+  if (!has_wide_registers || x != y || has_whole_blocks<Real>(width, cut)) return 1;
+  return 2 * width >= Block<Real>::lanes ? 2 : tuning::most_turns_in_place;
 }
 
 // Where beside its end a row's blocks are cut short.

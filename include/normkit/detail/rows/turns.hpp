@@ -61,24 +61,26 @@ NORMKIT_INLINE bool wait_for_third_level(const Job<Real>& job, const Operand& x,
          stored_tier() == Tier::avx512;
 }
 
-// Whether they wait for memory more than for their coefficients.
+NORMKIT_INLINE bool converts_slowly(Index element_bytes) {
+  return element_bytes == 2 && stored_tier() != Tier::avx512;
+}
+
+// Whether rows wait for memory more than for their coefficients.
 template <class Real>
 NORMKIT_INLINE bool wait_for_memory(const Job<Real>& job, Index element_bytes, RowKind kind) {
   if (!job.traffic.fetches_output) return job.traffic.streams;
-  const bool is_wide = stored_tier() == Tier::avx512, converts = element_bytes == 2;
-  if (kind.has_two_inputs) return is_wide || !converts;
-  return kind.is_plain && is_wide &&
-         (!converts || job.width % sum_lanes<Real>(false, Pass::measure) == 0);
+  if (kind.has_two_inputs) return !converts_slowly(element_bytes);
+  return kind.is_plain && stored_tier() == Tier::avx512 &&
+         (element_bytes > 2 || job.width % sum_lanes<Real>(false, Pass::measure) == 0);
 }
 
 template <class Real>
 NORMKIT_INLINE Turns forward_turns(const Job<Real>& job, const Operand& x, RowKind kind) {
   const Index count = job.groups.count, width = job.width;
   const Index element_bytes = x.bytes_as<Real>(), bytes = width * element_bytes;
-  const bool converts_slowly = element_bytes == 2 && current_tier() != Tier::avx512;
-  const bool are_few =
-      count <= (converts_slowly ? tuning::fewest_narrow_rows - 1 : tuning::most_tiny_rows) &&
-      count * width <= tuning::most_tiny_elements;
+  const bool are_few = count <= (converts_slowly(element_bytes) ? tuning::fewest_narrow_rows - 1
+                                                                : tuning::most_tiny_rows) &&
+                       count * width <= tuning::most_tiny_elements;
   if ((are_few || wait_for_third_level(job, x, kind)) &&
       width % sum_lanes<Real>(false, Pass::measure) == 0)
     return Turns::singly;

@@ -38,7 +38,7 @@ template <class P, class Real = typename P::Real> class WaitingRoom {
   static constexpr bool has_stash = decltype(P::source)::stashes;
   static constexpr Index capacity = P::widest_row * P::waiting_bytes / Index{sizeof(Real)} +
                                     (P::phases == 0 ? tuning::fewest_sliding_rows * step : 0);
-  // A quantizer into blocks loses nothing by a cut, so its buffer can be short.
+  // A quantizer into blocks computes no piece twice, so its buffer can be short.
   static constexpr bool cuts_early = P::phases == 1 && !P::surveys && !has_stash;
   static constexpr Index longest_piece = lesser(P::widest_row / (has_stash ? 1 : 2),
                                                 cuts_early ? tuning::quantized_piece : max_offset);
@@ -50,10 +50,9 @@ template <class P, class Real = typename P::Real> class WaitingRoom {
 
   NORMKIT_INLINE WaitingRoom(Real* memory, Index width, Index count)
       : memory_(memory), width_(width), pitch_(round_up(width, most_lanes)) {
-    constexpr Index of_token = lesser(P::widest_row, tuning::widest_quantized_token),
-                    of_rows = lesser(P::widest_row, tuning::widest_quantized_row);
-    cuts = cuts_early ? width > (count == 1 ? of_token : of_rows) && width % step == 0
-                      : P::row_widths.has_pieces && width > P::widest_row;
+    const Index early = count == 1 ? tuning::widest_quantized_token : tuning::widest_quantized_row;
+    cuts = width > lesser(P::widest_row, cuts_early ? early : max_offset) &&
+           P::row_widths.can_cut(width);
     constexpr Index bytes = sizeof(typename decltype(P::source.x)::Element);
     slides_ = P::phases == 0 && !cuts && width * bytes >= tuning::narrow_bytes;
     rows = slides_ ? (capacity - pitch_) / step : greater<Index>(P::widest_row / 2 / pitch_, 1);

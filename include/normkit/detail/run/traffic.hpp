@@ -25,7 +25,7 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
                                      : usable * tuning::factor_for_strips;
   const Index for_rows = has_threads ? usable * tuning::factor_for_threads : usable;
   Traffic traffic{};
-  traffic.prefetches_strips = bytes > for_strips * 1024,
+  traffic.prefetches_strips = bytes > for_strips * 1024;
   traffic.prefetches = bytes > for_rows * 1024;
   traffic.leaves_second_level = bytes > Index{caches.second} * 1024;
   traffic.is_near = is_near, traffic.has_threads = has_threads;
