@@ -42,11 +42,12 @@ struct IntegerList : Integers {
 
  private:
   template <class List> NORMKIT_NO_SYMBOL void append(const List& list) {
-    count = 0;
+    std::size_t seen = 0;  // clang would reload `count`, and unroll this loop too late
     for (const Integer entry : list) {
-      if (count < max_rank) value[count] = entry.value();
-      ++count;
+      if (seen < max_rank) value[seen] = entry.value();
+      ++seen;
     }
+    count = seen;
   }
 };
 

@@ -7,11 +7,9 @@
 #include "normkit/detail/ops/operand.hpp"
 
 NORMKIT_BEGIN_DETAIL
-inline constexpr bool can_stay_in_registers = !is_clang;  // it would store them all the same
-
 // For an argument as a forwarding reference deduces it. A container gets a new view in `hold`.
 template <class A> constexpr bool has_temporary_view() {
-  if constexpr (!can_stay_in_registers || std::is_base_of_v<Fusion, Bare<A>>) {
+  if constexpr (std::is_base_of_v<Fusion, Bare<A>>) {
     return false;
   } else {
     return is_always_present<A> &&
