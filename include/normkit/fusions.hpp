@@ -90,7 +90,8 @@ inline namespace NORMKIT_BUILD {
 /// Normalizes residual + x, formed in fp32 and rounded to the type of `sum`, where it is stored.
 /// With `none` for `sum` it stays in fp32 and is not stored. y has the bits of a plain call on it.
 /// The residual has x's shape or a parameter's.
-template <class X, class Residual, class Sum> auto add(X&& x, Residual&& residual, Sum&& sum) {
+template <class X, class Residual, class Sum>
+NORMKIT_INLINE auto add(X&& x, Residual&& residual, Sum&& sum) {
   static_assert(detail::is_always_present<Residual>, "normkit: nk::add needs a residual tensor.");
   static_assert(
       detail::is_always_present<Sum> || std::is_void_v<detail::ElementOf<Sum>>,
@@ -104,7 +105,7 @@ template <class X, class Residual, class Sum> auto add(X&& x, Residual&& residua
 
 /// Normalizes x * silu(z), formed in fp32: the gate of Mamba-2.
 template <class X, class Z>
-detail::GateSource<detail::Kept<X>, detail::Kept<Z>> silu_gate(X&& x, Z&& z) {
+NORMKIT_INLINE detail::GateSource<detail::Kept<X>, detail::Kept<Z>> silu_gate(X&& x, Z&& z) {
   static_assert(detail::is_always_present<Z>, "normkit: nk::silu_gate needs a tensor z.");
   return {detail::blank, detail::hold(x), detail::hold(z)};
 }
@@ -113,8 +114,8 @@ detail::GateSource<detail::Kept<X>, detail::Kept<Z>> silu_gate(X&& x, Z&& z) {
 /// scale = max |y| / 127 and value = round(y / scale). A row of zeros gets the scale 0 and a NaN
 /// row the scale NaN; both get values of 0. The norm must be over the last axis.
 template <class Values, class Scales>
-detail::Int8Sink<detail::Kept<Values>, detail::Kept<Scales>> quantize_int8(Values&& values,
-                                                                           Scales&& scales) {
+NORMKIT_INLINE detail::Int8Sink<detail::Kept<Values>, detail::Kept<Scales>> quantize_int8(
+    Values&& values, Scales&& scales) {
   static_assert(std::is_same_v<detail::Held<Values>, View<std::int8_t>>,
                 "normkit: the values of quantize_int8 must be writable std::int8_t.");
   return {detail::blank, detail::hold(values), detail::hold(scales)};
@@ -122,14 +123,16 @@ detail::Int8Sink<detail::Kept<Values>, detail::Kept<Scales>> quantize_int8(Value
 
 /// The same with one scale for every 32 values. `blocks` is dense, with x.size() / 32 elements, and
 /// gets the bytes that ggml's reference quantizer makes of the fp32 y. 32 must divide the width.
-template <class Blocks> detail::Q8Sink<detail::Kept<Blocks>> quantize_q8_0(Blocks&& blocks) {
+template <class Blocks>
+NORMKIT_INLINE detail::Q8Sink<detail::Kept<Blocks>> quantize_q8_0(Blocks&& blocks) {
   static_assert(std::is_same_v<detail::Held<Blocks>, View<BlockQ8_0>>,
                 "normkit: the blocks of quantize_q8_0 must be writable nk::BlockQ8_0.");
   return {detail::blank, detail::hold(blocks)};
 }
 
 /// The same for ggml's K-quant products, with x.size() / 256 blocks. 256 must divide the width.
-template <class Blocks> detail::Q8Sink<detail::Kept<Blocks>> quantize_q8_k(Blocks&& blocks) {
+template <class Blocks>
+NORMKIT_INLINE detail::Q8Sink<detail::Kept<Blocks>> quantize_q8_k(Blocks&& blocks) {
   static_assert(std::is_same_v<detail::Held<Blocks>, View<BlockQ8_K>>,
                 "normkit: the blocks of quantize_q8_k must be writable nk::BlockQ8_K.");
   return {detail::blank, detail::hold(blocks)};

@@ -65,12 +65,14 @@ inline namespace NORMKIT_BUILD {
 /// Where a LayerNorm or GroupNorm writes its statistics, and where its backward reads them.
 /// Each is dense, with one float for each group (double under double), or is `none`.
 template <class Mean, class Rstd>
-detail::StatsOption<detail::Kept<Mean>, detail::Kept<Rstd>> stats(Mean&& mean, Rstd&& rstd) {
+NORMKIT_INLINE detail::StatsOption<detail::Kept<Mean>, detail::Kept<Rstd>> stats(Mean&& mean,
+                                                                                 Rstd&& rstd) {
   return {detail::blank, detail::hold(mean), detail::hold(rstd)};
 }
 
 /// The same for RMSNorm and ScaleNorm, which have no mean.
-template <class Rstd> detail::StatsOption<std::nullptr_t, detail::Kept<Rstd>> stats(Rstd&& rstd) {
+template <class Rstd>
+NORMKIT_INLINE detail::StatsOption<std::nullptr_t, detail::Kept<Rstd>> stats(Rstd&& rstd) {
   return {detail::blank, detail::blank, detail::hold(rstd)};
 }
 

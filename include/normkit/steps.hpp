@@ -82,17 +82,18 @@ template <class... Steps> NORMKIT_INLINE auto then(Steps&&... steps) {
 }
 
 /// v + t. An operand has x's shape or a parameter's, and may be the very same view as y.
-template <class T> detail::OperandStep<detail::Plus, detail::Kept<T>> plus(T&& t) {
+template <class T> NORMKIT_INLINE detail::OperandStep<detail::Plus, detail::Kept<T>> plus(T&& t) {
   return {detail::blank, detail::hold(t)};
 }
 
 /// v * t.
-template <class T> detail::OperandStep<detail::Times, detail::Kept<T>> times(T&& t) {
+template <class T> NORMKIT_INLINE detail::OperandStep<detail::Times, detail::Kept<T>> times(T&& t) {
   return {detail::blank, detail::hold(t)};
 }
 
 /// v * silu(z).
-template <class Z> detail::OperandStep<detail::TimesSilu, detail::Kept<Z>> times_silu(Z&& z) {
+template <class Z>
+NORMKIT_INLINE detail::OperandStep<detail::TimesSilu, detail::Kept<Z>> times_silu(Z&& z) {
   return {detail::blank, detail::hold(z)};
 }
 
@@ -100,7 +101,7 @@ template <class Z> detail::OperandStep<detail::TimesSilu, detail::Kept<Z>> times
 /// The tables have x's rank, 1 wherever they repeat, and a last extent h of at most half the width.
 /// Element i pairs with i + h, and those from 2h on pass through.
 template <class Cos, class Sin>
-detail::RopeStep<detail::Kept<Cos>, detail::Kept<Sin>> rope(Cos&& cos, Sin&& sin) {
+NORMKIT_INLINE detail::RopeStep<detail::Kept<Cos>, detail::Kept<Sin>> rope(Cos&& cos, Sin&& sin) {
   return {detail::blank, detail::hold(cos), detail::hold(sin), detail::blank};
 }
 
