@@ -85,13 +85,15 @@ template <class Y> inline constexpr bool runs_itself = false;
 template <Family Kind, class T, int First, class X, class W, class Bias, class SinkOp>
 NORMKIT_INLINE auto forward_pipeline(const Settings& settings, const X& x, const W& weight,
                                      const Bias& bias, const SinkOp& sink) {
-  auto source = source_of<T>(x);
   auto weight_in = detail::input<RealFor<T>, shape_of_weight(Kind)>(weight);
   auto bias_in = detail::input<RealFor<T>, Shape::parameter>(bias);
   const Storage rounding = settings.round_before_weight ? storage_of<T> : Storage::wide;
   using AffineOp = Affine<T, decltype(weight_in), decltype(bias_in)>;
-  return Forward<NormOf<Kind, T, First>, decltype(source), AffineOp, SinkOp>{
-      blank, source, {{weight_in, offset_if(settings.one_plus_weight)}, bias_in, rounding}, sink};
+  return Forward<NormOf<Kind, T, First>, decltype(source_of<T>(x)), AffineOp, SinkOp>{
+      blank,
+      source_of<T>(x),
+      {{weight_in, offset_if(settings.one_plus_weight)}, bias_in, rounding},
+      sink};
 }
 
 // The tensors are as `hold` gives them.

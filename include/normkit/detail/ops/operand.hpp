@@ -165,6 +165,7 @@ NORMKIT_INLINE auto output(const Held& held) {
 struct Alpha {
   double given;
   float narrow;
+  float unused;  // g++ 16 would copy padding, and with it the whole pipeline, through memory
 
   template <class Real> NORMKIT_HOT Real as() const {
     if constexpr (sizeof(Real) == 4) return narrow;
@@ -175,7 +176,7 @@ struct Alpha {
   }
 };
 
-NORMKIT_INLINE Alpha alpha_of(double given) { return {given, static_cast<float>(given)}; }
+NORMKIT_INLINE Alpha alpha_of(double given) { return {given, static_cast<float>(given), 0}; }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/ops/operand.hpp"
 #endif

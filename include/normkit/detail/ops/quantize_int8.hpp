@@ -21,7 +21,7 @@ NORMKIT_INLINE QuantizeInt8<Real> sink_of(const Int8Sink<Values, Scales>& given)
   static_assert(
       std::is_same_v<Held<Scales>, View<Real>>,
       "normkit: the scales of quantize_int8 must be writable and of the statistics' type.");
-  return {{}, {operand_of(given.values)}, {operand_of(given.scales)}};
+  return {blank, {operand_of(given.values)}, {operand_of(given.scales)}};
 }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/ops/quantize_int8.hpp"

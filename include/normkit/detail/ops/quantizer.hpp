@@ -49,7 +49,7 @@ template <class Format> struct QuantizeBlocks : Quantizer {
 
 template <class Real, class Blocks>
 NORMKIT_INLINE QuantizeBlocks<ElementOf<Blocks>> sink_of(const Q8Sink<Blocks>& given) {
-  return {{}, {operand_of(given.blocks)}};
+  return {blank, {operand_of(given.blocks)}};
 }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/ops/quantizer.hpp"

@@ -48,7 +48,7 @@ template <class Real, class Cos, class Sin, class To> struct Retype<Rope<Real, C
 template <class Real, class Cos, class Sin>
 NORMKIT_INLINE Rope<Real, Cos, Sin> rope_of(const Cos& cos, const Sin& sin, bool interleaved) {
   const Layout &cosines = *cos.layout, &sines = *sin.layout;
-  return {{},
+  return {blank,
           cos,
           sin,
           last_extent(cosines),

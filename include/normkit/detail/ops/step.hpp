@@ -33,7 +33,7 @@ template <class Name, class Values> struct WithOperand : StepOp {
 template <class Real, class Name, class Held>
 NORMKIT_INLINE auto step_of(const OperandStep<Name, Held>& given) {
   auto operand = detail::input<Real, Shape::broadcast>(given.operand);
-  return WithOperand<Name, decltype(operand)>{{}, operand};
+  return WithOperand<Name, decltype(operand)>{blank, operand};
 }
 
 // On tiles, an op that needs its line takes two phases: one in the buffer, and one from there on.
