@@ -29,7 +29,7 @@ template <class T, int First = -1, int Last = First> class LayerNorm
                                  Options&&... options) const {
     static_assert(detail::Lifetimes<X, Weight, Bias, Y, Options...>::hold);
     detail::call_forward<detail::Family::layer, T, First, Last,
-                         detail::Temporaries<X, Weight, Bias, Y>>(
+                         detail::Temporaries<X, Weight, Bias, Y, Options...>>(
         settings_of(*this), detail::hold(x), detail::hold(weight), detail::hold(bias),
         detail::hold(y), options...);
   }

@@ -24,7 +24,7 @@ template <class T, int First = -1, int Last = First> class RMSNorm
   NORMKIT_INLINE void operator()(X&& x, Weight&& weight, Y&& y, Options&&... options) const {
     static_assert(detail::Lifetimes<X, Weight, Y, Options...>::hold);
     detail::call_forward<detail::Family::rms, T, First, Last,
-                         detail::Temporaries<X, Weight, detail::Absent, Y>>(
+                         detail::Temporaries<X, Weight, detail::Absent, Y, Options...>>(
         settings_of(*this), detail::hold(x), detail::hold(weight), none, detail::hold(y),
         options...);
   }

@@ -42,7 +42,7 @@ template <class T, int First = -1, int Last = First> class ScaleNorm
     static_assert(detail::Lifetimes<X, Gain, Y, Options...>::hold);
     const auto& tensor = detail::gain_tensor<T>(gain);
     detail::call_forward<detail::Family::scale, T, First, Last,
-                         detail::Temporaries<X, decltype(tensor), detail::Absent, Y>>(
+                         detail::Temporaries<X, decltype(tensor), detail::Absent, Y, Options...>>(
         settings_of(*this), detail::hold(x), detail::hold(tensor), none, detail::hold(y),
         options...);
   }

@@ -49,8 +49,14 @@ template <class T> std::ptrdiff_t deepest(int rows, int width, std::size_t perio
     layer(nk::view(x.data(), {rows, width}), nk::view(w.data(), {width}),
           nk::view(w.data(), {width}), nk::view(y.data(), {rows, width}, {width, 1}));
   });
+  const std::ptrdiff_t with_source = stack_of([&] {
+    layer(nk::add(nk::view(x.data(), {1, rows, width}), nk::view(w.data(), {width}),
+                  nk::view(&memory[3 * size], {1, rows, width})),
+          w, w, nk::view(y.data(), {1, rows, width}), saved);
+  });
   return std::max(
-      {with_views - 4 * std::ptrdiff_t{sizeof x}, stack_of([&] { rms(x, w, y); }),
+      {with_views - 4 * std::ptrdiff_t{sizeof x},
+       with_source - std::ptrdiff_t{sizeof sum + sizeof x}, stack_of([&] { rms(x, w, y); }),
        stack_of([&] { nk::RMSNorm<T>{-0.0}(x, w, y); }), stack_of([&] { rms(sum, w, y); }),
        stack_of([&] { rms(sum, w, y, nk::stats(rstd)); }), stack_of([&] { layer(x, w, w, y); }),
        stack_of([&] { layer(in_place, w, w, y, saved); }),

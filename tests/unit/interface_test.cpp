@@ -69,6 +69,41 @@ TEST(Interface, TemporaryViewsServeEveryWay) {
   }
 }
 
+// The same for those of a source and a step, here of rank 3 and 4. Each has a shape of its own.
+TEST(Interface, TemporaryViewsOfFusionsServeEveryWay) {
+  constexpr Index heads = 2, width = 32;
+  const nk::RMSNorm<float> norm{1e-5};
+  for (const Index rows : {1, 3, 2100}) {
+    for (const Index pitch : {width, width + 5}) {
+      for (const float last : {1.F, 1e30F}) {
+        std::vector<float> x(rows * heads * pitch), t(x.size()), y(rows * heads * width);
+        for (std::size_t i = 0; i < x.size(); ++i)
+          x[i] = static_cast<float>(i % 23) - 11, t[i] = static_cast<float>(i % 7);
+        x[(rows * heads - 1) * pitch] = last;
+        std::vector<float> sum(y.size()), expected(y.size()), expected_sum(y.size());
+        const auto row = nk::view(t.data(), {width});
+        const auto source =
+            nk::add(nk::view(x.data(), {rows, heads, width}, {heads * pitch, pitch, 1}), row,
+                    nk::view(expected_sum.data(), {rows, heads, width}));
+        const auto steps = nk::then(nk::plus(nk::view(t.data(), {rows, heads, width})));
+        norm(source, row, nk::view(expected.data(), {rows, heads, width}), steps);
+
+        const auto on_temporaries = [&](Index added) {
+          norm(nk::add(nk::view(x.data(), {1, rows, heads, width}, {0, heads * pitch, pitch, 1}),
+                       nk::view(t.data(), {width}), nk::view(sum.data(), {1, rows, heads, width})),
+               nk::view(t.data(), {width}), nk::view(y.data(), {1, rows, heads, width}),
+               nk::then(nk::plus(nk::view(t.data(), {1, rows, heads, added}))));
+        };
+        on_temporaries(width);
+        EXPECT_EQ(y, expected);
+        EXPECT_EQ(sum, expected_sum);
+        EXPECT_TRUE(is_refused([&] { on_temporaries(7); },
+                               "has shape [1, " + std::to_string(rows) + ", 2, 7], but needs"));
+      }
+    }
+  }
+}
+
 TEST(Interface, ContainersAndNone) {
   const std::vector<float> x = {2, 4, 6, 8};
   const std::array<float, 4> weight = {2, 2, 2, 2};

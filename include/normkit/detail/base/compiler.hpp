@@ -108,12 +108,15 @@
 #if NORMKIT_GNU && !defined(__NO_INLINE__) && (NORMKIT_X86 || NORMKIT_NEON || NORMKIT_WASM)
 #define NORMKIT_INLINE __attribute__((always_inline)) inline
 #define NORMKIT_HOT __attribute__((always_inline, nothrow)) inline
+#define NORMKIT_INLINE_LAMBDA __attribute__((always_inline))
 #elif NORMKIT_MSVC
 #define NORMKIT_INLINE __forceinline
 #define NORMKIT_HOT __forceinline
+#define NORMKIT_INLINE_LAMBDA
 #else
 #define NORMKIT_INLINE inline
 #define NORMKIT_HOT inline
+#define NORMKIT_INLINE_LAMBDA
 #endif
 
 // Functions between BEGIN and END are compiled for the given CPU features. Each must end the macro

@@ -141,8 +141,8 @@ template <bool Folds> struct AnyDenseCheck : DenseCheck {
   using SkipsNone::operator();
 
   // An inherited one would be inlined too late for that.
-  NORMKIT_INLINE AnyDenseCheck(const Geometry& geometry, bool requests)
-      : DenseCheck(geometry, requests) {}
+  NORMKIT_INLINE AnyDenseCheck(const Geometry& geometry, bool requests, SeenOperand* seen)
+      : DenseCheck(geometry, requests, seen) {}
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {

@@ -6,14 +6,21 @@
 #include "normkit/detail/call/overlap.hpp"
 
 NORMKIT_BEGIN_DETAIL
+struct SeenOperand {
+  const OperandKind* kind;
+  int bytes;  // of an element, which the C interface learns only at run time
+  Pass pass;
+  Span span;
+};
+
 // A visitor, which folds to a few compares. It also sets the pitches, which make the operands rows,
 // and requests the start of those that the kernel reads or writes last.
 class DenseCheck : public SkipsNone {
  public:
   using SkipsNone::operator();
 
-  NORMKIT_INLINE DenseCheck(const Geometry& geometry, bool requests)
-      : geometry_(geometry), requests_(requests) {}
+  NORMKIT_INLINE DenseCheck(const Geometry& geometry, bool requests, SeenOperand* seen)
+      : geometry_(geometry), requests_(requests), seen_(seen) {}
 
   template <class T, Shape Kind, bool Optional>
   NORMKIT_INLINE void operator()(Tensor<T, Kind, Optional>& tensor, const char*, Pass pass) {
@@ -37,7 +44,8 @@ class DenseCheck : public SkipsNone {
       holds_ = holds_ && (size == entries || std::uint64_t(size) == for_all);
     }
     const int k = count_++;
-    kinds_[k] = &kind, bytes_[k] = bytes, passes_[k] = pass, spans_[k] = {0, 0};
+    SeenOperand& seen = seen_[k];
+    seen.kind = &kind, seen.bytes = bytes, seen.pass = pass, seen.span.begin = seen.span.end = 0;
     if (!is_present) return;
     const bool is_cold = kind.written
                              ? may_be_like_x(kind.shape)
@@ -46,9 +54,9 @@ class DenseCheck : public SkipsNone {
     const Layout& layout = *op.layout;
     holds_ = holds_ && op.data != nullptr && layout.dense &&
              (k == 0 || has_usual_shape(layout, kind.shape, kind.covered, geometry_));
-    spans_[k] = {address_of(op.data), address_of(op.data, layout.size * bytes)};
+    seen.span.begin = address_of(op.data), seen.span.end = address_of(op.data, layout.size * bytes);
     NORMKIT_UNROLL
-    for (int earlier = 0; earlier < k; ++earlier) compare(k, earlier);
+    for (int earlier = 0; earlier < k; ++earlier) compare(seen, seen_[earlier]);
   }
 
  private:
@@ -57,21 +65,17 @@ class DenseCheck : public SkipsNone {
     for (Index byte = 0; byte < tuning::requested_first_bytes; byte += tuning::cache_line)
       prefetch<true>(address_of(op.data, byte));
   }
-  NORMKIT_INLINE void compare(int a, int b) {
-    if (!(kinds_[a]->written || kinds_[b]->written) || NORMKIT_LIKELY(!spans_[a].meets(spans_[b])))
-      return;
-    const bool may = kinds_[a]->written ? may_work_in_place(*kinds_[a], *kinds_[b], passes_[b])
-                                        : may_work_in_place(*kinds_[b], *kinds_[a], passes_[a]);
-    holds_ = holds_ && may && bytes_[a] == bytes_[b] && spans_[a].begin == spans_[b].begin &&
-             spans_[a].end == spans_[b].end;
+  NORMKIT_INLINE void compare(const SeenOperand& a, const SeenOperand& b) {
+    if (!(a.kind->written || b.kind->written) || NORMKIT_LIKELY(!a.span.meets(b.span))) return;
+    const bool may = a.kind->written ? may_work_in_place(*a.kind, *b.kind, b.pass)
+                                     : may_work_in_place(*b.kind, *a.kind, a.pass);
+    holds_ = holds_ && may && a.bytes == b.bytes && a.span.begin == b.span.begin &&
+             a.span.end == b.span.end;
   }
 
   const Geometry& geometry_;
   const bool requests_;
-  const OperandKind* kinds_[most_operands];
-  int bytes_[most_operands];  // of an element, which the C interface learns only at run time
-  Pass passes_[most_operands];
-  Span spans_[most_operands];
+  SeenOperand* const seen_;  // were they a member, clang 14 would leave all of this in memory
   int count_ = 0;
   bool holds_ = true;
 };
@@ -87,8 +91,9 @@ NORMKIT_INLINE bool is_dense(Family family, P& p, E& extras, const Settings& set
     return false;
   }
   geometry = geometry_of(name_of(family, false), x, static_cast<int>(first), x.rank - 1);
+  SeenOperand seen[most_operands];
   // Any other share would take the first rows from the thread that writes them.
-  Check check(geometry, extras.executor.share == 0);
+  Check check(geometry, extras.executor.share == 0, seen);
   p.visit(check);
   if constexpr (HasStats) extras.visit(check);
   if (NORMKIT_UNLIKELY(x.size == 0 || !is_valid_epsilon(settings.epsilon) || !check.holds()))

@@ -45,7 +45,7 @@ NORMKIT_INLINE Index run_dense(P& p, const Executor& executor, Job<Real>& job,
 }
 
 // A dense call goes straight to run_rows, in rows/forward.hpp, unless it needs tasks.
-template <Family Kind, class Dropped = NoTemporaries, class P, class... Options>
+template <Family Kind, class Temporary = NoTemporaries, class P, class... Options>
 NORMKIT_INLINE void run(P& given, const Settings& settings, const Options&... options) {
   if constexpr (Kind == Family::group || !P::writes || has_option<OptionKind::merged, Options...>) {
     detail::run_general<Kind>(given, Settings(settings), -1, options...);
@@ -55,17 +55,26 @@ NORMKIT_INLINE void run(P& given, const Settings& settings, const Options&... op
     constexpr bool saves = has_option<OptionKind::stats, Options...>;
     const bool dense = detail::is_dense<saves>(Kind, given, extras, settings, geometry);
     const Index size = given.source.x.layout->size;
-    const Dropped dropped(given);
-    Layout x, weight, bias, y;
+    const DroppedBy<Temporary::source, decltype(given.source)> source(given.source);
+    const DroppedBy<Temporary::affine, decltype(given.affine)> affine(given.affine);
+    const DroppedBy<Temporary::sink, decltype(given.sink)> sink(given.sink);
+    // Apart, so that those which are not needed take no stack.
+    typename decltype(source)::Copies of_source;
+    typename decltype(affine)::Copies of_affine;
+    typename decltype(sink)::Copies of_sink;
     Room<P> for_pipeline;
     P& p = for_pipeline.keep(given);
+    const auto restore = [&]() NORMKIT_INLINE_LAMBDA {
+      source.restore(p.source, of_source), affine.restore(p.affine, of_affine);
+      sink.restore(p.sink, of_sink);
+    };
     Index stopped = -1;
     if (NORMKIT_LIKELY(dense && !extras.executor.takes(size, false) &&
                        (!P::uses_stash || P::row_widths.include(geometry.width)))) {
       Room<Job<typename P::Real>> for_job;
       auto& job = for_job.keep(extras.job(Kind, settings, geometry));
       if (NORMKIT_UNLIKELY(size >= tuning::cached_elements)) {
-        dropped.restore(p, x, weight, bias, y);
+        restore();
         job.traffic = detail::dense_traffic<(operands_in<P> <= 6 ? 8 : most_operands)>(
             &describe<P>, &p, geometry.who, *p.source.x.layout, geometry.first,
             extras.executor.has_threads(size, false));
@@ -74,8 +83,8 @@ NORMKIT_INLINE void run(P& given, const Settings& settings, const Options&... op
                                                                             RowsOnThisCpu{});
       if (NORMKIT_LIKELY(stopped == finished)) return;
     }
-    dropped.restore(p, x, weight, bias, y);
-    detail::run_general<Kind>(p, Settings(settings), stopped, options...);
+    restore();
+    detail::run_general<Kind>(p, Settings(settings), stopped, detail::without_steps(options)...);
   }
 }
 
@@ -97,21 +106,20 @@ NORMKIT_INLINE auto forward_pipeline(const Settings& settings, const X& x, const
 }
 
 // The tensors are as `hold` gives them.
-template <Family Kind, class T, int First, int Last, class Dropped = NoTemporaries, class X,
+template <Family Kind, class T, int First, int Last, class Temporary = NoTemporaries, class X,
           class W, class Bias, class Y, class... Options>
 NORMKIT_INLINE void call_forward(Settings settings, const X& x, const W& weight, const Bias& bias,
                                  const Y& y, const Options&... options) {
   static_assert(Kind != Family::group || !std::is_base_of_v<Fusion, Y>,
                 "normkit: GroupNorm takes no sink: its y must be a tensor.");
   if constexpr (First != dynamic) settings.first_axis = First, settings.last_axis = Last;
-  constexpr ThenOption<Absent> no_steps{};
   const auto& steps = detail::option<OptionKind::then>(options..., no_steps).steps;
   auto p = forward_pipeline<Kind, T, First>(settings, x, weight, bias,
                                             detail::with_steps<T>(steps, sink_of<RealFor<T>>(y)));
   if constexpr (runs_itself<Y>) {
     run_into(std::integral_constant<Family, Kind>{}, y, p, settings, options...);
   } else {
-    detail::run<Kind, Dropped>(p, settings, options...);
+    detail::run<Kind, Temporary>(p, settings, options...);
   }
 }
 NORMKIT_END_DETAIL

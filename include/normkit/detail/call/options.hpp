@@ -3,7 +3,7 @@
 
 #include "normkit/detail/call/settings.hpp"
 #include "normkit/detail/run/tasks.hpp"
-#include "normkit/options.hpp"
+#include "normkit/steps.hpp"
 
 NORMKIT_BEGIN_DETAIL
 // Such an executor would have a call count on the caches of several.
@@ -71,11 +71,22 @@ inline constexpr int bit_of<Given, std::void_t<decltype(Given::option_bit)>> = G
 template <OptionKind Kind, class... Options>
 inline constexpr bool has_option = (std::is_base_of_v<Option<Kind>, Options> || ...);
 
+inline constexpr ThenOption<Absent> no_steps{};
+
 // The first option of the given kind. A fallback may come last.
 template <OptionKind Kind, class First, class... Rest>
 NORMKIT_INLINE const auto& option(const First& first, const Rest&... rest) {
   if constexpr (has_option<Kind, First>) return first;
   if constexpr (!has_option<Kind, First>) return detail::option<Kind>(rest...);
+}
+
+// Once they are in a pipeline, nothing needs the steps in memory.
+template <class Given> NORMKIT_INLINE const Given& without_steps(const Given& given) {
+  return given;
+}
+template <class List>
+NORMKIT_INLINE const ThenOption<Absent>& without_steps(const ThenOption<List>&) {
+  return no_steps;
 }
 
 template <class P, class Held> NORMKIT_INLINE Operand statistic(const Held& given) {

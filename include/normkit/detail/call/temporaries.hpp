@@ -4,18 +4,33 @@
 // may lie in memory anyway, and its copy would add to the stack.
 #pragma once
 
-#include "normkit/detail/ops/operand.hpp"
+#include "normkit/detail/call/options.hpp"
 
 NORMKIT_BEGIN_DETAIL
-// For an argument as a forwarding reference deduces it. A container gets a new view in `hold`.
-template <class A> constexpr bool has_temporary_view() {
+// Whether an argument, as a forwarding reference deduces it, puts no lasting or optional view into
+// a pipeline. A container gets a new view in `hold`.
+template <class A> constexpr bool is_made_for_call() {
   if constexpr (std::is_base_of_v<Fusion, Bare<A>>) {
-    return false;
+    return !std::is_lvalue_reference_v<A>;
+  } else if constexpr (is_none<Bare<A>>) {
+    return true;
   } else {
     return is_always_present<A> &&
            !(std::is_lvalue_reference_v<A> && std::is_base_of_v<Held<A>, Bare<A>>);
   }
 }
+
+template <class A> inline constexpr bool are_lasting_steps =
+    std::is_lvalue_reference_v<A>&& has_option<OptionKind::then, Bare<A>>;
+
+// Which parts of a pipeline have only such arguments.
+template <bool Source, bool Affine, bool Sink> struct TemporaryParts {
+  static constexpr bool source = Source, affine = Affine, sink = Sink;
+};
+template <class X, class Weight, class Bias, class Y, class... Options> using Temporaries =
+    TemporaryParts<is_made_for_call<X>(), is_made_for_call<Weight>() && is_made_for_call<Bias>(),
+                   is_made_for_call<Y>() && !(are_lasting_steps<Options> || ...)>;
+using NoTemporaries = TemporaryParts<false, false, false>;
 
 // From its extents, and from its strides unless it is dense.
 NORMKIT_NOINLINE inline const Layout* completed(Layout& given, int rank, bool dense) {
@@ -24,56 +39,71 @@ NORMKIT_NOINLINE inline const Layout* completed(Layout& given, int rank, bool de
   return &(given = layout);
 }
 
-// The layout that one operand has dropped, if any.
-template <bool IsTemporary> struct DroppedLayout {
-  template <class T> NORMKIT_INLINE explicit DroppedLayout(const T&) {}
-  template <class T> NORMKIT_INLINE void restore(const T&, Layout&) const {}
+// A visitor of the operands that always have a view.
+template <class Derived> struct EachView {
+  int count = 0;
+
+  template <class T> NORMKIT_INLINE void operator()(T&, const char*, Pass) {}
+  template <class T, Shape Kind>
+  NORMKIT_INLINE void operator()(Tensor<T, Kind>& tensor, const char*, Pass) {
+    if constexpr (Kind != Shape::stash) static_cast<Derived*>(this)->take(tensor.layout, count++);
+  }
 };
 
-template <> struct DroppedLayout<true> {
-  // A view of a higher or unknown rank is stored anyway, as the loops over its axes stay rolled.
-  static constexpr int highest_rank = 2;
+// Those of one part of a pipeline, if it has at most so many and their ranks are known. It drops
+// all or none, as its copies would otherwise lie beside its views.
+template <int Most> class DroppedLayouts : public EachView<DroppedLayouts<Most>> {
+ public:
+  using Copies = Layout[std::size_t{Most}];
 
-  const Layout* layout = nullptr;
-
-  NORMKIT_INLINE explicit DroppedLayout(Operand& operand) {
-    const int rank = operand.layout->rank;
-    if (NORMKIT_IS_KNOWN(rank) && rank <= highest_rank)
-      layout = operand.layout, operand.layout = nullptr;
+  template <class Part> NORMKIT_INLINE explicit DroppedLayouts(Part& part) {
+    part.visit(*this);
+    Drop drop;
+    if (drops_) part.visit(drop);
   }
-  NORMKIT_INLINE void restore(Operand& operand, Layout& copy) const {
-    if (layout == nullptr) return;
-    NORMKIT_UNROLL
-    for (int axis = 0; axis < highest_rank; ++axis) {
-      if (axis == layout->rank) break;
-      copy.extent[axis] = layout->extent[axis];
-      if (!layout->dense) copy.stride[axis] = layout->stride[axis];
+  template <class Part> NORMKIT_INLINE void restore(Part& part, Copies& copies) const {
+    Restore restore{blank, layouts_, copies};
+    if (drops_) part.visit(restore);
+  }
+  NORMKIT_INLINE void take(const Layout* layout, int k) {
+    const int rank = layout->rank;
+    drops_ = drops_ && k < Most && NORMKIT_IS_KNOWN(rank) && rank <= highest_rank;
+    if (k < Most) layouts_[k] = layout;
+  }
+
+ private:
+  static constexpr int highest_rank = 4;
+
+  struct Drop : EachView<Drop> {
+    NORMKIT_INLINE void take(const Layout*& layout, int) { layout = nullptr; }
+  };
+  struct Restore : EachView<Restore> {
+    const Layout* const* layouts;
+    Layout* copies;
+
+    NORMKIT_INLINE void take(const Layout*& layout, int k) {
+      const Layout& dropped = *layouts[k];
+      NORMKIT_UNROLL
+      for (int axis = 0; axis < highest_rank; ++axis) {
+        if (axis == dropped.rank) break;
+        copies[k].extent[axis] = dropped.extent[axis];
+        if (!dropped.dense) copies[k].stride[axis] = dropped.stride[axis];
+      }
+      layout = completed(copies[k], dropped.rank, dropped.dense);
     }
-    operand.layout = completed(copy, layout->rank, layout->dense);
-  }
+  };
+
+  const Layout* layouts_[std::size_t{Most}];
+  bool drops_ = true;
 };
 
-template <bool X, bool Weight, bool Bias, bool Y> struct DroppedLayouts {
-  DroppedLayout<X> x;
-  DroppedLayout<Weight> weight;
-  DroppedLayout<Bias> bias;
-  DroppedLayout<Y> y;
+template <> struct DroppedLayouts<0> {
+  using Copies = Absent;
 
-  template <class P> NORMKIT_INLINE explicit DroppedLayouts(P& p)
-      : x(p.source.x), weight(p.affine.weight.values), bias(p.affine.bias), y(y_of(p)) {}
-  // The copies are apart, so that those which are not needed take no stack.
-  template <class P> NORMKIT_INLINE void restore(P& p, Layout& of_x, Layout& of_weight,
-                                                 Layout& of_bias, Layout& of_y) const {
-    x.restore(p.source.x, of_x), weight.restore(p.affine.weight.values, of_weight);
-    bias.restore(p.affine.bias, of_bias), y.restore(y_of(p), of_y);
-  }
-  template <class P> static NORMKIT_INLINE auto& y_of([[maybe_unused]] P& p) {
-    if constexpr (Y) return p.sink.last().y;
-    if constexpr (!Y) return none;
-  }
+  template <class Part> NORMKIT_INLINE explicit DroppedLayouts(Part&) {}
+  template <class Part> NORMKIT_INLINE void restore(Part&, Copies&) const {}
 };
 
-template <class... Arguments> using Temporaries =
-    DroppedLayouts<has_temporary_view<Arguments>()...>;
-using NoTemporaries = DroppedLayouts<false, false, false, false>;
+template <bool IsTemporary, class Part> using DroppedBy =
+    DroppedLayouts<IsTemporary ? operands_in<Part> : 0>;
 NORMKIT_END_DETAIL

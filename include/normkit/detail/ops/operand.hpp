@@ -172,6 +172,7 @@ struct Alpha {
     if constexpr (sizeof(Real) == 8) return given;
   }
   NORMKIT_INLINE void check(const Geometry& geometry) const {
+    if (with_bits<std::uint64_t>(given) == with_bits<std::uint64_t>(1.0)) return;  // which folds
     if (!is_finite(given)) fail(geometry.who, "alpha is %g, but must be finite", given);
   }
 };

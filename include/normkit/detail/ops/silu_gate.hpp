@@ -19,7 +19,7 @@ template <class X, class Z, class Stash> struct SiluGate : Source<X, Stash> {
 template <class T, class X, class Z> NORMKIT_INLINE auto source_of(const GateSource<X, Z>& given) {
   auto x = detail::x_of<T>(given.x);
   auto z = detail::input<RealFor<T>>(given.z);
-  return SiluGate<decltype(x), decltype(z), Tensor<RealFor<T>, Shape::stash>>{{x, {}}, z};
+  return SiluGate<decltype(x), decltype(z), Tensor<RealFor<T>, Shape::stash>>{{x, blank}, z};
 }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/ops/silu_gate.hpp"

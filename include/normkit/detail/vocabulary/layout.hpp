@@ -31,11 +31,28 @@ inline namespace NORMKIT_BUILD {
 inline constexpr int offset_bits = sizeof(std::size_t) > 4 ? 54 : 31;
 inline constexpr Index max_offset = Index{1} << offset_bits;
 
-NORMKIT_INLINE bool equal_extents(const Index* a, const Index* b, int count) {
-  for (int axis = 0; axis < count; ++axis) {
-    if (a[axis] != b[axis]) return false;
+// Stops at the first axis that fails. With a known rank it is unrolled, so that a view can stay in
+// registers. At -O2, g++ does that by itself only for two axes.
+template <class Test> NORMKIT_INLINE bool holds_on_axes(int rank, const Test& test) {
+  if (!is_clang && NORMKIT_IS_KNOWN(rank)) {
+    NORMKIT_UNROLL
+    for (int axis = 0; axis < rank; ++axis) {
+      if (!test(axis)) return false;
+    }
+  } else {
+    for (int axis = 0; axis < rank; ++axis) {
+      if (!test(axis)) return false;
+    }
   }
   return true;
+}
+
+template <class Step> NORMKIT_INLINE void for_axes(int rank, const Step& step) {
+  holds_on_axes(rank, [&](int axis) NORMKIT_INLINE_LAMBDA { return step(axis), true; });
+}
+
+NORMKIT_INLINE bool equal_extents(const Index* a, const Index* b, int count) {
+  return holds_on_axes(count, [=](int axis) NORMKIT_INLINE_LAMBDA { return a[axis] == b[axis]; });
 }
 
 NORMKIT_INLINE bool same_shape(const Layout& a, const Layout& b) {
@@ -44,10 +61,8 @@ NORMKIT_INLINE bool same_shape(const Layout& a, const Layout& b) {
 
 // Whether each of the first extents is the second's, or 1.
 NORMKIT_INLINE bool repeats_over(const Index* a, const Index* b, int count) {
-  for (int axis = 0; axis < count; ++axis) {
-    if (a[axis] != 1 && a[axis] != b[axis]) return false;
-  }
-  return true;
+  return holds_on_axes(
+      count, [=](int axis) NORMKIT_INLINE_LAMBDA { return a[axis] == 1 || a[axis] == b[axis]; });
 }
 
 NORMKIT_INLINE Index last_extent(const Layout& layout) { return layout.extent[layout.rank - 1]; }
@@ -92,7 +107,8 @@ inline Text strides_text(const Layout& layout) { return list_text(layout.stride,
 // With a copy of its extents, so that a layout need not be stored for this case alone.
 template <auto Fail> [[noreturn]] NORMKIT_INLINE void fail_layout(const Layout& layout) {
   Index extents[max_rank];
-  for (int axis = 0; axis < layout.rank; ++axis) extents[axis] = layout.extent[axis];
+  for_axes(layout.rank,
+           [&](int axis) NORMKIT_INLINE_LAMBDA { extents[axis] = layout.extent[axis]; });
   Fail(extents, layout.rank);
 }
 
@@ -100,17 +116,18 @@ NORMKIT_INLINE Layout dense_layout(int rank, const Index* extents) {
   Layout layout;  // clearing the unused axes would take longer than all the rest
   layout.rank = rank;
   layout.dense = true;
-  for (int axis = 0; axis < layout.rank; ++axis) layout.extent[axis] = extents[axis];
+  for_axes(rank, [&](int axis) NORMKIT_INLINE_LAMBDA { layout.extent[axis] = extents[axis]; });
   layout.size = 1;
   Index product = 1;
-  for (int axis = layout.rank - 1; axis >= 0; --axis) {
+  for_axes(rank, [&](int from_end) NORMKIT_INLINE_LAMBDA {
+    const int axis = rank - 1 - from_end;
     const Index extent = layout.extent[axis];
     layout.stride[axis] = product;
     if (extent < 0 || extent > max_offset ||
         multiply_overflows(product, greater<Index>(extent, 1), product) || product > max_offset)
       fail_layout<fail_extents>(layout);
     layout.size *= extent;
-  }
+  });
   return layout;
 }
 
@@ -118,14 +135,14 @@ NORMKIT_INLINE Layout line_layout(Index count) { return dense_layout(1, &count);
 
 // For a layout that is dense so far. One that stays so needs no further check.
 NORMKIT_INLINE void set_strides(Layout& layout, const Index* strides) {
-  for (int axis = 0; axis < layout.rank; ++axis) {
+  for_axes(layout.rank, [&](int axis) NORMKIT_INLINE_LAMBDA {
     if (NORMKIT_UNLIKELY(strides[axis] != layout.stride[axis]) && layout.extent[axis] > 1)
       layout.dense = false;
     layout.stride[axis] = strides[axis];
-  }
+  });
   if (NORMKIT_LIKELY(layout.dense)) return;
   Index room = max_offset;
-  for (int axis = 0; axis < layout.rank; ++axis) {
+  for_axes(layout.rank, [&](int axis) NORMKIT_INLINE_LAMBDA {
     const Index stride = strides[axis];
     Index reach = 0;
     if (layout.extent[axis] > 1 &&
@@ -133,7 +150,7 @@ NORMKIT_INLINE void set_strides(Layout& layout, const Index* strides) {
          multiply_overflows(absolute(stride), layout.extent[axis] - 1, reach) || reach > room))
       fail_layout<fail_strides>(layout);
     room -= reach;
-  }
+  });
 }
 
 // `strides` is null for a dense view.
@@ -155,14 +172,14 @@ NORMKIT_NOINLINE inline Layout layout_of_any_rank(const Integers& shape, const I
 }
 
 // With a rank that the compiler knows, a view's checks and those of its call fold to a few
-// compares.
+// compares. clang would learn it too late if a call stood beside them.
 struct GivenLayout {
   const Integers& shape;
   const Integers* strides;
 
   NORMKIT_INLINE Layout operator()() const {
-    return NORMKIT_IS_KNOWN(shape.count) ? layout_of(shape, strides)
-                                         : layout_of_any_rank(shape, strides);
+    return is_clang || NORMKIT_IS_KNOWN(shape.count) ? layout_of(shape, strides)
+                                                     : layout_of_any_rank(shape, strides);
   }
 };
 
