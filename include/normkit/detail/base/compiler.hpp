@@ -107,7 +107,11 @@
 // g++ their cleanup paths. Debug and scalar builds would only grow from either.
 #if NORMKIT_GNU && !defined(__NO_INLINE__) && (NORMKIT_X86 || NORMKIT_NEON || NORMKIT_WASM)
 #define NORMKIT_INLINE __attribute__((always_inline)) inline
+#ifdef __clang__  // it would guard the calls within, and so make no tail call
+#define NORMKIT_HOT NORMKIT_INLINE
+#else
 #define NORMKIT_HOT __attribute__((always_inline, nothrow)) inline
+#endif
 #define NORMKIT_INLINE_LAMBDA __attribute__((always_inline))
 #elif NORMKIT_MSVC
 #define NORMKIT_INLINE __forceinline
