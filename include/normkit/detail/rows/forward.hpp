@@ -89,6 +89,14 @@ NORMKIT_HOT typename A::B normalized(const typename A::B& x, const Group& group,
   return d * group(coefficient::slope, at.i);
 }
 
+// One load of a row's coefficients would wait until their stores had retired.
+template <bool Centred, class Real>
+NORMKIT_HOT void copy_singly(const RowStats<Real>& from, RowStats<Real>& to) {
+  NORMKIT_UNROLL
+  for (int k = 0; k <= (Centred ? coefficient::minus_pivot : coefficient::slope); ++k)
+    to.of[k] = pinned(from.of[k]);
+}
+
 template <class RealType, bool Centred, class SourceOp> struct Measure {
   using Real = RealType;
   using Input = SourceOp;
@@ -114,9 +122,7 @@ template <class RealType, bool Centred, class SourceOp> struct Measure {
       if (NORMKIT_UNLIKELY(e.off_centre != 0)) {
         RowStats<Real> moved{{0, 0, -e.offset.first_lane()}};  // so that `stats` needs no address
         const bool is_centred = around_pivot<Measure>(&source, job, row, moved.of, 1);
-        // One load of them all would wait until their stores had retired.
-        NORMKIT_UNROLL
-        for (int k = 0; k <= coefficient::minus_pivot; ++k) stats.of[k] = pinned(moved.of[k]);
+        copy_singly<true>(moved, stats);
         return is_centred;
       }
     }
@@ -166,7 +172,10 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
     if (!is_measured || kind.stashes)
       sum_line<Terms, Mode::plain>(p.source, none, width, sums, false, p.affine);
     if (!is_measured && !Terms::end(given.source, job, row, sums.total, stats)) return row;
-    if constexpr (IsBatch) stats = piece->stats = is_measured ? piece->stats : stats;
+    if constexpr (IsBatch) {
+      if (is_measured) copy_singly<P::centred>(piece->stats, stats);
+      copy_singly<P::centred>(stats, piece->stats);
+    }
     const Index end = IsBatch ? piece->lanes : width;
     OneGroup<Real> group(stats.of);
     constexpr Index turn = lesser(step, 2 * lanes);
