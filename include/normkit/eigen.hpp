@@ -44,7 +44,7 @@ inline namespace NORMKIT_BUILD {
 /// A matrix is [rows, cols] in either storage order, and a compile-time vector has rank 1.
 /// Eigen::half and Eigen::bfloat16 become float16 and bfloat16.
 template <class Object, std::enable_if_t<detail::is_eigen<detail::Bare<Object>>, int> = 0>
-auto view(Object&& object) {
+NORMKIT_INLINE auto view(Object&& object) {
   auto elements = detail::view_of_eigen(object);
   constexpr bool dies =
       !std::is_lvalue_reference_v<Object> && detail::owns_elements<detail::Bare<Object>>;

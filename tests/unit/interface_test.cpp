@@ -104,6 +104,22 @@ TEST(Interface, TemporaryViewsOfFusionsServeEveryWay) {
   }
 }
 
+TEST(Interface, ParametersMayHaveLeadingOnesUpToTheRankOfX) {
+  std::vector<float> x(24), w(12), y(24), expected(24);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] = w[i / 2] = static_cast<float>(i * i % 11);
+  const auto call = [&](int first, const std::vector<int>& shape, std::vector<float>& out) {
+    const auto parameter = nk::view(w.data(), shape);
+    nk::LayerNorm<float, nk::dynamic>{1e-5, nk::Axes{first, -1}}(
+        nk::view(x.data(), {2, 3, 4}), parameter, parameter, nk::view(out.data(), {2, 3, 4}));
+  };
+  for (const auto& shape : {std::vector{1, 4}, {1, 1, 4}})
+    EXPECT_EQ((call(2, shape, y), y), (call(2, {4}, expected), expected));
+  EXPECT_EQ((call(1, {1, 3, 4}, y), y), (call(1, {3, 4}, expected), expected));
+  for (const auto& shape : {std::vector{1, 1, 1, 4}, {4, 1}, {1, 2, 2}, {2, 4}})
+    EXPECT_TRUE(is_refused([&] { call(2, shape, y); }, "weight has shape"));
+  EXPECT_TRUE(is_refused([&] { call(1, {3, 1, 4}, y); }, "weight has shape"));
+}
+
 TEST(Interface, ContainersAndNone) {
   const std::vector<float> x = {2, 4, 6, 8};
   const std::array<float, 4> weight = {2, 2, 2, 2};

@@ -52,14 +52,23 @@ class DenseCheck : public SkipsNone {
                              : kind.shape == Shape::parameter || kind.shape == Shape::table;
     if (is_cold && requests_) request_start(op);
     const Layout& layout = *op.layout;
-    holds_ = holds_ && op.data != nullptr && layout.dense &&
-             (k == 0 || has_usual_shape(layout, kind.shape, kind.covered, geometry_));
+    holds_ = NORMKIT_LIKELY(holds_) && NORMKIT_LIKELY(op.data != nullptr) &&
+             NORMKIT_LIKELY(layout.dense) && (k == 0 || has_dense_shape(layout, kind));
     seen.span.begin = address_of(op.data), seen.span.end = address_of(op.data, layout.size * bytes);
     NORMKIT_UNROLL
     for (int earlier = 0; earlier < k; ++earlier) compare(seen, seen_[earlier]);
   }
 
  private:
+  // A parameter may also have leading axes of extent 1, as adaLN's has for one sample.
+  NORMKIT_INLINE bool has_dense_shape(const Layout& layout, const OperandKind& kind) const {
+    if (kind.shape == Shape::broadcast && same_shape(layout, *geometry_.x)) return true;
+    if (kind.shape != Shape::parameter && kind.shape != Shape::broadcast)
+      return has_usual_shape(layout, kind.shape, kind.covered, geometry_);
+    const int axes = geometry_.last - geometry_.first + 1, ones = layout.rank - axes;
+    return ones >= 0 && ones <= geometry_.first && layout.size == geometry_.width &&
+           equal_extents(layout.extent + ones, geometry_.x->extent + geometry_.first, axes);
+  }
   static NORMKIT_INLINE void request_start(const Operand& op) {
     NORMKIT_UNROLL
     for (Index byte = 0; byte < tuning::requested_first_bytes; byte += tuning::cache_line)
@@ -85,12 +94,14 @@ template <bool HasStats, class Check = DenseCheck, class P, class E>
 NORMKIT_INLINE bool is_dense(Family family, P& p, E& extras, const Settings& settings,
                              Geometry& geometry) {
   const Layout& x = *p.source.x.layout;
-  const Index first = settings.first_axis + (settings.first_axis < 0 ? x.rank : 0);
-  if (NORMKIT_UNLIKELY(first < 0 || first >= x.rank ||
+  const Index axis = settings.first_axis;
+  if (NORMKIT_UNLIKELY((axis < 0 ? axis < -x.rank : axis >= x.rank) ||
                        (settings.last_axis != -1 && settings.last_axis != x.rank - 1))) {
     return false;
   }
-  geometry = geometry_of(name_of(family, false), x, static_cast<int>(first), x.rank - 1);
+  // As an int, so that the number of axes folds even where the rank does not.
+  const int first = static_cast<int>(axis) + (axis < 0 ? x.rank : 0);
+  geometry = geometry_of(name_of(family, false), x, first, x.rank - 1);
   SeenOperand seen[most_operands];
   // Any other share would take the first rows from the thread that writes them.
   Check check(geometry, extras.executor.share == 0, seen);

@@ -47,7 +47,7 @@ template <class A> constexpr bool is_stored_matrix() {
 
 inline namespace NORMKIT_BUILD {
 
-template <class A> auto view_of_eigen(A& object) {
+template <class A> NORMKIT_INLINE auto view_of_eigen(A& object) {
   using Plain = std::remove_const_t<A>;
   using Element = typename FromEigen<std::remove_const_t<typename Plain::Scalar>>::Type;
   if constexpr (is_stored_matrix<Plain>()) {

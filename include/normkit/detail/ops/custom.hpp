@@ -21,7 +21,7 @@ NORMKIT_INLINE Custom<Real> step_of(const CustomStep<Function>& given) {
                        std::size_t first) noexcept {
     static_cast<const CustomStep<Function>*>(step)->function.value(values, count, group, first);
   };
-  return {{}, call, &given};
+  return {blank, call, &given};
 }
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/ops/custom.hpp"

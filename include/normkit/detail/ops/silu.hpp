@@ -5,7 +5,9 @@
 #include "normkit/detail/simd/exponential.hpp"
 
 NORMKIT_BEGIN_DETAIL
-struct Silu : StepOp {};
+struct Silu : StepOp {
+  char unused = 0;  // from version 14, g++ copies a pipeline with an empty step through memory
+};
 
 template <class Real> NORMKIT_INLINE Silu step_of(SiluStep) { return {}; }
 NORMKIT_END_DETAIL

@@ -52,11 +52,12 @@ template <class Step> NORMKIT_INLINE void for_axes(int rank, const Step& step) {
 }
 
 NORMKIT_INLINE bool equal_extents(const Index* a, const Index* b, int count) {
-  return holds_on_axes(count, [=](int axis) NORMKIT_INLINE_LAMBDA { return a[axis] == b[axis]; });
+  return holds_on_axes(
+      count, [=](int axis) NORMKIT_INLINE_LAMBDA { return NORMKIT_LIKELY(a[axis] == b[axis]); });
 }
 
 NORMKIT_INLINE bool same_shape(const Layout& a, const Layout& b) {
-  return a.rank == b.rank && equal_extents(a.extent, b.extent, a.rank);
+  return NORMKIT_LIKELY(a.rank == b.rank) && equal_extents(a.extent, b.extent, a.rank);
 }
 
 // Whether each of the first extents is the second's, or 1.
