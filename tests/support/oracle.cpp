@@ -4,9 +4,12 @@
 #include <iomanip>
 
 #include "support/reference.hpp"
+#include "support/wide.hpp"
 
 namespace test {
 namespace {
+
+using std::abs;
 
 Index group_of(const Problem& p, const Shape& index) {
   const int first = p.axis(p.first);
@@ -44,21 +47,27 @@ Values spread_over_x(const Problem& p, const Tensor& parameter, Exact absent, Ex
 // The promise's unit: its 2e-6 in float, and as many last places in double.
 Exact unit_for(const Problem& p) { return p.types.x == Dtype::f64 ? 2e-6L * 0x1p-29L : 2e-6L; }
 
+template <class Number> void set(Expected& e, Index i, const Number& exact, const Number& bound) {
+  e.exact[i] = static_cast<Exact>(exact), e.bound[i] = static_cast<Exact>(bound);
+}
+
 // Sums `terms` into a parameter's gradient, whose bound grows by `sizes`.
-Expected parameter_gradient(const Problem& p, const Tensor& gradient, const Values& terms,
-                            const Values& sizes) {
-  Expected sum(gradient.size());
-  if (p.accumulate) sum.exact = gradient.values();
-  for (std::size_t k = 0; k < sum.exact.size(); ++k)
-    sum.bound[k] = unit_for(p) * std::abs(sum.exact[k]);
+template <class Number> Expected parameter_gradient(const Problem& p, const Tensor& gradient,
+                                                    const std::vector<Number>& terms,
+                                                    const std::vector<Number>& sizes) {
+  const Values before = p.accumulate ? gradient.values() : Values(gradient.size());
+  std::vector<Number> sums(before.begin(), before.end()), bounds;
+  for (const Number& sum : sums) bounds.push_back(unit_for(p) * abs(sum));
   const Shape indices = parameter_indices(p, gradient);
   // The totals are plain doubles, which shows only where the results are doubles too.
   const Exact unit = unit_for(p) + 0x1p-53L * p.x.size() / std::max<Index>(gradient.size(), 1);
   for (std::size_t i = 0; i < indices.size(); ++i) {
-    sum.exact[indices[i]] += terms[i];
-    sum.bound[indices[i]] += unit * sizes[i];
+    sums[indices[i]] = sums[indices[i]] + terms[i];
+    bounds[indices[i]] = bounds[indices[i]] + unit * sizes[i];
   }
-  return sum;
+  Expected expected(gradient.size());
+  for (Index k = 0; k < gradient.size(); ++k) set(expected, k, sums[k], bounds[k]);
+  return expected;
 }
 
 void expect_y(const Problem& p, Exact n, Exact weight, Exact bias, Exact& exact, Exact& bound) {
@@ -73,9 +82,8 @@ void expect_y(const Problem& p, Exact n, Exact weight, Exact bias, Exact& exact,
   bound = unit_for(p) * (1 + std::abs(exact)) + (high - low) / 2 * std::abs(weight);
 }
 
-}  // namespace
-
-Expectations expectations(const Problem& p) {
+template <class Number> Expectations expectations_in(const Problem& p) {
+  using Numbers = std::vector<Number>;
   const Index size = p.x.size();
   const Exact unit = unit_for(p);
   const reference::Equation equation{p.centred(), p.norm != Norm::scale, p.epsilon};
@@ -91,40 +99,45 @@ Expectations expectations(const Problem& p) {
   Expectations e;
   e.y = e.dx = e.dresidual = Expected(size);
   e.mean = e.rstd = Expected(p.groups());
-  Values dy_n(size);
-  Values dy_n_size(size);
-  Values dy_size(size);
+  Numbers dy_n(size), dy_n_size(size), dy_size(size);
   for (Index group = 0; group < p.groups(); ++group) {
-    Values group_x;
-    Values g;
-    Exact largest_g = 0;
+    Numbers group_x, g;
+    Number largest_g = 0;
     for (const Index i : members[group]) {
       group_x.push_back(x[i]);
-      g.push_back(dy[i] * weight[i]);
-      largest_g = std::max(largest_g, std::abs(g.back()));
+      g.push_back(Number(dy[i]) * weight[i]);
+      largest_g = std::max(largest_g, abs(g.back()));
     }
-    const reference::Normalized exact = reference::normalize(equation, group_x);
-    const Values dx = reference::differentiate(equation, exact, g);
-    const bool defined = !group_x.empty() && !std::isnan(exact.rstd);
-    e.mean.exact[group] = defined ? exact.mean : NAN;
-    e.mean.bound[group] = unit * (std::abs(exact.mean) + 1 / exact.rstd);
-    e.rstd.exact[group] = defined ? exact.rstd : NAN;
-    e.rstd.bound[group] = unit * exact.rstd;
+    const auto exact = reference::normalize(equation, group_x);
+    const Numbers dx = reference::differentiate(equation, exact, g);
+    const bool defined = !group_x.empty() && !std::isnan(static_cast<Exact>(exact.rstd));
+    set<Number>(e.mean, group, defined ? exact.mean : NAN,
+                unit * (abs(exact.mean) + 1 / exact.rstd));
+    set<Number>(e.rstd, group, defined ? exact.rstd : NAN, unit * exact.rstd);
     for (std::size_t k = 0; k < g.size(); ++k) {
       const Index i = members[group][k];
-      expect_y(p, exact.n[k], weight[i], bias[i], e.y.exact[i], e.y.bound[i]);
-      e.dx.exact[i] = dx[k] + added[i];
-      e.dx.bound[i] = 2 * unit * (exact.rstd * largest_g + std::abs(e.dx.exact[i]));
-      e.dresidual.exact[i] = p.alpha * e.dx.exact[i];
-      e.dresidual.bound[i] = std::abs(p.alpha) * e.dx.bound[i];
+      expect_y(p, static_cast<Exact>(exact.n[k]), weight[i], bias[i], e.y.exact[i], e.y.bound[i]);
+      const Number total = dx[k] + added[i];
+      const Number bound = 2 * unit * (exact.rstd * largest_g + abs(total));
+      set(e.dx, i, total, bound);
+      set<Number>(e.dresidual, i, p.alpha * total, abs(p.alpha) * bound);
       dy_n[i] = dy[i] * exact.n[k];
-      dy_size[i] = std::abs(dy[i]);
-      dy_n_size[i] = dy_size[i] * (1 + std::abs(exact.n[k]));
+      dy_size[i] = abs(dy[i]);
+      dy_n_size[i] = dy_size[i] * (1 + abs(exact.n[k]));
     }
   }
   e.dweight = parameter_gradient(p, p.dweight, dy_n, dy_n_size);
-  e.dbias = parameter_gradient(p, p.dbias, dy, dy_size);
+  e.dbias = parameter_gradient(p, p.dbias, Numbers(dy.begin(), dy.end()), dy_size);
   return e;
+}
+
+}  // namespace
+
+Expectations wide_expectations(const Problem& p) { return expectations_in<Wide>(p); }
+
+Expectations expectations(const Problem& p) {
+  const bool is_too_narrow = LDBL_MANT_DIG == DBL_MANT_DIG && p.types.x == Dtype::f64;
+  return is_too_narrow ? wide_expectations(p) : expectations_in<Exact>(p);
 }
 
 testing::AssertionResult matches(const char* name, const Tensor& got, const Expected& expected) {

@@ -21,6 +21,8 @@ struct Expectations {
 
 // From the inputs as they are now, so it comes before a call that works in place.
 Expectations expectations(const Problem& problem);
+// What that gives for a problem in double, where long double is no wider.
+Expectations wide_expectations(const Problem& problem);
 
 // A NaN matches only a NaN. A 16-bit tensor is allowed its one rounding.
 testing::AssertionResult matches(const char* name, const Tensor& got, const Expected& expected);

@@ -1,4 +1,5 @@
-// The definition of a norm and of its gradient on one group, in long double and as on paper.
+// The definition of a norm and of its gradient on one group, as on paper. A Number is Exact or
+// Wide.
 #pragma once
 
 #include <cmath>
@@ -13,38 +14,43 @@ struct Equation {
   Exact epsilon;
 };
 
-struct Normalized {
-  Exact mean;
-  Exact rstd;
-  Values n;
+template <class Number> struct Normalized {
+  Number mean;
+  Number rstd;
+  std::vector<Number> n;
 };
 
-inline Normalized normalize(const Equation& equation, Values x) {
+template <class Number>
+Normalized<Number> normalize(const Equation& equation, std::vector<Number> x) {
+  using std::isfinite, std::sqrt;
   const auto count = static_cast<Exact>(x.size());
-  Exact mean = 0;
+  Number mean = 0;
   // The second round removes what rounding left of the mean, which matters for double inputs.
   for (int round = 0; equation.centred && round < 2; ++round) {
-    Exact sum = 0;
-    for (const Exact value : x) sum += value;
-    for (Exact& value : x) value -= sum / count;
-    mean += sum / count;
+    Number sum = 0;
+    for (const Number& value : x) sum = sum + value;
+    const Number offset = sum / count;
+    for (Number& value : x) value = value - offset;
+    mean = mean + offset;
   }
-  Exact squares = 0;
-  for (const Exact value : x) squares += value * value;
-  const Exact variance = squares / (equation.averages ? count : 1);
-  const Exact rstd = std::isfinite(variance) ? 1 / std::sqrt(variance + equation.epsilon) : NAN;
-  for (Exact& value : x) value *= rstd;
+  Number squares = 0;
+  for (const Number& value : x) squares = squares + value * value;
+  const Number variance = squares / (equation.averages ? count : 1);
+  const Number rstd = isfinite(variance) ? 1 / sqrt(variance + equation.epsilon) : Number(NAN);
+  for (Number& value : x) value = value * rstd;
   return {mean, rstd, x};
 }
 
 // dx, from g = dy * weight.
-inline Values differentiate(const Equation& equation, const Normalized& group, Values g) {
+template <class Number> std::vector<Number> differentiate(const Equation& equation,
+                                                          const Normalized<Number>& group,
+                                                          std::vector<Number> g) {
   const auto count = static_cast<Exact>(g.size());
-  Exact mean = 0;
-  Exact projection = 0;
+  Number mean = 0;
+  Number projection = 0;
   for (std::size_t i = 0; i < g.size(); ++i) {
-    if (equation.centred) mean += g[i] / count;
-    projection += g[i] * group.n[i] / (equation.averages ? count : 1);
+    if (equation.centred) mean = mean + g[i] / count;
+    projection = projection + g[i] * group.n[i] / (equation.averages ? count : 1);
   }
   for (std::size_t i = 0; i < g.size(); ++i)
     g[i] = group.rstd * (g[i] - mean - group.n[i] * projection);

@@ -32,6 +32,30 @@ TEST(Properties, EveryProblemIsAccurate) {
   for_random_problems(100, [](const Problem& p, Random&) { return is_accurate(p); });
 }
 
+TEST(Properties, TheOracleNeedsNoLongDouble) {
+  for_random_problems(5, [](const Problem& p, Random&) -> Outcome {
+    if (p.types.x != Dtype::f64) return std::nullopt;
+    const Expectations usual = expectations(p), wide = wide_expectations(p);
+    using E = Expectations;
+    for (const auto output :
+         {&E::y, &E::mean, &E::rstd, &E::dx, &E::dresidual, &E::dweight, &E::dbias}) {
+      const Expected &a = usual.*output, &b = wide.*output;
+      for (std::size_t i = 0; i < a.exact.size(); ++i) {
+        const auto agree = [&](Exact first, Exact second) {
+          return first == second || std::abs(first - second) <= a.bound[i] / 64;
+        };
+        if (std::isnan(a.exact[i]) ? std::isnan(b.exact[i])
+                                   : agree(a.exact[i], b.exact[i]) && agree(a.bound[i], b.bound[i]))
+          continue;
+        return testing::AssertionFailure() << b.exact[i] << " +- " << b.bound[i] << " should be "
+                                           << a.exact[i] << " +- " << a.bound[i] << "\n"
+                                           << p.describe();
+      }
+    }
+    return testing::AssertionSuccess();
+  });
+}
+
 // A slice of the batch may take another traversal than the whole.
 TEST(Properties, GroupsDoNotDependOnTheirBatch) {
   for_random_problems(50, [](Problem p, Random& random) -> Outcome {
