@@ -90,8 +90,7 @@ NORMKIT_HOT bool sum_pair(P& p, const Job<Real>& job, Index width, Index ahead, 
       add_both(p, two, At<Real, Mode::plain, Sum::split>{i, {}}, sums);
     }
     NORMKIT_UNROLL
-    for (int k = 0; k < terms; ++k)  // or g++ 12 keeps some in memory, in the loop above too
-      sums[k][0] = sums[k][0].in_registers(), sums[k][1] = sums[k][1].in_registers();
+    for (int k = 0; k < terms; ++k) stay_in_registers(sums[k]);
     if (NORMKIT_UNLIKELY(whole < end))
       add_both(p, two, At<Real, Mode::plain, Sum::split, int>{whole, int(end - whole)}, sums);
     NORMKIT_UNROLL

@@ -183,8 +183,7 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
     Index i = 0;
     do {
       if (NORMKIT_UNLIKELY(next_x != 0)) prefetch<true>(next_x + static_cast<std::uintptr_t>(i));
-      NORMKIT_UNROLL
-      for (Index k = 0; k < turn; k += lanes) write(p, group, InRow<P>{i + k, {}});
+      write_blocks<turn>(p, group, i);
     } while ((i += turn) < end);
     if (NORMKIT_LIKELY(++row == job.groups.count)) return row;
   }

@@ -71,6 +71,15 @@ template <class Real, int Count = coefficient::ordinary> struct OneGroup {
 template <class P, class Count = Whole> using InRow =
     At<typename P::Real, Mode::rows, may_split<P>, Count>;
 
+// So many whole blocks of a row, from element i on.
+template <Index Elements, class P, class Group>
+NORMKIT_HOT void write_blocks(const P& p, const Group& group, Index i,
+                              Streaming streaming = Streaming::never) {
+  NORMKIT_UNROLL
+  for (Index k = 0; k < Elements; k += Block<typename P::Real>::lanes)
+    write(p, group, InRow<P>{i + k, {}, streaming});
+}
+
 // Whether a loop over narrow rows, whose last block is a Count, has a twin for Few. That pays where
 // blocks are longest, on widths such as 13, 48 and 80.
 template <class Op, class Count> inline constexpr bool has_twin_for_few =
@@ -86,6 +95,12 @@ template <class B, std::size_t Count> NORMKIT_HOT void rotate(B (&blocks)[Count]
   for (std::size_t k = 1; k < Count; ++k)  // clang would move whole blocks in memory
     blocks[k - 1] = {blocks[k].low, blocks[k].high};
   blocks[Count - 1] = first;
+}
+
+// After a loop that sums into them. g++ would otherwise leave some in memory, in that loop too.
+template <class B, std::size_t Count> NORMKIT_HOT void stay_in_registers(B (&blocks)[Count]) {
+  NORMKIT_UNROLL
+  for (B& block : blocks) block = block.in_registers();
 }
 
 // The upper levels of the tree in reduce.hpp.
@@ -128,11 +143,6 @@ template <class Terms, Mode M> struct ChunkSum {
       Terms::add(input, group, At<Real, M, split>{i + Index{k} * B::lanes, {}, streaming},
                  products[k], values[k]);
     }
-  }
-  // Between loops that share the lanes. g++ 16 would otherwise leave some in memory in all of them.
-  NORMKIT_HOT void stay_in_registers() {
-    NORMKIT_UNROLL
-    for (B& block : products) block = block.in_registers();
   }
   // What is left after the steps. The tree is the same for any rotation of the lanes, so these
   // blocks can all take the first place in turn, unless the lanes do not fit registers anyway.

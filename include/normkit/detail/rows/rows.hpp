@@ -51,9 +51,7 @@ NORMKIT_HOT void stream_steps(P& behind, const Group& written, S& ahead, Sum& su
   for (; i < end; i += Sum::step) {
     request_in_steps<Sum::step>(opaque(i), requested, is_near, ahead, ahead, behind.sink);
     sum.add_step(ahead, none, i, may_stream_sum<S> ? How : Streaming::never);
-    NORMKIT_UNROLL
-    for (Index k = 0; k < Sum::step; k += Sum::B::lanes)
-      write(behind, written, InRow<P>{i + k, {}, How});
+    write_blocks<Sum::step>(behind, written, i, How);
   }
 }
 
@@ -153,11 +151,9 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job, Pace 
         if (InPanels && NORMKIT_UNLIKELY(i >= piece_end)) continue;
         std::conditional_t<steps_by_pointers, P, const P&> here = behind;
         if constexpr (steps_by_pointers) move_on(here, 0, i);
-        NORMKIT_UNROLL
-        for (Index k = 0; k < Sum::step; k += lanes)
-          write(here, written, InRow<P>{steps_by_pointers ? k : i + k, {}, streaming});
+        write_blocks<Sum::step>(here, written, steps_by_pointers ? 0 : i, streaming);
       }
-      sum.stay_in_registers();
+      stay_in_registers(sum.products);
       sum.add_rest(ahead, none, greater(start, end),
                    reads != nothing ? lesser(start + Sum::chunk, width) : 0);
       line.add(sum.total(), start == 0);
