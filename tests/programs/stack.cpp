@@ -1,5 +1,5 @@
-// A dense forward takes at most 2 KiB of stack beside its arguments, with g++ 12 at -O2 on a CPU
-// with AVX2, and 3.5 KiB with clang. Any call takes at most 48 KiB.
+// A dense forward takes at most 2 KiB of stack beside its arguments, with g++ at -O2 on a CPU with
+// AVX2, and 3.5 KiB with clang. Any call takes at most 48 KiB.
 #include <ucontext.h>
 
 #include <algorithm>

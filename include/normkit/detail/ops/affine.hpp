@@ -6,16 +6,16 @@
 NORMKIT_BEGIN_DETAIL
 // What is added to each weight: 1, or else -0, which changes nothing.
 struct WeightOffset {
-  bool is_one;
+  int is_one;  // not a bool, so as to leave no padding: see Alpha
   float narrow;  // so that no kernel spends code on choosing it
 
   template <class Real> NORMKIT_HOT Real as() const {
     if constexpr (sizeof(Real) == 4) return narrow;
-    return with_bits<Real>(is_one ? with_bits<BitsOf<Real>>(Real{1}) : ~magnitude_mask<Real>);
+    return with_bits<Real>(is_one != 0 ? with_bits<BitsOf<Real>>(Real{1}) : ~magnitude_mask<Real>);
   }
 };
 NORMKIT_INLINE WeightOffset offset_if(bool one_plus) {
-  return {one_plus, with_bits<float>(one_plus ? 0x3f800000U : 0x80000000U)};
+  return {one_plus ? 1 : 0, with_bits<float>(one_plus ? 0x3f800000U : 0x80000000U)};
 }
 
 template <class Values> struct Weight {
@@ -52,7 +52,7 @@ NORMKIT_HOT typename A::B weight_at(const Weight<Values>& weight, A at) {
       // Adding -0 costs less than a branch, unless conversions fill the ALUs.
       if constexpr (is_half<std::remove_const_t<typename Values::Element>>) {
         value = value.in_registers();
-        if (weight.offset.is_one) value = value + B::broadcast(1);
+        if (weight.offset.is_one != 0) value = value + B::broadcast(1);
         return value;
       }
       return value + B::broadcast(weight.offset.template as<typename A::Real>());

@@ -165,7 +165,7 @@ NORMKIT_INLINE auto output(const Held& held) {
 struct Alpha {
   double given;
   float narrow;
-  float unused;  // g++ 16 would copy padding, and with it the whole pipeline, through memory
+  float unused;  // g++ 15 and 16 copy padding through memory, and the pipeline with it
 
   template <class Real> NORMKIT_HOT Real as() const {
     if constexpr (sizeof(Real) == 4) return narrow;
