@@ -146,14 +146,13 @@ inline void check_no_parameter_gradient(const char* who, const Operands& operand
   }
 }
 
-// Returns whether all are dense, and of the usual shapes.
+// Returns whether all are of the usual shapes.
 NORMKIT_NOINLINE inline bool check_shapes(const Operands& operands, const Geometry& geometry) {
   bool are_usual = true;
   const OperandInfo* weight = nullptr;  // a backward has no other parameter
   for (const OperandInfo& operand : operands) {
     const bool is_parameter = operand.shape == Shape::parameter;
     const bool may_broadcast = is_parameter || operand.shape == Shape::broadcast;
-    are_usual &= operand.layout->dense;
     if (!has_usual_shape(*operand.layout, operand.shape, operand.covered, geometry)) {
       if (!may_broadcast || !broadcasts(*operand.layout, geometry)) fail_shape(operand, geometry);
       are_usual = false;

@@ -35,14 +35,36 @@ NORMKIT_NOINLINE Traffic dense_traffic(Describe<Real> list, void* p, const char*
   return choose_traffic(operands, geometry, false, has_threads);
 }
 
-// Dense tensors of the usual shapes need no plan, unless a gradient needs totals. If none
-// does, this sets their pitches.
+// From row to row of a layout that would be dense but for equal gaps between its rows, or else 0.
+inline Index pitch_with_gaps(const Layout& layout, Index width) {
+  Index pitch = 0, next = 1;
+  for (int axis = layout.rank - 1; axis >= 0; --axis) {
+    const Index extent = layout.extent[axis], stride = layout.stride[axis];
+    if (extent == 1) continue;
+    if (pitch == 0 && next == width && stride >= width) pitch = next = stride;
+    if (stride != next) return 0;
+    next *= extent;
+  }
+  return pitch;
+}
+
+// Evenly spaced rows of the usual shapes need no plan, unless a gradient needs totals or gaps bear
+// on a large call's traffic. If so, this sets their pitches.
 inline bool make_rows(const Operands& operands, const Geometry& geometry) {
-  if (geometry.channel_groups > 0 || geometry.last != geometry.x->rank - 1 || geometry.x->size == 0)
+  const Index size = geometry.x->size;
+  if (geometry.channel_groups > 0 || geometry.last != geometry.x->rank - 1 || size == 0)
     return false;
   for (const OperandInfo& info : operands) {
-    if (info.summed && !can_sum_in_place(info, geometry)) return false;
-    if (info.shape == Shape::like_x) info.in(operands.pipeline).pitch = geometry.width;
+    if (info.shape == Shape::table || (info.summed && !can_sum_in_place(info, geometry)))
+      return false;
+    const bool is_like_x = may_be_like_x(info.shape) && info.layout->size == size;
+    Index pitch = geometry.width;
+    if (!info.layout->dense) {
+      pitch =
+          is_like_x && size < tuning::cached_elements ? pitch_with_gaps(*info.layout, pitch) : 0;
+      if (pitch == 0) return false;
+    }
+    if (may_be_like_x(info.shape)) info.in(operands.pipeline).pitch = is_like_x ? pitch : 0;
   }
   return true;
 }
@@ -63,9 +85,10 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
   if (Backward && extras.executor.shares > 0) check_no_parameter_gradient(geometry.who, operands);
   Job<Real> job = extras.job(family, settings, geometry);
   const bool sums = operands.totals > 0;
-  const bool needs_no_plan = Backward && are_usual && kernels.rows != nullptr &&
+  const bool needs_no_plan = are_usual && stopped < 0 && kernels.rows != nullptr &&
+                             (Backward || kernels.row_widths.include(geometry.width)) &&
                              extras.shard.exchange == nullptr &&
-                             (sums || !extras.executor.takes(x.size, true)) &&
+                             (sums || !extras.executor.takes(x.size, Backward)) &&
                              extras.executor.shares == 0 && make_rows(operands, geometry);
   if (needs_no_plan && sums) {
     sum_in_place(operands);
