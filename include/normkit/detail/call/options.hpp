@@ -81,12 +81,9 @@ NORMKIT_INLINE const auto& option(const First& first, const Rest&... rest) {
 }
 
 // Once they are in a pipeline, nothing needs the steps in memory.
-template <class Given> NORMKIT_INLINE const Given& without_steps(const Given& given) {
-  return given;
-}
-template <class List>
-NORMKIT_INLINE const ThenOption<Absent>& without_steps(const ThenOption<List>&) {
-  return no_steps;
+template <class Given> NORMKIT_INLINE auto& without_steps(Given& given) {
+  if constexpr (has_option<OptionKind::then, Given>) return no_steps;
+  if constexpr (!has_option<OptionKind::then, Given>) return given;
 }
 
 template <class P, class Held> NORMKIT_INLINE Operand statistic(const Held& given) {

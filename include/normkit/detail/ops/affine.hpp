@@ -6,7 +6,7 @@
 NORMKIT_BEGIN_DETAIL
 // What is added to each weight: 1, or else -0, which changes nothing.
 struct WeightOffset {
-  int is_one;  // not a bool, so as to leave no padding: see Alpha
+  int is_one;    // not a bool, so as to leave no padding: see Alpha
   float narrow;  // so that no kernel spends code on choosing it
 
   template <class Real> NORMKIT_HOT Real as() const {
