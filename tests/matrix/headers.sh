@@ -22,6 +22,9 @@ beside $'#include <ggml.h>\n#include <ggml-cpu.h>\n#include <ATen/ATen.h>' g++ -
 beside $'#include <bits/stdc++.h>\n#include <intrin.h>\n#include <windows.h>\n#define min(a, b) (a < b ? a : b)\n#define max(a, b) (a > b ? a : b)' \
   x86_64-w64-mingw32-g++-posix $(cross_flags /usr)
 
+# Only the optimizer finds what it cannot inline across targets.
+printf '%s\n' '#pragma GCC target("avx2,fma")' "#include \"$programs/consumer.cpp\"" | g++ $flags -O1 -c -xc++ - -o pragma.o
+
 "$1" -std=c++17 -I"$root/include" ${dependencies[debian]} -fopenmp -fsyntax-only \
   "$programs"/{release_0_1,guest}.cpp "$root/src/normkit_c.cpp"
 

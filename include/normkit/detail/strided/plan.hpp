@@ -13,10 +13,11 @@ struct PerOperand {
   Index of[most_operands + 1];
 
   PerOperand() = default;
-  // Inline, each copy would take 200 bytes of code.
-  NORMKIT_INLINE PerOperand(const PerOperand& other) { *this = other; }
+  // Member by member, each copy would take 200 bytes of code. These are not forced inline: after a
+  // `#pragma GCC target`, g++ 12 could not do that within implicit constructors.
+  PerOperand(const PerOperand& other) { *this = other; }
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment, cert-oop54-cpp): memmove allows it
-  NORMKIT_INLINE PerOperand& operator=(const PerOperand& other) {
+  PerOperand& operator=(const PerOperand& other) {
     std::memmove(of, other.of, opaque(sizeof of));
     return *this;
   }
