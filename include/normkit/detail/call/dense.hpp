@@ -95,12 +95,13 @@ NORMKIT_INLINE bool is_dense(Family family, P& p, E& extras, const Settings& set
                              Geometry& geometry) {
   const Layout& x = *p.source.x.layout;
   const Index axis = settings.first_axis;
-  if (NORMKIT_UNLIKELY((axis < 0 ? axis < -x.rank : axis >= x.rank) ||
+  if (NORMKIT_UNLIKELY(axis < -max_rank || axis >= max_rank)) return false;
+  // As an int, so that the number of axes folds even where the rank does not.
+  const int first = static_cast<int>(axis) + (axis < 0 ? x.rank : 0);
+  if (NORMKIT_UNLIKELY(first < 0 || first >= x.rank ||
                        (settings.last_axis != -1 && settings.last_axis != x.rank - 1))) {
     return false;
   }
-  // As an int, so that the number of axes folds even where the rank does not.
-  const int first = static_cast<int>(axis) + (axis < 0 ? x.rank : 0);
   geometry = geometry_of(name_of(family, false), x, first, x.rank - 1);
   SeenOperand seen[most_operands];
   // Any other share would take the first rows from the thread that writes them.

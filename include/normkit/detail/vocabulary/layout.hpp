@@ -31,6 +31,7 @@ inline namespace NORMKIT_BUILD {
 inline constexpr int offset_bits = sizeof(std::size_t) > 4 ? 54 : 31;
 inline constexpr Index max_offset = Index{1} << offset_bits;
 
+NORMKIT_PUSH_SETTINGS
 // Stops at the first axis that fails. With a known rank it is unrolled, so that a view can stay in
 // registers. At -O2, g++ does that by itself only for two axes.
 template <class Test> NORMKIT_INLINE bool holds_on_axes(int rank, const Test& test) {
@@ -46,6 +47,7 @@ template <class Test> NORMKIT_INLINE bool holds_on_axes(int rank, const Test& te
   }
   return true;
 }
+NORMKIT_POP_SETTINGS
 
 template <class Step> NORMKIT_INLINE void for_axes(int rank, const Step& step) {
   holds_on_axes(rank, [&](int axis) NORMKIT_INLINE_LAMBDA { return step(axis), true; });
