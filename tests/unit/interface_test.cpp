@@ -69,7 +69,7 @@ TEST(Interface, TemporaryViewsServeEveryWay) {
   }
 }
 
-// The same for those of a source and a step, here of rank 3 and 4. Each has a shape of its own.
+// The same for those of a source and a step, up to rank 4.
 TEST(Interface, TemporaryViewsOfFusionsServeEveryWay) {
   constexpr Index heads = 2, width = 32;
   const nk::RMSNorm<float> norm{1e-5};
@@ -108,6 +108,7 @@ TEST(Interface, ParametersMayHaveLeadingOnesUpToTheRankOfX) {
   std::vector<float> x(24), w(12), y(24), expected(24);
   for (std::size_t i = 0; i < x.size(); ++i) x[i] = w[i / 2] = static_cast<float>(i * i % 11);
   const auto call = [&](int first, const std::vector<int>& shape, std::vector<float>& out) {
+    std::fill(out.begin(), out.end(), NAN);
     const auto parameter = nk::view(w.data(), shape);
     nk::LayerNorm<float, nk::dynamic>{1e-5, nk::Axes{first, -1}}(
         nk::view(x.data(), {2, 3, 4}), parameter, parameter, nk::view(out.data(), {2, 3, 4}));

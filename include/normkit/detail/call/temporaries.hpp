@@ -83,6 +83,7 @@ template <int Most> class DroppedLayouts : public EachView<DroppedLayouts<Most>>
 
     NORMKIT_INLINE void take(const Layout*& layout, int k) {
       const Layout& dropped = *layouts[k];
+      // With for_axes here, the views would take stack beside their copies.
       NORMKIT_UNROLL
       for (int axis = 0; axis < highest_rank; ++axis) {
         if (axis == dropped.rank) break;

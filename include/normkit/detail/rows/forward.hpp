@@ -174,7 +174,7 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
     if (!is_measured && !Terms::end(given.source, job, row, sums.total, stats)) return row;
     if constexpr (IsBatch) {
       if (is_measured) copy_singly<P::centred>(piece->stats, stats);
-      copy_singly<P::centred>(stats, piece->stats);
+      if (!is_measured) copy_singly<P::centred>(stats, piece->stats);
     }
     const Index end = IsBatch ? piece->lanes : width;
     OneGroup<Real> group(stats.of);
