@@ -105,6 +105,34 @@ TEST(Large, CachesChangeNoBitOfRows) {
   }
 }
 
+// With a roomy L1, such a row joins the parameters' gradients before its sums can be refused. Its
+// dy is huge in one column alone, so that the others show the order of their terms.
+TEST(Large, CachesChangeNoBitOfRowsWhoseTermsComeEarly) {
+  Random random(setting("NORMKIT_TEST_SEED", 1));
+  for (const Norm norm : both_norms) {
+    for (const auto& [dtype, width, huge] : {std::tuple(Dtype::f32, 1600, 1e37),
+                                             {Dtype::f32, 2048, INFINITY},
+                                             {Dtype::f64, 1024, 1e306}}) {
+      for (const Index count : {2, 31, 63, 200}) {
+        for (int turn = 0; turn < 6; ++turn) {
+          Problem p = rows(norm, dtype, {count, width}, random);
+          p.reads_statistics = random.one_in(2);
+          random.fill(p.x.slice(0, random.below(count), 1), random.pick({0, 100}), 1);
+          for (int k = 0; k < turn; ++k)
+            p.dy.slice(0, random.below(count), 1).slice(1, 3, 1).fill({huge});
+          for (Tensor* tensor : {&p.x, &p.dy, &p.dx})
+            *tensor = tensor->placed(0).fill(tensor->values());
+          for (const bool is_in_place : {false, true}) {
+            ASSERT_TRUE(bits_with_caches(p, is_in_place, {0, 255, 65535, 1 << 30}) ==
+                        bits_with_caches(p, is_in_place, {1, 48, 1024, 1 << 30}))
+                << p.describe();
+          }
+        }
+      }
+    }
+  }
+}
+
 // With a roomy L1, these go in batches, which find their pivots together.
 TEST(Large, CachesChangeNoBitOfNearlyNarrowRows) {
   Random random(setting("NORMKIT_TEST_SEED", 1));

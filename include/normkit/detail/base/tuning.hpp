@@ -105,6 +105,11 @@ inline constexpr Index narrowest_overlap = 64;
 inline constexpr Index rows_for_overlap = 8;
 inline constexpr Index rows_for_singles = 4;
 
+// Between those two, rows that suit early terms save up to a quarter with them. Beyond L2 they do
+// so until L1 holds this many, but only beyond this size (Zen 5).
+inline constexpr Index rows_for_overlap_beyond_second_level = 10;
+inline constexpr Index narrowest_early_bytes = 4096;
+
 // Where L1 cannot hold this many, the sums leave only about so much of each row's end there. To
 // write that first saves up to a sixth (Zen 5).
 inline constexpr Index rows_for_plain_order = 4;

@@ -82,11 +82,11 @@ class ArgumentReader {
     return dense(data, checked_geometry(family, backward, settings, x()).groups);
   }
 
-  template <bool Backward, class Args>
-  NORMKIT_INLINE void read_extras(const Args& args, Extras<float, Backward>& extras) {
-    extras.ask_nothing();
-    if (args.mean != nullptr) extras.mean = {per_group(args.mean, Backward)};
-    if (args.rstd != nullptr) extras.rstd = {per_group(args.rstd, Backward)};
+  template <class Args> NORMKIT_INLINE void read_extras(const Args& args, Extras<float>& extras) {
+    constexpr bool backward = std::is_same_v<Args, normkit_backward_args>;
+    extras.ask_nothing(backward);
+    if (args.mean != nullptr) extras.mean = {per_group(args.mean, backward)};
+    if (args.rstd != nullptr) extras.rstd = {per_group(args.rstd, backward)};
     if (args.pool.run != nullptr)
       extras.executor = executor_on(&run_on_pool, &args.pool, args.pool.wakes_quickly != 0);
     read_share(who, args, extras.executor);

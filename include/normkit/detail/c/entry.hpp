@@ -60,7 +60,7 @@ NORMKIT_NOINLINE inline void read_and_run(const normkit_forward_args* args, Inde
   ArgumentReader reader(args, false);
   CallFromC<AnyForward<>> call;
   read_pipeline(reader, *args, call.p);
-  Extras<float, false> extras;
+  Extras<float> extras;
   reader.read_extras(*args, extras);
   call.family = reader.family;
   call.typed = find_typed(typed_forwards, typed_key(is_centred(call.family), call.p));
@@ -89,7 +89,7 @@ inline void call_from_c(const normkit_backward_args* args) {
   ArgumentReader reader(args, true);
   CallFromC<AnyBackward<>> call;
   read_pipeline(reader, *args, call.p);
-  Extras<float, true> extras;
+  Extras<float> extras;
   reader.read_extras(*args, extras);
   call.family = reader.family;
   call.typed = find_typed(typed_backwards, typed_key(is_centred(call.family), call.p));

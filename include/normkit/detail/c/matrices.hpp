@@ -66,7 +66,7 @@ NORMKIT_INLINE bool read_matrices(const normkit_forward_args& args, Matrices cal
                                Table{operand_on(step.sin.data, other, x)}, step.interleaved != 0);
   }
 
-  Extras<float, false> extras;
+  Extras<float> extras;
   extras.ask_nothing();
   extras.executor.share = call.share;
   Geometry geometry{};
@@ -147,7 +147,7 @@ NORMKIT_INLINE Index run_if_matrices(const normkit_forward_args& args) {
   if (NORMKIT_UNLIKELY(kernel == nullptr || !kernel->row_widths.include(width))) return -1;
 
   const Family family = centred ? Family::layer : Family::rms;
-  Extras<float, false> extras;
+  Extras<float> extras;
   extras.ask_nothing();
   read_share(name_of(family, false), args, extras.executor);
   const GroupRange share = extras.executor.share_of(rows);

@@ -69,11 +69,11 @@ inline bool make_rows(const Operands& operands, const Geometry& geometry) {
   return true;
 }
 
-template <class Real, bool Backward>
-NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Family family,
-                              const Settings& settings, Extras<Real, Backward>& extras,
-                              Index stopped) {
-  const Geometry geometry = checked_geometry(family, Backward, settings, x);
+template <class Real> NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x,
+                                                    Family family, const Settings& settings,
+                                                    Extras<Real>& extras, Index stopped) {
+  const bool backward = extras.backward;
+  const Geometry geometry = checked_geometry(family, backward, settings, x);
   OperandInfo room[most_operands];
   Operands operands(room);
   const Kernels<Real>& kernels = list(p, geometry, operands);
@@ -82,26 +82,26 @@ NORMKIT_NOINLINE void run_any(Describe<Real> list, void* p, const Layout& x, Fam
   // A product has checked its arguments, and its panel is no whole y.
   if (extras.only.count == 0)
     are_usual = check_shapes(operands, geometry), check_overlaps(geometry.who, operands);
-  if (Backward && extras.executor.shares > 0) check_no_parameter_gradient(geometry.who, operands);
+  if (backward && extras.executor.shares > 0) check_no_parameter_gradient(geometry.who, operands);
   Job<Real> job = extras.job(family, settings, geometry);
   const bool sums = operands.totals > 0;
   const bool needs_no_plan = are_usual && stopped < 0 && kernels.rows != nullptr &&
-                             (Backward || kernels.row_widths.include(geometry.width)) &&
+                             (backward || kernels.row_widths.include(geometry.width)) &&
                              extras.shard.exchange == nullptr &&
-                             (sums || !extras.executor.takes(x.size, Backward)) &&
+                             (sums || !extras.executor.takes(x.size, backward)) &&
                              extras.executor.shares == 0 && make_rows(operands, geometry);
   if (needs_no_plan && sums) {
     sum_in_place(operands);
   } else if (extras.only.count == 0) {
     job.traffic =
-        choose_traffic(operands, geometry, Backward, extras.executor.has_threads(x.size, Backward));
+        choose_traffic(operands, geometry, backward, extras.executor.has_threads(x.size, backward));
   }
   if (needs_no_plan) {
     const KernelScope scope(job.traffic.streams);
     stopped = kernels.rows(p, job);
     if (stopped == geometry.groups) return;
   }
-  run_planned<Backward>(operands, geometry, job, kernels, extras.shard, extras.executor, stopped);
+  run_planned(operands, geometry, job, kernels, extras.shard, extras.executor, stopped);
 }
 
 // Reads the options anew, so that a dense call need not keep them in memory.

@@ -14,25 +14,27 @@ template <class Executor>
 inline constexpr bool wakes_quickly<Executor, std::enable_if_t<Executor::wakes_quickly>> = true;
 
 // What the options say that leaves a pipeline's type as it is.
-template <class Real, bool Backward> struct Extras {
-  using Statistic = Tensor<std::conditional_t<Backward, const Real, Real>, Shape::per_group, true>;
-
-  Statistic mean, rstd;
+template <class Real> struct Extras {
+  Tensor<Real, Shape::per_group, true> mean, rstd;  // which a backward only reads
   Executor executor;
   Shard<Real> shard;
   GroupRange only;  // those of a matrix's rows that are to be run, or none for all
+  bool backward;
 
   // Here and for a job, braces would take a string instruction, which is slow to start.
-  NORMKIT_INLINE void ask_nothing() { mean = {}, rstd = {}, executor = {}, shard = {}, only = {}; }
+  NORMKIT_INLINE void ask_nothing(bool is_backward = false) {
+    mean = {}, rstd = {}, executor = {}, shard = {}, only = {}, backward = is_backward;
+  }
   template <class Visitor> NORMKIT_INLINE void visit(Visitor& visitor) {
     visitor(mean, "mean", Pass::write);
     visitor(rstd, "rstd", Pass::write);
   }
   void list(Operands& operands) {
-    visit(operands);
     constexpr Shape shape = Shape::per_group;
+    const OperandKind statistic{sizeof(Real), 0, shape, !backward};
+    operands.append(mean, statistic, "mean"), operands.append(rstd, statistic, "rstd");
     operands.append(shard.moments,
-                    OperandKind{sizeof(Moments), 0, shape, shard.exports && !Backward}, "moments");
+                    OperandKind{sizeof(Moments), 0, shape, shard.exports && !backward}, "moments");
     operands.append(shard.sums, OperandKind{sizeof(GradientSums), 0, shape, shard.exports}, "sums");
   }
   // The variance must be `closeness / unit` times the square of a pivot's distance from the mean.
@@ -40,7 +42,7 @@ template <class Real, bool Backward> struct Extras {
     constexpr Index unit = tuning::strict_centring_width;
     const Index least = shard.exports ? unit : tuning::loosest_centring_width;
     const Index closeness = width < unit                ? greater(width, least)
-                            : Backward || shard.exports ? width / unit * unit
+                            : backward || shard.exports ? width / unit * unit
                                                         : unit;
     return static_cast<Real>(unit + closeness) * (Real{1} / unit);
   }
@@ -52,13 +54,13 @@ template <class Real, bool Backward> struct Extras {
     const bool clamps = family == Family::scale && settings.clamp_norm;
     Job<Real> job;
     job.groups = only.count > 0 ? only : GroupRange{0, 1, geometry.groups};
-    job.epsilon = clamps || (shard.exports && !Backward) ? 0 : settings.epsilon;
+    job.epsilon = clamps || (shard.exports && !backward) ? 0 : settings.epsilon;
     job.width = width;
     job.inverse_count = static_cast<Real>(quotient(1, static_cast<double>(count)));
     job.centring = is_centred(family) ? centring_for(width) : 2;
-    job.backward = Backward;
+    job.backward = backward;
     if (clamps) job.clamp_at(settings.epsilon);
-    if (!Backward || !is_centred(family) || (mean.is_present() && rstd.is_present()))
+    if (!backward || !is_centred(family) || (mean.is_present() && rstd.is_present()))
       job.mean = static_cast<Real*>(mean.data), job.rstd = static_cast<Real*>(rstd.data);
     return job;
   }
@@ -102,7 +104,7 @@ template <class Given> void run_on(const void* on, std::size_t count, const Task
 
 // Steps and the backward's own options are part of the pipeline.
 template <Family Kind, class P, class... Options>
-NORMKIT_INLINE Extras<typename P::Real, P::backward> extras_of(const Options&... options) {
+NORMKIT_INLINE Extras<typename P::Real> extras_of(const Options&... options) {
   static_assert(((bit_of<Options> != 0) && ...),
                 "normkit: a call has too many tensors, or an option that normkit does not know.");
   static_assert((bit_of<Options> + ... + 0) == (bit_of<Options> | ... | 0),
@@ -115,8 +117,8 @@ NORMKIT_INLINE Extras<typename P::Real, P::backward> extras_of(const Options&...
                 "normkit: residual_gradient is an option of the backward.");
   static_assert(!P::backward || !has_option<OptionKind::then, Options...>,
                 "normkit: steps have no backward, so nk::then is an option of the forward.");
-  Extras<typename P::Real, P::backward> extras;
-  extras.ask_nothing();
+  Extras<typename P::Real> extras;
+  extras.ask_nothing(P::backward);
   if constexpr (has_option<OptionKind::stats, Options...>) {
     const auto& given = detail::option<OptionKind::stats>(options...);
     static_assert(P::centred != std::is_null_pointer_v<decltype(given.mean)>,

@@ -45,6 +45,7 @@ template <class Kind, class Inputs, class InputOp, class ParameterOp> struct Bac
   NORMKIT_INLINE const auto& main_output() const { return input.dx; }
   const Operand& key() const { return this->source.x; }
 
+  using OnlyParameters = Backward<Kind, Inputs, InputGradient<Absent, Absent, Absent>, ParameterOp>;
   using OnlyDx = Backward<Kind, Inputs, InputOp, NoGradients>;  // the start of this one in memory
 };
 NORMKIT_END_DETAIL

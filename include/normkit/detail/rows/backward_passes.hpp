@@ -1,6 +1,7 @@
-// The backward's loops over a batch of contiguous rows, for a pipeline's own types.
+// Gathers the backward's passes over contiguous rows, for a pipeline's own types.
 #ifndef NORMKIT_ROWS_BACKWARD_PASSES
 #define NORMKIT_ROWS_BACKWARD_PASSES
+#include "normkit/detail/rows/backward_early.hpp"
 #include "normkit/detail/rows/backward_narrow.hpp"
 #include "normkit/detail/rows/backward_pairs.hpp"
 #define NORMKIT_KERNEL_FILE "normkit/detail/rows/backward_passes.hpp"
@@ -8,75 +9,6 @@
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Completes a row's coefficients. Returns false if its sums are too large.
-template <bool Centred, class Real>
-NORMKIT_HOT bool set_means(const Job<Real>& job, const Sums<Real>& sums, Real* of) {
-  Lane<Real> products = sums.products, values = sums.values;
-  if (NORMKIT_UNLIKELY(to_means<Centred>(job, products, values) != 0)) return false;
-  of[coefficient::minus_projection * Stats<Real>::capacity] = products.first_lane();
-  of[coefficient::gradient_mean * Stats<Real>::capacity] = values.first_lane();
-  return true;
-}
-
-// Row by row, as the CPU then foresees the reads.
-template <class Terms, class Real>
-Index sum_rows(const RowBatch<Real>& rows, const Job<Real>& job, Index row, Index to) {
-  auto input = *static_cast<const typename Terms::Input*>(rows.pipeline);
-  move_on(input, rows.first + row);
-  const Index width = rows.width;
-  do {
-    OneGroup<Real> group(rows.of + row, rows.capacity);
-    LineSums<Real> line{};
-    sum_line<Terms, Mode::rows>(input, group, width, line);
-    if (!set_means<Terms::centred>(job, line.total, rows.of + row)) break;
-    move_on(input, 1);
-  } while (++row < to);
-  return row;
-}
-
-template <class P, class Real, class A, class B>
-NORMKIT_HOT void write_block(const P& p, const RowBatch<Real>& rows, A at, const B& weight,
-                             B& dweight, B& dbias) {
-  P row = p;
-  for (const Real *of = rows.of, *const end = of + rows.count; of != end;
-       ++of, move_on<false>(row, 1)) {
-    if (NORMKIT_UNLIKELY(rows.ahead != 0)) {
-      if (has_wide_registers) request<A::B::lanes>(row, opaque(at.i) + rows.ahead);
-      request_seam(row, at.i, at.count);
-    }
-    write_block(row, OneGroup<Real>(of, rows.capacity), at, weight, dweight, dbias);
-  }
-}
-
-// One partial block of all the rows.
-template <class P, class Real, class Count = int>
-void write_part(const RowBatch<Real>& rows, Index i, int count) {
-  if constexpr (has_twin_for_few<P, Count>) {
-    if (ends_in_few<Real>(count)) return write_part<P, Real, Few>(rows, i, count);
-  }
-  P p = *static_cast<const P*>(rows.pipeline);
-  move_on(p, rows.first);
-  write(p, rows, At<Real, Mode::rows, false, Count>{i, Count{count}});
-}
-
-// The whole blocks of any rows.
-template <class P, class Real> void write_singly(const RowBatch<Real>& rows, Index from, Index to) {
-  constexpr Index lanes = Block<Real>::lanes;
-  P p = *static_cast<const P*>(rows.pipeline);
-  move_on(p, rows.first + from);
-  const Index head = rows.head, end = rows.end, ahead = rows.ahead;
-  const Real *of = rows.of + from, *const last = rows.of + to;
-  do {
-    OneGroup<Real> group(of, rows.capacity);
-    Index i = head;
-    do {
-      if (ahead != 0) request<lanes>(p, opaque(i) + ahead);
-      write(p, group, At<Real, Mode::rows, false>{i, {}, Streaming::try_pieces});
-    } while ((i += lanes) < end);
-    move_on<false>(p, 1);
-  } while (++of != last);
-}
-
 // Writes the whole blocks of each row in the loop that sums the next, so that stores overlap loads.
 // In cache that loop tests nothing, as a branch would cost a twentieth of the time, and aligns
 // nothing, so that both passes load the weight once.
@@ -138,6 +70,7 @@ template <class P, class Real = typename P::Real> constexpr RowPasses<Real> make
     if constexpr (P::centred && !has_halves<P>)
       passes.sum_narrow_pivoted = &sum_in_batch<SumGradientsOf<P>, Mode::rows, Real>;
     passes.write_pairs = &write_pairs<P, Real>;
+    if constexpr (has_early_terms<P>) passes.run_early_terms = &run_early_terms<P, Real>;
     // With AVX2 a second sum spills from these loops, and in cache conversions fill the ALUs.
     if constexpr (has_wide_registers && has_halves<P>) {
       passes.sum_and_write_pairs = &sum_and_write_pairs<P, Real>;
@@ -154,7 +87,8 @@ template <class P, class Real>
 std::enable_if_t<P::backward, Index> run_rows(const P& p, const Job<Real>& job) {
   const Operand* aligned = &p.source.x;
   if constexpr (!is_none<decltype(p.input.dx)>) aligned = &p.input.dx;
-  return run_passes(&p, job, passes_of<P>, p.source.x, *aligned, has_fixed_parameters(p));
+  return run_passes(&p, job, passes_of<P>, p.source.x, *aligned,
+                    {has_fixed_parameters(p), suits_early_terms(p, job)});
 }
 #include "normkit/detail/simd/end_kernels.inc"
 #endif

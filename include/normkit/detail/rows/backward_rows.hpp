@@ -35,13 +35,15 @@ template <class Real> struct RowPasses {
   // Shorter ways, where the pipeline has them.
   Marks (*measure_narrow)(const RowBatch<Real>&, const Job<Real>&, Marks& unknown) = nullptr;
   Sum sum_narrow = nullptr, sum_narrow_pivoted = nullptr, sum_and_write_pairs = nullptr;
+  Sum run_early_terms = nullptr;
   Write write_pairs = nullptr;
   WriteAndSum overlap_in_cache = nullptr, overlap_from_memory = nullptr;
 };
 
 // For rows of so many bytes that have the same parameters.
 template <class Real> NORMKIT_NOINLINE Turns backward_turns(const RowPasses<Real>& passes,
-                                                            const Job<Real>& job, Index bytes) {
+                                                            const Job<Real>& job, Index bytes,
+                                                            bool suits_early_terms) {
   const Index width = job.width;
   if (job.traffic.prefetches) {
     if (passes.streams_pairs && width >= tuning::narrowest_pair_from_memory &&
@@ -59,8 +61,14 @@ template <class Real> NORMKIT_NOINLINE Turns backward_turns(const RowPasses<Real
     const bool is_light = passes.streams_pairs && passes.terms == 1;  // one sum, and AVX-512
     if (width >= tuning::narrowest_overlap * (is_light ? 1 : 2)) {
       const Caches caches = cache_sizes();
-      if (caches.holds(tuning::rows_for_overlap, bytes)) return Turns::overlap;
-      if (is_light && caches.holds(tuning::rows_for_singles, bytes)) return Turns::singly;
+      const Index room = bytes + (passes.terms - 1) * bytes / 8;  // dbias takes its share
+      const bool holds_one = caches.holds(tuning::rows_for_singles, room);
+      const Index wanted = suits_early_terms && job.traffic.leaves_second_level
+                               ? tuning::rows_for_overlap_beyond_second_level
+                               : tuning::rows_for_overlap;
+      if (caches.holds(wanted, bytes)) return Turns::overlap;
+      if (holds_one && suits_early_terms) return Turns::early;
+      if (holds_one && is_light) return Turns::singly;
     }
   } else if (passes.sum_and_write_pairs && width >= tuning::narrowest_summed_pair) {
     return Turns::share;
@@ -70,6 +78,13 @@ template <class Real> NORMKIT_NOINLINE Turns backward_turns(const RowPasses<Real
                 "A narrow row is one chunk.");
   const bool is_narrow = width * tuning::fewest_narrow_rows <= tuning::short_batch_elements<Real>;
   return is_narrow && passes.sum_narrow ? Turns::batches : Turns::share;
+}
+
+// The loop that both sums and writes the rows of a batch, if there is one.
+template <class Real> NORMKIT_INLINE auto one_loop_of(const RowPasses<Real>& passes, Turns turns) {
+  return turns == Turns::share   ? passes.sum_and_write_pairs
+         : turns == Turns::early ? passes.run_early_terms
+                                 : nullptr;
 }
 
 struct Batching {
@@ -82,7 +97,7 @@ struct Batching {
 template <class Real>
 NORMKIT_INLINE Batching batching(const RowPasses<Real>& passes, const Job<Real>& job, Turns turns) {
   const bool overlaps = turns == Turns::overlap, were_saved = job.rstd != nullptr;
-  const bool has_one_loop = overlaps || (turns == Turns::share && passes.sum_and_write_pairs);
+  const bool has_one_loop = overlaps || one_loop_of(passes, turns);
   const bool is_long = job.traffic.prefetches
                            ? has_one_loop && were_saved
                            : has_one_loop || (were_saved && turns != Turns::batches);
@@ -142,7 +157,7 @@ template <class Real>
 NORMKIT_INLINE Index sum_then_write(RowBatch<Real>& rows, const Job<Real>& job,
                                     const RowPasses<Real>& passes, Turns turns,
                                     std::uint64_t pivots, Index warm) {
-  const auto both = turns == Turns::share ? passes.sum_and_write_pairs : nullptr;
+  const auto both = one_loop_of(passes, turns);
   const bool takes_all = turns == Turns::batches || (both && pivots == 0);
   const Index count = rows.count, together = takes_all ? count : turns == Turns::share ? 2 : 1;
   // After whole blocks that stream, they would take up to a third of the time (Zen 5).
@@ -179,17 +194,23 @@ template <class Real> NORMKIT_INLINE Index write_while_summing(RowBatch<Real>& r
   return summed;
 }
 
+struct RowTraits {
+  bool has_fixed_parameters, suits_early_terms;
+};
+
 // Returns the number of rows before the first that needs the second attempt.
 template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, const Job<Real>& job,
                                                         const RowPasses<Real>& passes,
                                                         const Operand& x, const Operand& aligned,
-                                                        bool has_fixed_parameters) {
+                                                        RowTraits traits) {
   constexpr Index capacity = Stats<Real>::capacity;
   const Index width = job.width, count = job.groups.count, lanes = passes.lanes;
   const Index bytes = x.bytes_as<Real>();
   const bool prefetches = job.traffic.prefetches;
-  const Turns turns =
-      has_fixed_parameters ? backward_turns(passes, job, width * bytes) : Turns::singly;
+  const auto [has_fixed_parameters, suits_early_terms] = traits;
+  const Turns turns = has_fixed_parameters
+                          ? backward_turns(passes, job, width * bytes, suits_early_terms)
+                          : Turns::singly;
   const bool overlaps = turns == Turns::overlap;
   const auto [most, requested] =
       has_fixed_parameters ? batching(passes, job, turns) : Batching{1, 1};

@@ -170,7 +170,7 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
     RowStats<Real> stats{};
     const bool is_measured = IsBatch && piece->is_measured;
     if (!is_measured || kind.stashes)
-      sum_line<Terms, Mode::plain>(p.source, none, width, sums, false, p.affine);
+      sum_line<Terms, Mode::plain, Whole>(p.source, none, width, sums, false, p.affine);
     if (!is_measured && !Terms::end(given.source, job, row, sums.total, stats)) return row;
     if constexpr (IsBatch) {
       if (is_measured) copy_singly<P::centred>(piece->stats, stats);

@@ -214,8 +214,9 @@ template <class Real> struct LineSums {
   }
 };
 
-// Sets `sums`, or with `continues` adds to them. One token has whole steps, and gives its `affine`.
-template <class Terms, Mode M, class Group, class Real, class Affine = Absent>
+// Sets `sums`, or with `continues` adds to them. Steps may be known to be Whole, as are those of
+// one token, which gives its `affine` to be requested.
+template <class Terms, Mode M, class Steps = int, class Group, class Real, class Affine = Absent>
 NORMKIT_HOT void sum_line(const typename Terms::Input& input, const Group& group, Index width,
                           LineSums<Real>& sums, bool continues = false, Affine affine = {}) {
   using Sum = ChunkSum<Terms, M>;
@@ -223,10 +224,12 @@ NORMKIT_HOT void sum_line(const typename Terms::Input& input, const Group& group
   do {
     const Index end = lesser(i + Sum::chunk, width);
     Sum sum;
-    if constexpr (!is_none<Affine>) {
+    if constexpr (std::is_same_v<Steps, Whole>) {
       do {
-        PrefetchParameters requests{{}, i * tuning::requested_bytes_per_element};
-        affine.visit(requests);
+        if constexpr (!is_none<Affine>) {
+          PrefetchParameters requests{{}, i * tuning::requested_bytes_per_element};
+          affine.visit(requests);
+        }
         sum.add_step(input, group, i);
       } while ((i += Sum::step) < end);
     } else {

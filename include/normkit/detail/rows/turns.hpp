@@ -6,8 +6,9 @@
 
 NORMKIT_BEGIN_DETAIL
 // A row is written right after its sums, or as a later one is summed, or with others that share its
-// parameters. Narrow rows go in batches, which share the way to their coefficients.
-enum class Turns : std::uint8_t { singly, overlap, share, batches };
+// parameters. Narrow rows go in batches, which share the way to their coefficients. For
+// the last, see backward_early.hpp.
+enum class Turns : std::uint8_t { singly, overlap, share, batches, early };
 
 // Whether plain rows that are not quite narrow gain from batches too. The more arithmetic they have
 // for each byte, the further that holds.

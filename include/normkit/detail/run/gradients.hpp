@@ -99,8 +99,7 @@ inline bool has_disjoint_totals(const Operands& operands, const Plan& plan) {
   return disjoint;
 }
 
-template <class Real>
-NORMKIT_NOINLINE void sum_gradients(const PlannedCall<Real>& call, const Executor& executor) {
+template <class Real> void sum_gradients(const PlannedCall<Real>& call, const Executor& executor) {
   const Operands& operands = call.operands;
   const Index size = operands.of[0].layout->size;
   const bool disjoint = size > 0 && has_disjoint_totals(operands, call.plan);

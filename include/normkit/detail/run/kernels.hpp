@@ -2,7 +2,7 @@
 #ifndef NORMKIT_RUN_KERNELS
 #define NORMKIT_RUN_KERNELS
 #include "normkit/detail/rows/buffered.hpp"
-#include "normkit/detail/run/tasks.hpp"
+#include "normkit/detail/run/gradients.hpp"
 #include "normkit/detail/strided/as_rows.hpp"
 #include "normkit/detail/strided/buffered.hpp"
 #include "normkit/detail/strided/channels.hpp"
@@ -108,6 +108,7 @@ template <class P> constexpr Kernels<typename P::Real> make_kernels() {
   kernels = tile_kernels<P>();
 #endif
   if constexpr (P::backward) {
+    kernels.sum_gradients = &sum_gradients<typename P::Real>;
     kernels.move_partial = &move_partial<typename P::Real>;
     kernels.move_totals = &move_partial<double>;
     kernels.round_totals = &round_totals<typename P::Real>;

@@ -47,7 +47,7 @@ template <class Real> NORMKIT_COLD void resume_rows(const PlannedCall<Real>& cal
 }
 
 // `stopped` is the row of its share at which the kernel of a dense call stopped, or -1.
-template <bool Backward, class Real>
+template <class Real>
 NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
                                   const Job<Real>& job, const Kernels<Real>& kernels,
                                   const Shard<Real>& shard, const Executor& executor,
@@ -57,13 +57,11 @@ NORMKIT_NOINLINE void run_planned(Operands& operands, const Geometry& geometry,
   const bool empty = geometry.x->size == 0;
   if (!empty) make_plan(call, geometry, executor, plan);
   if (stopped >= 0) return resume_rows(call, executor.share_of(geometry.groups), stopped);
-  if constexpr (Backward) {
-    if (operands.totals > 0) {
-      if (empty || !can_sum_in_place(operands, geometry, plan))
-        return sum_gradients(call, executor);
-      sum_in_place(operands);
-      return traverse(call, nullptr, 0, 1);
-    }
+  if (operands.totals > 0) {
+    if (empty || !can_sum_in_place(operands, geometry, plan))
+      return kernels.sum_gradients(call, executor);
+    sum_in_place(operands);
+    return traverse(call, nullptr, 0, 1);
   }
   if (!empty) return traverse_all(call, nullptr, executor);
   if (executor.share == 0) finish_empty_groups(operands, job);

@@ -143,6 +143,7 @@ template <class Real> struct Branch {
   Index request_pitch = 0;  // between requests down a column, or 0 for those in the order of memory
 };
 
+struct Executor;
 struct Offsets;
 template <class Real> struct ChannelSums;
 template <class Real> struct Tiles;
@@ -187,7 +188,8 @@ template <class Real> struct Kernels : Estimators<Real> {
   bool widened;
   bool drops_values;  // the sums are those of a centred norm, though the groups are not
   Index chunk[2];     // of the sums, by Pass
-  // Only the pipelines that need these four compile them.
+  // Only the pipelines that need these five compile them.
+  void (*sum_gradients)(const PlannedCall<Real>&, const Executor&);
   void (*walk_heads)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
   void (*walk_channels)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
   void (*walk_runs)(const PlannedCall<Real>&, double* slab, Index share, Index shares);
