@@ -124,8 +124,8 @@ template <class Real, Mode M, bool Split, class Count> struct FarPairs {
     turn(a, b,
          entries<Real, Split>(rope.cos, stride_in<M>(rope.cos_stride), i, count).in_registers(),
          entries<Real, Split>(rope.sin, stride_in<M>(rope.sin_stride), i, count).in_registers());
-    put(next, a, Place{i, count, Streaming::try_pieces});
-    put(next, b, Place{rope.pairs + i, count, Streaming::try_pieces});
+    put(next, a, Place{i, count, Streaming::try_widest});
+    put(next, b, Place{rope.pairs + i, count, Streaming::try_widest});
   }
 };
 
@@ -143,7 +143,7 @@ template <class Real, Mode M, class Op, class Values, class Next, class Count>
 NORMKIT_HOT void turn_neighbours(const Op& rope, const Values& values, const Next& next, Index i,
                                  Count count) {
   constexpr bool split = splits<Op, Values>;
-  const At<Real, M, split, Count> at{i, count, Streaming::try_pieces};
+  const At<Real, M, split, Count> at{i, count, Streaming::try_widest};
   Block<Real> both = pull(values, at).template split<!split>();
   turn(both.low, both.high,
        entries_of_pairs<Real>(rope.cos, stride_in<M>(rope.cos_stride), i >> 1, count),

@@ -121,7 +121,7 @@ template <class Real, class A> NORMKIT_HOT Block<Real> pull(const Real* values, 
 template <class Real, Mode M, class Values, class Count, class Next>
 NORMKIT_HOT void pass_on(const Line<Real, M, Values, Count>& line, Index i, const Next& next) {
   for (; is_tuned && i + Block<Real>::lanes <= line.count; i += Block<Real>::lanes) {
-    const At<Real, M, may_split<Values>> at{i, {}, Streaming::try_pieces};
+    const At<Real, M, may_split<Values>> at{i, {}, Streaming::try_widest};
     put(next, pull(line.values, at), at);
   }
   for (; line.has_parts && i < line.count; i = is_tuned ? line.count : i + Block<Real>::lanes) {

@@ -16,7 +16,9 @@ template <bool FromMemory, class P, class Real>
 Index write_and_sum(const RowBatch<Real>& rows, const Job<Real>& job) {
   using Sum = ChunkSum<SumGradientsOf<P>, Mode::rows>;
   static_assert(Sum::blocks <= 2);
-  constexpr auto streaming = FromMemory ? Streaming::try_pieces : Streaming::never;
+  const auto streaming = !FromMemory                            ? Streaming::never
+                         : rows.width <= tuning::long_row_width ? Streaming::try_widest
+                                                                : Streaming::try_pieces;
   P p = *static_cast<const P*>(rows.pipeline);
   move_on<false>(p, rows.first);
   typename P::Summed below = p;

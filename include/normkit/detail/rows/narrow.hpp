@@ -22,7 +22,7 @@ template <class P, class Real, class Count = int> void write_narrow_rows(NarrowB
     if (ends_in_few<Real>(width)) return write_narrow_rows<P, Real, Few>(batch);
   }
   constexpr bool streams = std::is_same_v<Count, Whole>;
-  constexpr auto streaming = streams ? Streaming::pieces : Streaming::never;
+  constexpr auto streaming = streams ? Streaming::widest : Streaming::never;
   [[maybe_unused]] const auto rest = static_cast<int>(width - whole);
   P p = *static_cast<const P*>(batch.pipeline);
   move_on(p, batch.first);

@@ -67,9 +67,11 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job, Pace 
   constexpr Index lanes = Block<Real>::lanes, panel = InPanels ? tuning::rows_in_panel : 1;
   constexpr Index slots = 2 * greater(panel, tuning::rows_ahead);
   constexpr bool streams_apart = MayStream && !InPanels && has_streaming_loop<P>;
-  constexpr auto streaming = streams_apart ? Streaming::never
-                             : InPanels    ? Streaming::try_registers
-                                           : Streaming::try_pieces;
+  constexpr bool has_one_input = operands_in<decltype(P::source)> == 1;
+  constexpr auto streaming = streams_apart   ? Streaming::never
+                             : InPanels      ? Streaming::try_registers
+                             : has_one_input ? Streaming::try_widest
+                                             : Streaming::try_pieces;
   // Kept as a byte too, the lag would take a 16-bit add and LayerNorm past 2 KiB of stack.
   const Index lag = InPanels ? panel : opaque(Index{pace.lag}), requested = pace.requested;
   const bool aligns = InPanels || pace.aligns;
@@ -125,12 +127,8 @@ NORMKIT_NOINLINE Index sum_and_write(const P& given, const Job<Real>& job, Pace 
         const auto& y = behind.main_output();
         if (NORMKIT_UNLIKELY(y.streams()) && writes && reads != nothing &&
             Memory<Real>::suits_pieces(y.line())) {
-          if constexpr (P::is_plain_in_float) {
-            if (!y.is_seamless())  // its head has then aligned it
-              stream_steps<Streaming::registers>(behind, written, ahead, sum, i, end, requested,
-                                                 is_near);
-          }
-          stream_steps<Streaming::pieces>(behind, written, ahead, sum, i, end, requested, is_near);
+          stream_steps<has_one_input ? Streaming::widest : Streaming::pieces>(
+              behind, written, ahead, sum, i, end, requested, is_near);
         }
       }
       // The first rows have their own loop, which leaves the write below unconditional.

@@ -102,8 +102,18 @@ struct Few {
 };
 
 // How a loop stores whole blocks to an output that streams. A try first tests the address. Pieces
-// need less alignment, but are slower beside seams, and where a loop writes several rows.
-enum class Streaming : std::uint8_t { never, try_registers, try_pieces, registers, pieces };
+// need less alignment, and where a loop only waits for memory can be a tenth faster. But they take
+// up to a third longer beside seams or much arithmetic, and where it writes several rows (Zen 5).
+// The widest are registers where the address allows, and else pieces.
+enum class Streaming : std::uint8_t {
+  never,
+  try_registers,
+  try_pieces,
+  try_widest,
+  registers,
+  pieces,
+  widest
+};
 
 // Selects the overload for an element type.
 template <class T> struct As {};

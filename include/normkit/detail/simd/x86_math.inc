@@ -239,10 +239,13 @@ template <class Real> struct Memory : Native<Real> {
     constexpr Index step = register_bytes / sizeof(T);
     if (NORMKIT_UNLIKELY(streams)) {
       const bool is_sure = how >= Streaming::registers;
+      const bool takes_widest = how == Streaming::try_widest || how == Streaming::widest;
       T* const to = line + (is_sure ? i : opaque(i));
       if (is_half<T> || how == Streaming::try_registers || how == Streaming::registers) {
         if (is_sure || address_of(to) % register_bytes == 0)
           return stream_all<register_bytes>(to, values...);
+      } else if (takes_widest && address_of(to) % register_bytes == 0) {
+        return stream_all<register_bytes>(to, values...);
       } else if (is_sure || suits_pieces(to)) {
         return stream_all<tuning::streamed_piece_bytes>(to, values...);
       }

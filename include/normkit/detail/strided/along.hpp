@@ -212,7 +212,7 @@ NORMKIT_NOINLINE void write_short_lines(const P& given, const Tile& tile, Stats<
   const Index whole = tile.lanes & -lanes, ahead = tile.ahead;
   const Count rest{static_cast<int>(tile.lanes - whole)};
   const bool is_far = tile.is_far;
-  const LineBlocks<Real, may_split<P> && !P::sums_parameters, false> blocks(p);
+  const LineBlocks<P, may_split<P> && !P::sums_parameters, false> blocks(p);
   GroupsOfLines<Real> groups(tile, stats);
   for (Index left = tile.lines; left > 0; --left, move_on(p, 1), groups.next()) {
     OneGroup<Real> group(groups.coefficients, stats.capacity);

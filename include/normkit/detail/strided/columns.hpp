@@ -65,7 +65,7 @@ template <bool Plain, class P, class Real, bool Split, class Count>
 NORMKIT_HOT void write_side_by_side(const P& p, Column& column, const StripRows<Real>& rows,
                                     At<Real, Mode::any, Split, Count> at, Index end) {
   using B = Block<Real>;
-  at.streaming = Streaming::pieces;
+  at.streaming = has_steps<P> ? Streaming::widest : Streaming::pieces;
   for (; at.i < end; at.i += B::lanes, column.ahead += column.sideways) {
     BlockOfGroups<Real, false> block(rows, at.i);
     PlainIf<Plain, decltype(block)> groups{block};

@@ -47,17 +47,25 @@ template <class P> NORMKIT_HOT bool has_uniform_lines(const P& p) {
     return is_uniform(p.affine.weight.values) && is_uniform(p.affine.bias);
 }
 
+// Those of run-time types would gain too little for the code.
+template <class P> inline constexpr bool has_steps = false;
+template <class Kind, class... Ops> inline constexpr bool has_steps<Forward<Kind, Ops...>> =
+    !Forward<Kind, Ops...>::is_stored && !Kind::has_any_floats;
+
 // The places of a line's blocks.
-template <class Real, bool Split, bool Uniform> struct LineBlocks {
+template <class P, bool Split, bool Uniform> struct LineBlocks {
+  using Real = typename P::Real;
+  static constexpr auto streaming = has_steps<P> ? Streaming::try_widest : Streaming::try_pieces;
+
   Parameters<Real> of_all;
 
-  template <class P> NORMKIT_HOT explicit LineBlocks(const P& p [[maybe_unused]]) {
+  NORMKIT_HOT explicit LineBlocks(const P& p [[maybe_unused]]) {
     if constexpr (Uniform) of_all.load(p, At<Real, Mode::any, Split>{0, {}});
   }
   template <class Count> NORMKIT_HOT auto at(Index i, Count count) const {
     using A = At<Real, Mode::any, Split, Count>;
-    if constexpr (Uniform) return WithParameters<A>{{i, count, Streaming::try_pieces}, of_all};
-    if constexpr (!Uniform) return A{i, count, Streaming::try_pieces};
+    if constexpr (Uniform) return WithParameters<A>{{i, count, streaming}, of_all};
+    if constexpr (!Uniform) return A{i, count, streaming};
   }
 };
 
@@ -68,7 +76,7 @@ NORMKIT_HOT void write_line(P p, const Groups& given, const Tile& tile) {
   using Real = typename P::Real;
   const Index width = tile.lanes, ahead = tile.ahead;
   constexpr Index lanes = Block<Real>::lanes;
-  LineBlocks<Real, IsAlong && may_split<P> && !P::sums_parameters, Plain> blocks(p);
+  LineBlocks<P, IsAlong && may_split<P> && !P::sums_parameters, Plain> blocks(p);
   PlainIf<Plain, Groups> groups{given};
   if constexpr (!is_tuned) {
     for (Index i = 0; i < width; i += lanes)
