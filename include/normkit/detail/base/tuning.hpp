@@ -180,7 +180,12 @@ inline constexpr Index prefetch_bytes = 8192;
 // this many KiB, AMD is a sixth faster when rows go straight there (Zen 5).
 inline constexpr int roomy_first_level = 48;
 
-// Otherwise fp32 rows go on from L2 to L1 this far ahead, which saves another tenth (Zen 4).
+// It drops some of those requests, though. A loop in fp32 that does little but stream repeats each
+// this much later, which saves a twentieth to a fifth (Zen 5).
+inline constexpr Index repeated_request_bytes = 2048;
+
+// Without such an L1, fp32 rows go on from L2 to L1 this far ahead, which saves another tenth (Zen
+// 4).
 inline constexpr Index second_step_bytes = 2048;
 
 // With channels last, a strip spans this many bytes of sums. Memory is then read in long pieces,

@@ -37,6 +37,13 @@ NORMKIT_HOT void request_in_steps(Index i, Index distance, bool is_near, S& summ
     request<Lanes, true>(summed, i + tuning::second_step_bytes / bytes);
 }
 
+// After a request of element i into L1.
+template <Index Lanes, class S> NORMKIT_HOT void request_again(S& source, Index i) {
+  constexpr Index bytes = sizeof *source.x.line();
+  if constexpr (has_wide_registers && bytes > 2)
+    request<Lanes, true>(source, i - tuning::repeated_request_bytes / bytes);
+}
+
 // A streaming store takes two jumps out of a loop and back. Where those bound it, rows that stream
 // have a loop of their own, which saves a tenth to a fifth (Zen 5).
 template <class P>
@@ -50,6 +57,7 @@ NORMKIT_HOT void stream_steps(P& behind, const Group& written, S& ahead, Sum& su
                               Index end, Index requested, bool is_near) {
   for (; i < end; i += Sum::step) {
     request_in_steps<Sum::step>(opaque(i), requested, is_near, ahead, ahead, behind.sink);
+    if (is_near) request_again<Sum::step>(ahead, opaque(i) + requested);
     sum.add_step(ahead, none, i, may_stream_sum<S> ? How : Streaming::never);
     write_blocks<Sum::step>(behind, written, i, How);
   }

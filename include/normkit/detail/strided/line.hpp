@@ -92,6 +92,9 @@ NORMKIT_HOT void write_line(P p, const Groups& given, const Tile& tile) {
       }
       for (i += part; i <= last; i += lanes) {
         if (!IsAlong || ahead != 0) request_line<lanes>(p, opaque(i) + ahead, tile.is_far);
+        if constexpr (IsAlong && Plain) {
+          if (ahead != 0 && !tile.is_far) request_again<lanes>(p.source, opaque(i) + ahead);
+        }
         write(p, groups, blocks.at(i, Whole{}));
       }
       part = width - i;
