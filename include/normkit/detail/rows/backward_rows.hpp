@@ -219,7 +219,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   const Index warm = leaves_first_level ? lesser(tuning::warm_elements, width / 2) & -lanes : 0;
   const bool aligns = is_worth_aligning(aligned, width) && (!overlaps || prefetches);
   const bool measures_batches = passes.measure_narrow && (job.rstd == nullptr || passes.terms > 1);
-  const RowKind of_plain_forward{passes.terms > 1, true, true, false, false, false, false};
+  const RowKind of_plain_forward{passes.terms > 1, true, true, false, false, false, false, false};
   RowBatch<Real> rows;
   rows.pipeline = pipeline, rows.width = width, rows.head = 0, rows.end = width & -lanes;
   rows.ahead =

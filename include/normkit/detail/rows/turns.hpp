@@ -31,6 +31,7 @@ struct RowKind {
   bool has_two_inputs : 1;  // which share the distance of their requests
   bool has_step_input : 1;  // and so may that
   bool is_light : 1;        // all is in fp32, and no step or sink follows
+  bool has_only_steps : 1;  // and no second input or buffer
 };
 
 template <class P, bool IsBuffered = P::uses_stash> constexpr RowKind kind_of_rows() {
@@ -45,7 +46,8 @@ template <class P, bool IsBuffered = P::uses_stash> constexpr RowKind kind_of_ro
             S::stashes,
             !has_one_input && !S::stashes,
             !IsBuffered && operands_in<decltype(P::sink)> != 1,
-            is_direct && std::is_same_v<Retyped<P, float>, P> && sizeof(typename P::Real) == 4};
+            is_direct && std::is_same_v<Retyped<P, float>, P> && sizeof(typename P::Real) == 4,
+            !IsBuffered && !P::is_stored && has_one_input};
   }
 }
 
@@ -121,8 +123,11 @@ NORMKIT_NOINLINE Pace pace_of(const Job<Real>& job, const Operand& x, Stores sto
   const bool is_long = width > tuning::long_row_width;
   if (!is_long && !kind.stashes && job.groups.count > 1) pace.lag = tuning::rows_ahead;
   const bool fills_lines = bytes > 2 && stored_tier() == Tier::avx512;
+  // Steps then gain more by streaming whole registers than they lose at the seams (Zen 5).
+  const bool shuns_pieces =
+      kind.has_only_steps && fills_lines && width * bytes > tuning::seamed_line_bytes;
   pace.aligns = stores != Stores::cached
-                    ? stores == Stores::with_seams
+                    ? stores == Stores::with_seams || shuns_pieces
                     : is_long || (fills_lines && width >= tuning::aligned_line_width);
   const bool shares = kind.has_two_inputs ||
                       (kind.has_step_input && fills_lines && width * bytes > tuning::narrow_bytes);

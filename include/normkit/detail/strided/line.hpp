@@ -82,7 +82,8 @@ NORMKIT_HOT void write_line(P p, const Groups& given, const Tile& tile) {
     for (Index i = 0; i < width; i += lanes)
       write(p, groups, blocks.at(i, lanes_in<Real>(width - i)));
   } else {
-    Index part = IsAlong ? aligning_head(p, width) : 0;
+    const bool shuns_pieces = has_steps<P> && width > tuning::long_row_width;  // as in pace_of
+    Index part = !IsAlong ? 0 : shuns_pieces ? head_of(p) : aligning_head(p, width);
     for (Index i = 0, last = width - lanes;;) {
       if (NORMKIT_UNLIKELY(part > 0)) {
         request_seam(p, i, static_cast<int>(part));
