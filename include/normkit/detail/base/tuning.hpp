@@ -42,9 +42,8 @@ inline constexpr Index rows_ahead = 2;
 inline constexpr Index long_row_width = 1024;
 inline constexpr Index aligned_line_width = 512;
 
-// In cache, that overlap needs L1 to hold this many fp32 rows beside the parameters. While it holds
-// more than the second number, rows go singly instead, which saves a tenth to a third (Zen 5).
-inline constexpr Index rows_for_forward_overlap = 3;
+// In cache, that overlap needs L1 to hold all its fp32 rows and the parameters. Otherwise rows go
+// singly, if they are in place or L1 holds more than this many. That saves up to a third (Zen 5).
 inline constexpr Index rows_for_forward_singles = 1;
 
 // Other fp32 rows go in panels from this width. With a large L1 they do so from the second, and

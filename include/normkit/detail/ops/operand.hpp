@@ -65,7 +65,8 @@ struct Operand {
   bool is_kept;          // a source's values are already there
   bool partial;          // `data` points to partial sums or a wide copy, not to the caller's type
   Stores stores;
-  std::uint16_t unused;  // so that one store sets all the flags
+  bool was_read;  // a large call's output is also one of its inputs
+  bool unused;    // so that one store sets all the flags
 
   NORMKIT_INLINE bool streams() const { return stores != Stores::cached; }
   NORMKIT_INLINE bool is_seamless() const { return stores == Stores::seamless; }
@@ -105,7 +106,8 @@ struct SkipsNone {
 template <class T>
 NORMKIT_INLINE Operand operand_of(T* data, Index pitch, const Layout* layout = nullptr) {
   void* const memory = const_cast<std::remove_const_t<T>*>(data);  // inputs are never written
-  return {memory, layout, pitch, storage_of<T>, false, false, false, false, Stores::cached, 0};
+  return {memory, layout, pitch,          storage_of<T>, false, false,
+          false,  false,  Stores::cached, false,         false};
 }
 template <class T> NORMKIT_INLINE Operand operand_of(const View<T>& view) {
   return detail::operand_of(view.data(), 0, &ViewAccess::layout(view));

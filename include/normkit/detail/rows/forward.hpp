@@ -159,7 +159,7 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
   const Index width = job.width;
   const Pace pace = NORMKIT_LIKELY(job.groups.count == 1 && !job.traffic.prefetches)
                         ? Pace{}
-                        : pace_of(job, given.source.x, given.main_output().stores, kind);
+                        : pace_of(job, given.source.x, given.main_output(), kind);
   if (NORMKIT_UNLIKELY(pace.turns != Turns::singly || width % step != 0))
     return run_many_rows<Terms, IsBatch>(given, job, pace);
 

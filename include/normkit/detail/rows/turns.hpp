@@ -77,8 +77,8 @@ NORMKIT_INLINE bool wait_for_memory(const Job<Real>& job, Index element_bytes, R
          (element_bytes > 2 || job.width % sum_lanes<Real>(false, Pass::measure) == 0);
 }
 
-template <class Real>
-NORMKIT_INLINE Turns forward_turns(const Job<Real>& job, const Operand& x, RowKind kind) {
+template <class Real> NORMKIT_INLINE Turns forward_turns(const Job<Real>& job, const Operand& x,
+                                                         const Operand& y, RowKind kind) {
   const Index count = job.groups.count, width = job.width;
   const Index element_bytes = x.bytes_as<Real>(), bytes = width * element_bytes;
   const bool are_few = count <= (converts_slowly(element_bytes) ? tuning::fewest_narrow_rows - 1
@@ -95,10 +95,16 @@ NORMKIT_INLINE Turns forward_turns(const Job<Real>& job, const Operand& x, RowKi
     return Turns::batches;
   if (width <= tuning::long_row_width || element_bytes != sizeof(Real)) return Turns::overlap;
   const Caches caches = cache_sizes();
-  if (!job.traffic.prefetches) {
+  const bool is_in_place = y.was_read || y.data == x.data;
+  // Light rows are written in place so soon that memory is not left idle for long (Zen 5).
+  const bool is_brief =
+      is_in_place && job.traffic.is_near && kind.is_light && !(kind.is_plain && kind.centred);
+  if (!job.traffic.prefetches || is_brief) {
     const int parameters = kind.centred ? 2 : 1;
-    if (caches.holds(tuning::rows_for_forward_overlap + parameters, bytes)) return Turns::overlap;
-    if (caches.holds(tuning::rows_for_forward_singles + parameters, bytes + 1))
+    const int inputs = kind.has_two_inputs || kind.has_step_input ? 2 : 1;
+    const int in_overlap = 2 * inputs + (is_in_place ? 0 : 1);
+    if (caches.holds(in_overlap + parameters, bytes)) return Turns::overlap;
+    if (is_in_place || caches.holds(tuning::rows_for_forward_singles + parameters, bytes + 1))
       return Turns::singly;
   }
   const bool has_panels =
@@ -115,9 +121,9 @@ struct Pace {
   Index requested = 0;  // the elements from either row to what is worth prefetching
 };
 
-template <class Real>
-NORMKIT_NOINLINE Pace pace_of(const Job<Real>& job, const Operand& x, Stores stores, RowKind kind) {
-  Pace pace{forward_turns(job, x, kind)};
+template <class Real> NORMKIT_NOINLINE Pace pace_of(const Job<Real>& job, const Operand& x,
+                                                    const Operand& y, RowKind kind) {
+  Pace pace{forward_turns(job, x, y, kind)};
   if (pace.turns == Turns::batches) return pace;
   const Index width = job.width, bytes = x.bytes_as<Real>();
   const bool is_long = width > tuning::long_row_width;
@@ -126,9 +132,8 @@ NORMKIT_NOINLINE Pace pace_of(const Job<Real>& job, const Operand& x, Stores sto
   // Steps then gain more by streaming whole registers than they lose at the seams (Zen 5).
   const bool shuns_pieces =
       kind.has_only_steps && fills_lines && width * bytes > tuning::seamed_line_bytes;
-  pace.aligns = stores != Stores::cached
-                    ? stores == Stores::with_seams || shuns_pieces
-                    : is_long || (fills_lines && width >= tuning::aligned_line_width);
+  pace.aligns = y.streams() ? y.stores == Stores::with_seams || shuns_pieces
+                            : is_long || (fills_lines && width >= tuning::aligned_line_width);
   const bool shares = kind.has_two_inputs ||
                       (kind.has_step_input && fills_lines && width * bytes > tuning::narrow_bytes);
   if (job.traffic.prefetches)
@@ -139,6 +144,6 @@ NORMKIT_NOINLINE Pace pace_of(const Job<Real>& job, const Operand& x, Stores sto
 
 template <class Real>
 NORMKIT_INLINE bool goes_in_batches(const Job<Real>& job, const Operand& x, RowKind kind) {
-  return pace_of(job, x, Stores::cached, kind).turns == Turns::batches;
+  return pace_of(job, x, x, kind).turns == Turns::batches;
 }
 NORMKIT_END_DETAIL

@@ -15,9 +15,14 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
   const Caches caches = cache_sizes();
   const Index usable = caches.usable();
   Index bytes = 0;
-  for (const OperandInfo& info : operands)
-    bytes +=
-        may_be_like_x(info.shape) || info.covered > 0 ? info.layout->size * info.element_bytes : 0;
+  for (int k = 0; k < operands.count; ++k) {
+    OperandInfo& info = operands.of[k];
+    if (!may_be_like_x(info.shape) && info.covered == 0) continue;
+    for (const OperandInfo& in : operands)
+      info.was_read |= info.written && !in.written && in.data == info.data;
+    info.in(operands.pipeline).was_read = info.was_read;
+    if (!info.was_read) bytes += info.layout->size * info.element_bytes;
+  }
   const bool is_amd = caches.is_amd != 0;
   const bool is_near = is_amd && caches.is_roomy();
   const Index for_strips = !is_amd   ? usable / tuning::factor_for_strips
@@ -36,10 +41,8 @@ NORMKIT_NOINLINE inline Traffic choose_traffic(Operands& operands, const Geometr
   for (int k = 0; traffic.prefetches && !traffic.streams && k < operands.count; ++k) {
     OperandInfo& info = operands.of[k];
     if (!info.written || !(info.is_quantized() || may_be_like_x(info.shape))) continue;
-    bool is_unread = true;
-    for (const OperandInfo& in : operands) is_unread &= in.written || in.data != info.data;
-    if (info.shape == Shape::sum) traffic.streams_sum = is_near && is_unread;
-    if (info.shape == Shape::sum || !is_unread) continue;
+    if (info.shape == Shape::sum) traffic.streams_sum = is_near && !info.was_read;
+    if (info.shape == Shape::sum || info.was_read) continue;
     info.pitch = geometry.width;
     info.in(operands.pipeline).stores = info.stores =
         has_strips ? Stores::with_seams : stores_for_rows(info, info, geometry.width, backward);
