@@ -187,6 +187,9 @@ inline constexpr Index repeated_request_bytes = 2048;
 // 4).
 inline constexpr Index second_step_bytes = 2048;
 
+// And an added gradient this far, beside pairs of rows that request nothing else (Zen 5).
+inline constexpr Index addend_step_bytes = 1024;
+
 // With channels last, a strip spans this many bytes of sums. Memory is then read in long pieces,
 // and their coefficients just fit the stack of a traversal.
 inline constexpr Index channel_strip_bytes = 2048;

@@ -32,6 +32,18 @@ NORMKIT_HOT void write_block(const P& p, const TwoRows<P>& rows, A at, const B& 
   write_block(rows.below, rows.second, at, weight, dweight, dbias);
 }
 
+// Where a pair leaves its other requests to the CPU, those of an added gradient still save up to a
+// fifth, as nothing else reads memory while it is written (Zen 5).
+template <class P, class Real>
+NORMKIT_HOT void request_addend(P& p, const RowBatch<Real>& rows, Index i) {
+  if constexpr (streams_pairs<P> && !is_none<decltype(p.input.addend)>) {
+    if (rows.ahead == 0 || rows.pairs_request) return;
+    request<Block<Real>::lanes>(p.input, opaque(i) + 2 * p.input.addend.pitch);
+    request<Block<Real>::lanes, true>(p.input,
+                                      opaque(i) + tuning::addend_step_bytes / Index{sizeof(Real)});
+  }
+}
+
 // The whole blocks of an even number of rows.
 template <class P, class Real> void write_pairs(const RowBatch<Real>& rows, Index from, Index to) {
   constexpr Index lanes = Block<Real>::lanes;
@@ -48,6 +60,7 @@ template <class P, class Real> void write_pairs(const RowBatch<Real>& rows, Inde
     do {
       if (NORMKIT_UNLIKELY(ahead != 0))
         request<lanes>(p, opaque(i) + ahead), request<lanes>(two.below, opaque(i) + ahead);
+      request_addend(p, rows, i), request_addend(two.below, rows, i);
       write(p, two, At<Real, Mode::plain, false>{i, {}, streaming, true});
     } while ((i += lanes) < end);
     move_on<false>(p, 2);
