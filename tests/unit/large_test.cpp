@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "support/backends.hpp"
+#include "support/generate.hpp"
 #include "support/harness.hpp"
 
 namespace test {
@@ -236,6 +237,29 @@ TEST(Large, CachesChangeNoBitOfHeads) {
     for (const int third_level : {1, 1 << 30})
       with_caches({1, 48, 1024, third_level}, [&] { forward(p), ++p.share; });
     EXPECT_TRUE(p.y.bits() == whole) << "in shares: " << p.describe();
+  }
+}
+
+// A batch may end inside a token, where a doubt must not have its first heads written again.
+TEST(Large, HeadsFromMemoryHaveTheBitsOfACopyInPlace) {
+  Random random(2);
+  for (const Norm norm : both_norms) {
+    for (const Index heads : {8, 12, 20, 32, 40, 128, 129}) {
+      const Index tokens = nk::detail::tuning::cached_elements / heads / 64 + 3;
+      Problem p = rows(norm, random.pick({Dtype::f32, Dtype::bf16}), {tokens, heads, 64}, random);
+      for (const Index token : {Index{1}, random.below(tokens), tokens - 1})
+        fill_as(Kind::huge, p.x.slice(0, token, 1).slice(1, heads - 1 - random.below(4), 1),
+                random);
+      forward(p);
+      const auto results = [&] { return p.y.bits() + p.mean.bits() + p.rstd.bits(); };
+      const std::string apart = results();
+      const Tensor qkv = random.tensor(p.x.dtype, {tokens, heads + 8, 64});
+      const std::string rest = qkv.slice(1, heads, 8).bits();
+      p.y = p.x = qkv.slice(1, 0, heads).fill(p.x.values());
+      p.mean.fill({7}), p.rstd.fill({7});
+      with_caches({1, 48, 1, 1}, [&] { forward(p); });
+      ASSERT_TRUE(results() == apart && qkv.slice(1, heads, 8).bits() == rest) << p.describe();
+    }
   }
 }
 

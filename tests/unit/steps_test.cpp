@@ -273,27 +273,37 @@ TEST(Steps, ARotationOfWholeBlocksHasTheBitsOfItsPass) {
 }
 
 // Heads whose halves end inside a block take turns in place. None may be left out or written twice.
+void expect_bits_of_a_copy(Index tokens, Index heads, Index width, Random& random) {
+  for (const Index parts : {1, 3}) {
+    const Tensor qkv = random.tensor(Dtype::f32, {tokens, parts * heads, width}),
+                 q = qkv.slice(1, 0, heads), y = random.tensor(Dtype::f32, q.shape),
+                 w = random.tensor(Dtype::f32, {width}),
+                 table = random.tensor(Dtype::f32, {tokens, 1, width / 2});
+    random.fill(q.slice(0, 13, 1).slice(1, 3, 1), 0, 1e30);  // which needs a second attempt
+    for (const Tensor& out : {y, q})
+      nk::RMSNorm<float>{1e-6}(q.view<float>(), w.view<float>(), out.view<float>(),
+                               nk::then(nk::rope(table.view<float>(), table.view<float>())));
+    for (const auto value : y.values()) ASSERT_TRUE(std::isfinite(value));
+    ASSERT_TRUE(q.bits() == y.bits()) << width << " " << heads << " " << parts;
+  }
+}
+
 TEST(Steps, HeadsRotatedInPlaceHaveTheBitsOfACopy) {
   Random random(9);
   for (const Index width : {6, 16, 32, 80, 96}) {
-    for (const Index heads : {5, 8}) {
-      for (const Index parts : {1, 3}) {
-        const Tensor qkv = random.tensor(Dtype::f32, {21, parts * heads, width}),
-                     q = qkv.slice(1, 0, heads), y = random.tensor(Dtype::f32, q.shape),
-                     w = random.tensor(Dtype::f32, {width}),
-                     table = random.tensor(Dtype::f32, {21, 1, width / 2});
-        random.fill(q.slice(0, 13, 1).slice(1, 3, 1), 0, 1e30);  // which needs a second attempt
-        for (const Tensor& out : {y, q})
-          nk::RMSNorm<float>{1e-6}(q.view<float>(), w.view<float>(), out.view<float>(),
-                                   nk::then(nk::rope(table.view<float>(), table.view<float>())));
-        for (const auto value : y.values()) ASSERT_TRUE(std::isfinite(value));
-        ASSERT_TRUE(q.bits() == y.bits()) << width << " " << heads << " " << parts;
-      }
-    }
+    for (const Index heads : {5, 8}) expect_bits_of_a_copy(21, heads, width, random);
   }
 }
 
 #if NORMKIT_LAST_TARGET > 128
+// Their batches end inside tokens.
+TEST(Steps, HeadsFromMemoryRotatedInPlaceHaveTheBitsOfACopy) {
+  Random random(9);
+  with_caches({1, 48, 1, 1}, [&] {
+    for (const Index width : {96, 128}) expect_bits_of_a_copy(90, 17, width, random);
+  });
+}
+
 // With the caches of a CPU that has nothing beyond L1.
 TEST(Steps, StreamedRotationsHaveTheBitsOfCachedOnes) {
   Random random(8);

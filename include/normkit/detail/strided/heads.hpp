@@ -1,5 +1,5 @@
-// The forward on the few heads of many tokens, as in QK-norm. A batch of narrow rows takes those of
-// whole tokens, so memory is read in order: one head of each would crowd a few sets of L1.
+// The forward on the heads of many tokens, as in QK-norm. A batch of narrow rows takes them token
+// by token, so memory is read in order: one head of each would crowd a few sets of L1.
 #ifndef NORMKIT_STRIDED_HEADS
 #define NORMKIT_STRIDED_HEADS
 #include "normkit/detail/rows/buffered.hpp"
@@ -11,7 +11,7 @@ template <class Real> class Tokens {
  public:
   // Only so many of its `operands` are in use.
   NORMKIT_NOINLINE Tokens(const PlannedCall<Real>& call, const Offsets& first, int operands)
-      : pipeline_(call.operands) {
+      : pipeline_(call.operands), heads_(call.plan.channels.extent) {
     for (int k = 0; k < operands; ++k) {
       const OperandInfo& info = call.operands.of[k];
       if (!info.has_lines()) continue;
@@ -21,14 +21,17 @@ template <class Real> class Tokens {
       if (bytes != 0) *end_++ = {&operand.data, bytes};
     }
   }
-  // Takes the next ones through a pass, until their heads fill the batch.
-  template <class Batch> NORMKIT_INLINE void pass(void (*kernel)(Batch&), Batch& batch, Index heads,
-                                                  Index rows, int turns) {
+  // Takes so many more heads through a pass.
+  template <class Batch>
+  NORMKIT_INLINE void pass(void (*kernel)(Batch&), Batch& batch, Index rows, int turns) {
     batch.pipeline = pipeline_.get();
-    for (Index slot = 0; slot < rows; slot += heads) {
-      batch.count = slot + heads;
-      for (batch.first = 0; batch.first < turns; ++batch.first)
-        batch.slot = static_cast<std::uint8_t>(slot + batch.first), kernel(batch);
+    for (Index slot = 0; slot < rows; slot = batch.count) {
+      batch.count = lesser(rows, slot + heads_ - head_);
+      for (int turn = 0; turn < turns; ++turn)
+        batch.first = head_ + turn, batch.slot = static_cast<std::uint8_t>(slot + turn),
+        kernel(batch);
+      if ((head_ += batch.count - slot) < heads_) return;
+      head_ = 0;
       // NOLINTBEGIN(performance-no-int-to-ptr): they move beyond the last token too
       for (const Moving* next = moving_; next != end_; ++next)
         *next->data = reinterpret_cast<void*>(address_of(*next->data, next->bytes));
@@ -38,6 +41,7 @@ template <class Real> class Tokens {
 
  private:
   PipelineCopy pipeline_;
+  Index heads_, head_ = 0;  // the next one
   struct Moving {
     void** data;
     Index bytes;
@@ -52,12 +56,16 @@ template <class Real> struct Heads {
   void run(const Offsets& origin, Index count) const {
     Offsets first = origin;
     const Loop &tokens = call.plan.neighbours, &heads = call.plan.channels;
-    for (Index done; (done = call.kernels.heads(call, first, count)) < count;) {
-      const Index some = lesser(count - done, tuning::rows_in_turn);
-      first.advance(tokens, done);
-      for (Index head = 0; head < heads.extent; ++head, first.advance(heads, 1))
-        Rows<Real>(call, slab).run(first, some);
-      first.advance(heads, -heads.extent), first.advance(tokens, some), count -= done + some;
+    for (Index done; (done = call.kernels.heads(call, first, count)) < count * heads.extent;) {
+      first.advance(tokens, done / heads.extent), count -= done / heads.extent;
+      const Index some = lesser(count, tuning::rows_in_turn);
+      for (Index head = 0; head < heads.extent; ++head) {
+        const Index written = head < done % heads.extent ? 1 : 0;
+        Offsets start = first;
+        start.advance(heads, head), start.advance(tokens, written);
+        Rows<Real>(call, slab).run(start, some - written);
+      }
+      first.advance(tokens, some), count -= some;
     }
   }
 };
@@ -72,26 +80,29 @@ NORMKIT_END_DETAIL
 
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
-// Returns the number of tokens before the first batch in which a head is in doubt.
+// Returns the number of heads before the first batch in which one is in doubt.
 template <class Real>
 NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& first, Index count,
                                   const NarrowSums<Real>& sums, NarrowPass<Real> write,
                                   std::uint8_t turns) {
-  const Index heads = call.plan.channels.extent, most = reduced_together / heads * heads;
+  const Index heads = call.plan.channels.extent, all = count * heads;
+  const Index most = heads < reduced_together ? reduced_together / heads * heads : reduced_together;
   Tokens<Real> summed(call, first, 1), written(call, first, call.operands.count);
   Job<Real> job = call.job;
   job.groups = {first.of[group_index], call.plan.channels.stride[group_index], 0};
   NarrowBatch<Real> batch;
-  batch.ahead = 0, batch.width = job.width, batch.step = turns;
+  const Index tokens_ahead = job.traffic.prefetches ? divide_up(tuning::heads_ahead, heads) : 0;
+  batch.ahead = tokens_ahead * call.plan.neighbours.stride[0];
+  batch.width = job.width, batch.step = turns;
   batch.clear_lanes();
   // The next batch is summed while the roots are taken.
-  for (Index left = count * heads, rows = 0;; left -= rows) {
-    summed.pass(sums.first, batch, heads, lesser(most, left), 1);
-    written.pass(write, batch, heads, rows, turns);
-    if (left == 0) return count;
+  for (Index left = all, rows = 0;; left -= rows) {
+    summed.pass(sums.first, batch, lesser(most, left), 1);
+    written.pass(write, batch, rows, turns);
+    if (left == 0) return all;
     batch.first = 0, batch.count = rows = lesser(most, left);
     sums.estimate(batch, job, false);
-    if (NORMKIT_UNLIKELY((batch.off_centre | batch.out_of_range) != 0)) return count - left / heads;
+    if (NORMKIT_UNLIKELY((batch.off_centre | batch.out_of_range) != 0)) return all - left;
     job.groups.first = job.groups[rows];
   }
 }

@@ -77,7 +77,7 @@ struct Nest {
 
 enum class Traversal {
   rows,      // the row kernel
-  heads,     // its passes for narrow rows, on those of a few tokens at a time
+  heads,     // its passes for narrow rows, token by token
   along,     // tiles whose lanes are the elements of one group
   runs,      // the same, for a backward whose parameters are constant along each line
   across,    // tiles whose lanes are neighbouring groups
@@ -105,7 +105,8 @@ struct Plan {
 
 // What a plan may use, beside the traversal along groups.
 struct Means {
-  bool rows, heads;
+  bool rows;
+  Index most_heads;
   bool sums_by_channels, writes_in_order;
   bool requests_rows;  // in a forward, whose bits the choice of rows leaves alone
   int strip_capacity;
@@ -302,11 +303,11 @@ inline int loop_of_tiles(const Geometry& geometry, const Plan& plan) {
 }
 
 // Whether the two innermost loops over groups are tokens and heads that suit strided/heads.hpp.
-inline bool has_few_heads(const OperandInfo& x, Index width, const Nest& outer) {
+inline bool has_heads(const OperandInfo& x, Index width, const Nest& outer, Index most) {
   if (outer.depth < 2 || width % most_lanes != 0 || width * x.element_bytes >= tuning::narrow_bytes)
     return false;
   const Loop &tokens = outer.loop[outer.depth - 2], &heads = outer.innermost();
-  return heads.extent >= tuning::fewest_narrow_rows && heads.extent <= reduced_together &&
+  return heads.extent >= tuning::fewest_narrow_rows && heads.extent <= most &&
          heads.extent * width >= tuning::fewest_token_elements &&
          tokens.stride[group_index] == heads.stride[group_index] * heads.extent;
 }
@@ -345,7 +346,7 @@ NORMKIT_NOINLINE inline void plan_loops(const Operands& operands, const Geometry
                                                       plan.elements.loop[0].stride[k] == 0);
   }
   int level = rows >= 0 ? rows : loop_of_tiles(geometry, plan);
-  if (means.heads && rows >= 0 && has_few_heads(operands.of[0], geometry.width, plan.outer)) {
+  if (rows >= 0 && has_heads(operands.of[0], geometry.width, plan.outer, means.most_heads)) {
     plan.traversal = Traversal::heads;
     plan.channels = plan.outer.loop[--plan.outer.depth], level = plan.outer.depth - 1;
   }
