@@ -23,10 +23,7 @@ template <class Real> NORMKIT_NOINLINE void make_plan(const PlannedCall<Real>& c
   // The callers of nk::part must agree on a plan, though their cores may report other caches.
   const bool is_large =
       executor.shares > 0 ? geometry.x->size >= tuning::parallel_elements : job.traffic.prefetches;
-  // Heads never stream, but nor would an output in place.
-  const Operands& operands = call.operands;
-  const bool is_in_place = operands.of[operands.first_output()].was_read;
-  const Index most_heads = !is_large ? reduced_together : is_in_place ? tuning::most_heads : 0;
+  const Index most_heads = is_large ? tuning::most_heads : reduced_together;
   const Means means{kernels.rows != nullptr && call.shard.exchange == nullptr &&
                         kernels.row_widths.include(geometry.width),
                     kernels.walk_heads != nullptr ? most_heads : 0,
@@ -34,7 +31,7 @@ template <class Real> NORMKIT_NOINLINE void make_plan(const PlannedCall<Real>& c
                     kernels.phases > 0,
                     !job.backward && is_large,
                     kernels.sum_across[0] != nullptr ? Stats<Real>::capacity : 0};
-  plan_loops(operands, geometry, means, plan);
+  plan_loops(call.operands, geometry, means, plan);
   if (job.groups.count < geometry.groups) plan.keep_only(job.groups.first, job.groups.count);
 }
 

@@ -39,8 +39,11 @@ template <class Real> struct GroupBatch {
       if (NORMKIT_LIKELY(!off_centre.any() && !out_of_range.any())) return;
       changed = 0;
       for (Index k = 0; pass < tuning::most_extra_passes && k < job.groups.count; ++k) {
-        if (off_centre[k] && (*this)[k].recentre(out_of_range[k])) ++changed;
-        if (out_of_range[k] && (*this)[k].rescale()) ++changed;
+        const bool is_off = off_centre[k], is_out = out_of_range[k];
+        if (!is_off && !is_out) continue;
+        const GroupRef<Real> group = (*this)[k];
+        if (is_off && group.recentre(is_out)) ++changed;
+        if (is_out && group.rescale()) ++changed;
       }
       for (Index k = 0; changed == 0 && k < job.groups.count; ++k) {
         if ((off_centre[k] || out_of_range[k]) && (*this)[k].accept(out_of_range[k]))

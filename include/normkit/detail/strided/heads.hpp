@@ -70,6 +70,26 @@ template <class Real> struct Heads {
   }
 };
 
+// All operands share that distance, so it follows the one whose tokens have the widest gaps.
+template <class Real> NORMKIT_NOINLINE Index to_later_token(const PlannedCall<Real>& call) {
+  Index stride = 0;
+  for (int k = 0; k < call.operands.count; ++k)
+    stride = greater(stride, call.plan.neighbours.stride[k]);
+  return stride * divide_up(tuning::heads_ahead, call.plan.channels.extent);
+}
+
+// In pieces. Seams cost heads less than not to stream (Zen 5).
+template <class Real>
+NORMKIT_NOINLINE bool can_stream_heads(const PlannedCall<Real>& call, const Offsets& first) {
+  const int k = call.operands.first_output();
+  const OperandInfo& y = call.operands.of[k];
+  const Index steps =
+      (call.plan.channels.stride[k] | call.plan.neighbours.stride[k]) * y.element_bytes;
+  return y.streams() && (address_of(y.at(first.of[k])) | static_cast<std::uintptr_t>(steps)) %
+                                tuning::streamed_piece_bytes ==
+                            0;
+}
+
 template <class P, bool = P::backward> inline constexpr bool takes_heads = false;
 template <class P> inline constexpr bool takes_heads<P, false> =
     !P::strided && !P::has_any_floats && P::writes && operands_in<decltype(P::source)> == 1 &&
@@ -91,8 +111,7 @@ NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& 
   Job<Real> job = call.job;
   job.groups = {first.of[group_index], call.plan.channels.stride[group_index], 0};
   NarrowBatch<Real> batch;
-  const Index tokens_ahead = job.traffic.prefetches ? divide_up(tuning::heads_ahead, heads) : 0;
-  batch.ahead = tokens_ahead * call.plan.neighbours.stride[0];
+  batch.ahead = job.traffic.prefetches ? to_later_token(call) : 0;
   batch.width = job.width, batch.step = turns;
   batch.clear_lanes();
   // The next batch is summed while the roots are taken.
@@ -116,7 +135,13 @@ Index run_heads(const PlannedCall<Real>& call, const Offsets& first, Index count
         call, first, count, sums, pulled_writer(p, call.job),
         turns_for<Real>(p.source.x.data, p.main_output().data, call.job.width, cut_of(p)));
   } else {
-    return run_tokens(call, first, count, sums, &write_narrow_rows<P, Real>, 1);
+    NarrowPass<Real> write = &write_narrow_rows<P, Real>;
+    // 16-bit heads would gain too, but every plain call would compile that loop.
+    using Y = typename Bare<decltype(std::declval<P>().main_output())>::Element;
+    if constexpr (NORMKIT_TARGET > 128 && !is_half<Y>) {
+      if (can_stream_heads(call, first)) write = &write_narrow_rows<P, Real, Whole>;
+    }
+    return run_tokens(call, first, count, sums, write, 1);
   }
 }
 #include "normkit/detail/simd/end_kernels.inc"

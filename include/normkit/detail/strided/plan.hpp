@@ -50,7 +50,7 @@ struct Nest {
   Loop* loop;
 
   const Loop& innermost() const { return loop[depth - 1]; }
-  Index iterations(int levels) const {
+  NORMKIT_NOINLINE Index iterations(int levels) const {
     Index count = 1;
     for (int level = 0; level < levels; ++level) count *= loop[level].extent;
     return count;
