@@ -137,8 +137,8 @@ inline constexpr Index rows_in_turn = 64;
 // up to half where tokens lie a multiple of 4 KiB apart (Zen 5).
 inline constexpr Index fewest_token_elements = 512;
 
-// Up to this many do so from memory, and request the token that is the second number
-// of heads later. That saves up to three quarters (Zen 5).
+// From memory up to this many do so. They request the token that is the second number of heads
+// later, as do those of a backward. That saves up to three quarters (Zen 5).
 inline constexpr Index most_heads = 128;
 inline constexpr Index heads_ahead = 64;
 

@@ -56,7 +56,7 @@ template <class P, class Real> NORMKIT_HOT bool suits_early_terms(P p, const Job
   SuitsEarlyTerms visitor;
   if constexpr (has_early_terms<P>) p.visit(visitor);
   return visitor.holds && job.width % Block<Real>::lanes == 0 &&
-         (job.flush != nullptr || job.groups.first == 0);
+         (job.feed != nullptr || job.groups.first == 0);
 }
 
 template <class P> struct SumGradientsAndTerms : SumGradientsOf<P> {

@@ -224,6 +224,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
   rows.pipeline = pipeline, rows.width = width, rows.head = 0, rows.end = width & -lanes;
   rows.ahead =
       prefetches ? offset_ahead(requested, tuning::prefetch_bytes / 2 / bytes, width, x.pitch) : 0;
+  if (job.feed != nullptr && job.feed->to_later_run != 0) rows.ahead = job.feed->to_later_run;
   rows.pairs_request = !job.traffic.is_near || width < tuning::narrowest_pair_from_memory;
   Stats<Real> stats;
   Marks unknown{}, pivoted{};
@@ -252,7 +253,7 @@ template <class Real> NORMKIT_NOINLINE Index run_passes(const void* pipeline, co
     summed = overlaps ? write_while_summing(rows, job, passes, summed, wanted)
                       : sum_then_write(rows, job, passes, turns, pivots, warm);
     const bool is_due = (first + most) % tuning::rows_per_flush == 0 && first + most < count;
-    if (is_due && job.flush != nullptr) job.flush->move_sums(job.flush);
+    if (is_due && job.feed != nullptr) job.feed->move_sums(job.feed);
     if (summed < wanted) return first + summed;
   }
   return count;

@@ -58,9 +58,10 @@ struct alignas(8) Traffic {
   NORMKIT_INLINE bool is_far() const { return prefetches_strips && !is_near; }
 };
 
-// Moves a backward's partial sums to their totals.
-struct Flush {
-  void (*move_sums)(const Flush*);
+// What hands a backward with totals its runs of rows.
+struct RowFeed {
+  void (*move_sums)(const RowFeed*);  // from the partial sums to the totals
+  Index to_later_run;  // elements to what a token's heads request, or 0 for other rows
 };
 
 // Some groups of a call, and what is the same for all.
@@ -75,7 +76,7 @@ template <class Real> struct Job {
   Real least_square = Range<Real>::tiny, largest_rstd = Range<Real>::rstd_of_tiny;
   Real* mean = nullptr;  // written by the forward, read by the backward, or null
   Real* rstd = nullptr;
-  const Flush* flush = nullptr;
+  const RowFeed* feed = nullptr;
   bool backward = false;
   Traffic traffic{};
 

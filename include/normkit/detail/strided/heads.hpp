@@ -70,14 +70,6 @@ template <class Real> struct Heads {
   }
 };
 
-// All operands share that distance, so it follows the one whose tokens have the widest gaps.
-template <class Real> NORMKIT_NOINLINE Index to_later_token(const PlannedCall<Real>& call) {
-  Index stride = 0;
-  for (int k = 0; k < call.operands.count; ++k)
-    stride = greater(stride, call.plan.neighbours.stride[k]);
-  return stride * divide_up(tuning::heads_ahead, call.plan.channels.extent);
-}
-
 // In pieces. Seams cost heads less than not to stream (Zen 5).
 template <class Real>
 NORMKIT_NOINLINE bool can_stream_heads(const PlannedCall<Real>& call, const Offsets& first) {
@@ -111,7 +103,7 @@ NORMKIT_NOINLINE Index run_tokens(const PlannedCall<Real>& call, const Offsets& 
   Job<Real> job = call.job;
   job.groups = {first.of[group_index], call.plan.channels.stride[group_index], 0};
   NarrowBatch<Real> batch;
-  batch.ahead = job.traffic.prefetches ? to_later_token(call) : 0;
+  batch.ahead = to_later_token(call, call.plan.neighbours, heads);
   batch.width = job.width, batch.step = turns;
   batch.clear_lanes();
   // The next batch is summed while the roots are taken.

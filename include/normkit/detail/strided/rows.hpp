@@ -4,7 +4,17 @@
 #include "normkit/detail/strided/along.hpp"
 
 NORMKIT_BEGIN_DETAIL
-template <class Real> struct Rows : Flush {
+// From a head to the one that it requests, or 0. All operands share that distance, so it follows
+// the one whose tokens have the widest gaps.
+template <class Real> NORMKIT_NOINLINE Index to_later_token(const PlannedCall<Real>& call,
+                                                            const Loop& tokens, Index heads) {
+  Index stride = 0;
+  for (int k = 0; call.job.traffic.prefetches && k < call.operands.count; ++k)
+    stride = greater(stride, tokens.stride[k]);
+  return stride * divide_up(tuning::heads_ahead, heads);
+}
+
+template <class Real> struct Rows : RowFeed {
   const PlannedCall<Real>& call;
   double* slab;
   const Index phase = call.job.traffic.streams ? phase_of(call.operands) : 0;
@@ -16,17 +26,22 @@ template <class Real> struct Rows : Flush {
     bool is_gain;
   } sums[2], *sums_end;  // dweight and dbias
 
-  Rows(const PlannedCall<Real>& whole, double* totals)
-      : Flush{[](const Flush* self) { static_cast<const Rows*>(self)->flush(); }},
+  NORMKIT_NOINLINE Rows(const PlannedCall<Real>& whole, double* totals)
+      : RowFeed{[](const RowFeed* self) { static_cast<const Rows*>(self)->flush(); }, 0},
         call(whole),
-        slab(totals) {}
+        slab(totals) {
+    const Plan& plan = whole.plan;
+    if (whole.job.backward && plan.outer.depth > 0 && plan.heads == 1 &&
+        plan.neighbours.extent <= tuning::most_heads && whole.job.width <= tuning::widest_head)
+      to_later_run = to_later_token(whole, plan.outer.innermost(), plan.neighbours.extent);
+  }
 
   // `count` consecutive neighbours, from `first` on.
   void run(const Offsets& first, Index count) {
     const Operands& operands = call.operands;
     const Loop& rows = call.plan.neighbours;
     Job<Real> job = call.job;
-    if (operands.totals > 0) job.flush = this;
+    if (operands.totals > 0) job.feed = this;
     for (origin = first; count > 0;) {
       sums_end = sums;
       for (int k = 0; k < operands.count; ++k) {
