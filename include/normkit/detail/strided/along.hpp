@@ -218,7 +218,7 @@ NORMKIT_NOINLINE void write_short_lines(const P& given, const Tile& tile, Stats<
     OneGroup<Real> group(groups.coefficients, stats.capacity);
     AsPlain<decltype(group)> plain{group};
     for (Index i = 0; i < whole; i += lanes) {
-      if (ahead != 0) request_line<lanes>(p, opaque(i) + ahead, is_far);
+      if (ahead != 0) request_line<lanes, true>(p, opaque(i) + ahead, is_far);
       write(p, plain, blocks.at(i, Whole{}));
     }
     if (!std::is_same_v<Count, Few> && rest == 0) continue;

@@ -20,9 +20,11 @@ template <bool Plain, class Groups> using PlainIf =
 
 // Into L1, which saves up to a fifth (Zen 5), unless the CPU would rather wait in L2 for what comes
 // from memory. With AVX2 that test would cost more than either gains.
-template <Index Lanes, class P> NORMKIT_HOT void request_line(P& p, Index i, bool is_far) {
+template <Index Lanes, bool Repeats = false, class P>
+NORMKIT_HOT void request_line(P& p, Index i, bool is_far) {
   if (has_wide_registers && NORMKIT_UNLIKELY(is_far)) return request<Lanes>(p, i);
   request<Lanes, true>(p, i);
+  if constexpr (Repeats) request_again<Lanes>(p.source, i);
 }
 
 template <class Terms, bool Strided, class Group, class Real>
@@ -92,10 +94,8 @@ NORMKIT_HOT void write_line(P p, const Groups& given, const Tile& tile) {
         write(p, groups, at);
       }
       for (i += part; i <= last; i += lanes) {
-        if (!IsAlong || ahead != 0) request_line<lanes>(p, opaque(i) + ahead, tile.is_far);
-        if constexpr (IsAlong && Plain) {
-          if (ahead != 0 && !tile.is_far) request_again<lanes>(p.source, opaque(i) + ahead);
-        }
+        if (!IsAlong || ahead != 0)
+          request_line<lanes, IsAlong && Plain>(p, opaque(i) + ahead, tile.is_far);
         write(p, groups, blocks.at(i, Whole{}));
       }
       part = width - i;
