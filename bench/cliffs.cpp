@@ -117,6 +117,7 @@ std::vector<Case> cases() {
   std::vector<Case> all = {
       {"Q in QKV 512x2x128", Norm::rms, {512, 2, 128}, {128}, {768, 128, 1}},
       {"Q in QKV 256x8x64", Norm::rms, {256, 8, 64}, {64}, {1536, 64, 1}},
+      {"Q in QKV 4096x16x128", Norm::rms, {4096, 16, 128}, {128}, {4096, 128, 1}},
       {"K in QKV 128x8x128", Norm::rms, {128, 8, 128}, {128}, {6144, 128, 1}},
       {"K in QKV 1024x1x128", Norm::rms, {1024, 1, 128}, {128}, {4096, 128, 1}},
       {"a weight for each sample", Norm::layer, {8, 32, 512}, {8, 1, 512}},

@@ -167,6 +167,36 @@ TEST(Fusions, AddInPlaceFromMemoryAddsOnceAroundDoubtfulRows) {
 }
 
 // Those are the caches of a CPU whose sums stream, but with nothing beyond L1.
+// Rows that crowd L1 go singly in place, from memory too.
+TEST(Fusions, WideRowsInPlaceHaveTheBitsOfACopy) {
+  Random random(14);
+  for (const Norm norm : both_norms) {
+    for (const Index width : {2560, 4096, 4100, 8192}) {
+      const Index count = nk::detail::tuning::cached_elements / width + 1;
+      Problem p = rows(norm, Dtype::f32, {count, width}, random);
+      random.fill(p.x.slice(0, 3, 1), 50);       // measured around a pivot
+      random.fill(p.x.slice(0, 9, 1), 0, 1e30);  // takes the second attempt
+      const Tensor other = random.tensor(Dtype::f32, p.x.shape), sum = other.like(Dtype::f32);
+      const auto all_calls = [&](bool is_in_place) {
+        Problem call = p;
+        if (is_in_place) call.x = p.y;
+        p.y.fill(p.x.values()), forward(call);
+        std::string bits = p.y.bits();
+        p.y.fill(p.x.values()), forward_gate(call, other);
+        bits += p.y.bits();
+        p.y.fill(p.x.values()), sum.fill(other.values());
+        forward_add(call, AddTypes::f32, is_in_place ? sum : other, sum);
+        return bits + p.y.bits() + sum.bits();
+      };
+      const std::string apart = all_calls(false);
+      for (const int third_level : {1, 1 << 30}) {
+        with_caches({1, 48, 1024, third_level},
+                    [&] { EXPECT_TRUE(all_calls(true) == apart) << p.describe(); });
+      }
+    }
+  }
+}
+
 TEST(Fusions, StreamedSumsHaveTheBitsOfCachedOnes) {
   Random random(13);
   for (const AddTypes types : {AddTypes::f32, AddTypes::bf16_on_f32_stream}) {

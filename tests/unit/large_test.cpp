@@ -240,6 +240,19 @@ TEST(Large, CachesChangeNoBitOfHeads) {
   }
 }
 
+// They stream only where every head of y starts at a multiple of 16 bytes.
+TEST(Large, HeadsStreamWithAnyStrides) {
+  Random random(2);
+  for (const Dtype dtype : {Dtype::f32, Dtype::f64}) {
+    for (const auto& [token, head] :
+         {std::pair<Index, Index>(1280, 64), {1284, 64}, {1281, 64}, {1344, 65}}) {
+      Problem p = rows(Norm::rms, dtype, {103, 20, 64}, random);
+      p.x = random.tensor(dtype, {103, 24, 64}).slice(1, 0, 20);
+      EXPECT_TRUE(streams_anywhere(p, {token, head, 1}, 103 * token));
+    }
+  }
+}
+
 // A batch may end inside a token, where a doubt must not have its first heads written again.
 TEST(Large, HeadsFromMemoryHaveTheBitsOfACopyInPlace) {
   Random random(2);

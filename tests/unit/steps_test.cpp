@@ -326,6 +326,29 @@ TEST(Steps, StreamedRotationsHaveTheBitsOfCachedOnes) {
     });
   }
 }
+
+// As rows, as heads with gaps in z, and as an image. Long lines are aligned first.
+TEST(Steps, StreamedGatesHaveTheBitsOfCachedOnes) {
+  Random random(8);
+  for (const Shape& shape : {Shape{52, 20, 128}, {43, 4, 768}, {8, 8, 2112}}) {
+    const Tensor x = random.tensor(Dtype::f32, shape), w = random.tensor(Dtype::f32, {shape[2]}),
+                 z = random.tensor(Dtype::f32, {shape[0], shape[1] + 1, shape[2]})
+                         .slice(1, 1, shape[1]);
+    const auto gated = [&](Index offset) {
+      const Tensor y = x.placed(offset), image = x.placed(offset);
+      nk::RMSNorm<float>{1e-6}(x.view<float>(), w.view<float>(), y.view<float>(),
+                               nk::then(nk::times_silu(z.view<float>())));
+      nk::GroupNorm<float>{1e-5, nk::Groups{2}}(x.view<float>(), nk::none, nk::none,
+                                                image.view<float>(), nk::then(nk::silu));
+      return y.bits() + image.bits();
+    };
+    const std::string cached = gated(0);
+    with_caches({1, 48, 1, 1}, [&] {
+      for (const Index offset : {0, 1, 4})
+        EXPECT_TRUE(gated(offset) == cached) << x.shape[2] << " " << offset;
+    });
+  }
+}
 #endif
 
 TEST(Steps, CustomIsToldItsGroupAndElements) {

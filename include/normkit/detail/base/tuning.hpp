@@ -188,11 +188,10 @@ inline constexpr int roomy_first_level = 48;
 // this much later, which saves a twentieth to a fifth (Zen 5).
 inline constexpr Index repeated_request_bytes = 2048;
 
-// Without such an L1, fp32 rows go on from L2 to L1 this far ahead, which saves another tenth (Zen
-// 4).
+// With a smaller L1, fp32 rows go on from L2 to L1 this far ahead, which saves a tenth (Zen 4).
 inline constexpr Index second_step_bytes = 2048;
 
-// And an added gradient this far, beside pairs of rows that request nothing else (Zen 5).
+// An added gradient does so this far ahead, where pairs of rows request nothing else (Zen 5).
 inline constexpr Index addend_step_bytes = 1024;
 
 // With channels last, a strip spans this many bytes of sums. Memory is then read in long pieces,

@@ -6,8 +6,8 @@
 
 NORMKIT_BEGIN_DETAIL
 // A row is written right after its sums, or as a later one is summed, or with others that share its
-// parameters. Narrow rows go in batches, which share the way to their coefficients. For
-// the last, see backward_early.hpp.
+// parameters. Narrow rows go in batches, which share the way to their coefficients. For the last,
+// see backward_early.hpp.
 enum class Turns : std::uint8_t { singly, overlap, share, batches, early };
 
 // Whether plain rows that are not quite narrow gain from batches too. The more arithmetic they have
@@ -31,7 +31,7 @@ struct RowKind {
   bool has_two_inputs : 1;  // which share the distance of their requests
   bool has_step_input : 1;  // and so may that
   bool is_light : 1;        // all is in fp32, and no step or sink follows
-  bool has_only_steps : 1;  // and no second input or buffer
+  bool has_only_steps : 1;  // steps follow, without a second input or a buffer
 };
 
 template <class P, bool IsBuffered = P::uses_stash> constexpr RowKind kind_of_rows() {

@@ -30,7 +30,8 @@ template <class Real> class Tokens {
       for (int turn = 0; turn < turns; ++turn)
         batch.first = head_ + turn, batch.slot = static_cast<std::uint8_t>(slot + turn),
         kernel(batch);
-      if ((head_ += batch.count - slot) < heads_) return;
+      head_ += batch.count - slot;
+      if (head_ < heads_) return;
       head_ = 0;
       // NOLINTBEGIN(performance-no-int-to-ptr): they move beyond the last token too
       for (const Moving* next = moving_; next != end_; ++next)
