@@ -129,6 +129,8 @@ std::vector<Case> cases() {
       {"rows of 1e-20", Norm::layer, {256, 512}, {512}, {}, 0, 1e-20F},
       {"rows of 1e-30", Norm::layer, {256, 512}, {512}, {}, 0, 1e-30F},
       {"GroupNorm 512x256", Norm::group_first, {512, 256}, {256}},
+      {"GroupNorm 1024x128", Norm::group_first, {1024, 128}, {128}},
+      {"GroupNorm 2048x64", Norm::group_first, {2048, 64}, {64}},
       {"GroupNorm NHWC 4x96x96x3", Norm::group_last, {4, 96, 96, 3}, {3}, {}, 0, 1, 1},
       {"every second element 4x8192", Norm::layer, {4, 8192}, {8192}, {16384, 2}},
       {"only x column-major 256x512", Norm::layer, {256, 512}, {512}, {1, 256}, 0, 1, 1, true},

@@ -213,6 +213,49 @@ TEST(Properties, NarrowRowsHaveOneRowsBitsInPlaceToo) {
   }
 }
 
+// Groups of a few channels share registers, where each operand runs on from one to the next.
+TEST(Properties, PackedGroupsHaveTheBitsOfSingleOnes) {
+  const std::pair<double, double> doubts[] = {{100, 1},   {7, 0},         {0, 1e30},
+                                              {0, 1e-30}, {3e-25, 1e-31}, {6e14, 1e15}};
+  constexpr Index samples = 6, groups = 48;
+  Random random(1);
+  for (const Types& types : all_types) {
+    for (const Index width : {2, 4, 8}) {
+      for (const int variant : {0, 1, 2, 3}) {
+        const Index channels = groups * width;
+        Problem p;
+        p.norm = Norm::group, p.types = types, p.first = p.last = 1, p.channel_groups = groups;
+        p = with_tensors(p, random.tensor(types.x, {samples, channels}), random);
+        if (variant == 1) p.weight = p.bias = p.dweight = p.dbias = Tensor();
+        if (variant == 2) p.bias = random.tensor(types.parameter, {samples, channels});
+        if (variant == 3) p.bias = Tensor(types.parameter, {1}).fill({3});
+        // Later samples have more doubts. float16 holds only the first two kinds.
+        for (Index k = 0; k < p.groups(); ++k) {
+          if (random.below(2 * samples) >= k / groups) continue;
+          const auto [mean, spread] =
+              doubts[random.below(types.x == Dtype::f16 || k < 3 * groups ? 2 : 6)];
+          random.fill(p.x.slice(0, k / groups, 1).slice(1, k % groups * width, width), mean,
+                      spread);
+        }
+        const auto results = [&] { return p.y.bits() + p.mean.bits() + p.rstd.bits(); };
+        if (variant < 2) {
+          ASSERT_TRUE(is_accurate(p));
+        }
+        forward(p);
+        const std::string together = results();
+        for (const Tensor& output : {p.y, p.mean, p.rstd}) output.fill({77});
+        for (p.shares = p.groups(); p.share < p.shares; ++p.share) forward(p);
+        ASSERT_TRUE(results() == together) << p.describe();
+        if (types.x != types.out) continue;
+        p.share = p.shares = 0;
+        p.x = p.y.fill(p.x.values());
+        forward(p);
+        ASSERT_TRUE(results() == together) << "in place: " << p.describe();
+      }
+    }
+  }
+}
+
 // A batch takes the heads of several tokens, unless one of them is in doubt.
 TEST(Properties, HeadsInAFusedBufferHaveTheBitsOfDenseOnes) {
   Random random(2);

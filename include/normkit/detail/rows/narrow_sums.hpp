@@ -83,8 +83,9 @@ template <class Terms, class Real> void sum_wide_rows(NarrowBatch<Real>& batch) 
   } while (++k < batch.count);
 }
 
-// The coefficients of a summed batch, whose statistics a forward also saves.
-template <bool Centred, class Real>
+// The coefficients of a summed batch, whose statistics a forward also saves. Packed rows
+// (packed.hpp) are reduced already, and so cheap to measure again that one pivot repays it.
+template <bool Centred, class Real, bool Packed = false>
 void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_pivots) {
   using V = Vector<Real>;
   auto& [squares, values] = batch.lanes;
@@ -92,8 +93,9 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
   unsigned off_centre = 0, out_of_range = 0;
   Real means[reduced_together];
   for (int k = 0; k < rows.count; k += V::lanes) {
-    V sum = squares.results(k);
-    Estimate<V> e = estimate<Centred>(job, sum, Centred ? values.results(k) : V::broadcast(0));
+    V sum = squares.template results<Packed>(k);
+    Estimate<V> e =
+        estimate<Centred>(job, sum, Centred ? values.template results<Packed>(k) : V::broadcast(0));
     e.slope.store(batch.of[coefficient::slope] + k);
     out_of_range |= e.out_of_range << k;
     if constexpr (Centred) {
@@ -126,7 +128,7 @@ void estimate_batch(NarrowBatch<Real>& batch, const Job<Real>& job, bool has_piv
     }
   }
   copy_marked<true>(moved, means, pivots);
-  batch.shares_pivots = !has_pivots && repay_shared_pivots(moved);
+  batch.shares_pivots = !has_pivots && (Packed || repay_shared_pivots(moved));
 }
 
 template <class Real> using NarrowPass = void (*)(NarrowBatch<Real>&);

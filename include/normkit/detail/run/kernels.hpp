@@ -2,6 +2,7 @@
 #ifndef NORMKIT_RUN_KERNELS
 #define NORMKIT_RUN_KERNELS
 #include "normkit/detail/rows/buffered.hpp"
+#include "normkit/detail/rows/packed.hpp"
 #include "normkit/detail/run/gradients.hpp"
 #include "normkit/detail/strided/as_rows.hpp"
 #include "normkit/detail/strided/buffered.hpp"
@@ -17,7 +18,11 @@
 #ifdef NORMKIT_KERNEL_FILE
 NORMKIT_BEGIN_KERNELS
 template <class P> Index run_erased_rows(const void* p, const Job<typename P::Real>& job) {
-  return run_rows(*static_cast<const P*>(p), job);
+  if constexpr (may_pack<P>) {
+    return run_rows_packed(*static_cast<const P*>(p), job);
+  } else {
+    return run_rows(*static_cast<const P*>(p), job);
+  }
 }
 
 template <class Along, class Across, bool Strided, class Real>

@@ -90,8 +90,12 @@ template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
   NORMKIT_HOT void clear() {
     for (int k = 0; k < reduced_together * kept; k += V::lanes) V::broadcast(0).store(waiting_ + k);
   }
-  // Those of the vectors from `first` on, which is a multiple of the lanes.
-  NORMKIT_HOT V results(int first) const { return tree<1>(waiting_ + Index{first} * kept); }
+  // Those of the vectors from `first` on, which is a multiple of the lanes. Results that were
+  // Reduced elsewhere have been put in the spent room.
+  template <bool Reduced = false> NORMKIT_HOT V results(int first) const {
+    if constexpr (Reduced) return V::load(waiting_ + first);
+    if constexpr (!Reduced) return tree<1>(waiting_ + Index{first} * kept);
+  }
   // Room for one number in the place of each result that has been taken.
   NORMKIT_HOT Real* spent() { return waiting_; }
 
