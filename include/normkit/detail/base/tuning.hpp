@@ -67,6 +67,10 @@ inline constexpr Index nearly_narrow_bytes = 2048;
 // A batch in which this many rows need a pivot is measured again as a whole (Zen 5).
 inline constexpr int fewest_shared_pivots = 5;
 
+// A GroupNorm's rows up to this power of two would leave half of each block or more empty. Packing
+// them saves two fifths to three quarters (Zen 5). A vector must have as many lanes.
+inline constexpr int widest_packed = 8;
+
 // In place, narrow rows with a masked store take this many turns, or two from half a block (Zen 5).
 inline constexpr int most_turns_in_place = 4;
 

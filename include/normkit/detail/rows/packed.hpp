@@ -5,13 +5,7 @@
 #include "normkit/detail/rows/forward.hpp"
 
 NORMKIT_BEGIN_DETAIL
-inline constexpr int widest_packed = 8;
-
-// The pattern of the lower or upper half of each row that has twice so many Lanes.
-template <int Lanes, int Half> struct HalfOfRows {
-  static constexpr int lane(int place, int) { return place + (place / Lanes + Half) * Lanes; }
-};
-// That of one Part of a vector whose lanes are each repeated Width times.
+// The pattern of one Part of a vector whose lanes are each repeated Width times.
 template <int Width, int Part> struct Repeated {
   static constexpr int lane(int place, int lanes) { return (Part * lanes + place) / Width; }
 };
@@ -33,7 +27,7 @@ NORMKIT_END_DETAIL
 NORMKIT_BEGIN_KERNELS
 template <class P> inline constexpr bool may_pack =
     P::has_channels && !P::has_any_floats && kind_of_rows<P>().is_plain &&
-    sizeof(typename P::Real) == 4 && Vector<typename P::Real>::lanes >= widest_packed;
+    sizeof(typename P::Real) == 4 && Vector<typename P::Real>::lanes >= tuning::widest_packed;
 
 // As many rows as a vector has lanes fill Width / 2 blocks. These are the coefficients of one Part.
 template <class Real, int Width, int Part> struct PackedGroups {
@@ -47,8 +41,8 @@ template <class Real, int Width, int Part> struct PackedGroups {
 };
 
 template <int Lanes, class Real> NORMKIT_HOT Vector<Real> add_halves(const Block<Real>& rows) {
-  return permuted<HalfOfRows<Lanes, 0>>(rows.low, rows.high) +
-         permuted<HalfOfRows<Lanes, 1>>(rows.low, rows.high);
+  return permuted<EverySecond<0, Lanes>>(rows.low, rows.high) +
+         permuted<EverySecond<1, Lanes>>(rows.low, rows.high);
 }
 
 // One vector of their sums, in which each row has so many Lanes left. This is the tree of
@@ -108,7 +102,7 @@ template <class P, int Width, class Real> void write_packed_rows(NarrowBatch<Rea
 }
 
 // As run_rows, but it packs the rows where they make whole batches.
-template <int Width = widest_packed, class P, class Real>
+template <int Width = tuning::widest_packed, class P, class Real>
 NORMKIT_HOT Index run_rows_packed(const P& p, const Job<Real>& job) {
   if constexpr (Width > 1) {
     if (job.width != Width) return run_rows_packed<Width / 2>(p, job);

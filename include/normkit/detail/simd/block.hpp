@@ -15,8 +15,9 @@ template <int Half> struct Interleaved {
     return (place + Half * lanes) / 2 + (place + Half * lanes) % 2 * lanes;
   }
 };
-template <int First> struct EverySecond {
-  static constexpr int lane(int place, int) { return First + 2 * place; }
+// Of the pieces that have so many Lanes.
+template <int First, int Lanes = 1> struct EverySecond {
+  static constexpr int lane(int place, int) { return place + (place / Lanes + First) * Lanes; }
 };
 NORMKIT_END_DETAIL
 #define NORMKIT_KERNEL_FILE "normkit/detail/simd/block.hpp"
