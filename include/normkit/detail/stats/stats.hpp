@@ -78,6 +78,7 @@ template <class Real> struct Job {
   Real* rstd = nullptr;
   const RowFeed* feed = nullptr;
   bool backward = false;
+  bool is_run = false;  // one of a traversal's, whose code is therefore warm
   Traffic traffic{};
 
   // The margins cover the roundings of the first attempt.
