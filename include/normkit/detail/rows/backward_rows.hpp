@@ -130,9 +130,10 @@ template <class Real> NORMKIT_NOINLINE void write_partial_blocks(RowBatch<Real>&
 }
 
 // The whole blocks of some rows. Wide ones start with their `warm` end, which is still in L1.
-template <class Real> NORMKIT_INLINE void write_whole_blocks(RowBatch<Real>& rows,
-                                                             typename RowPasses<Real>::Write write,
-                                                             Index from, Index to, Index warm) {
+template <class Real>
+NORMKIT_NOINLINE void write_whole_blocks(RowBatch<Real>& rows,
+                                         typename RowPasses<Real>::Write write, Index from,
+                                         Index to, Index warm) {
   if (from == to) return;
   if (warm == 0) return write(rows, from, to);
   const Index head = rows.head, end = rows.end;

@@ -158,12 +158,11 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
   constexpr RowKind kind = kind_of_rows<P, IsBatch>();
   const Index width = job.width;
   // A token and the heads of QK-norm are spared even the cold code that would choose their pace.
-  const bool is_token = NORMKIT_LIKELY(job.groups.count == 1) ||
-                        (kind.is_plain && !kind.centred &&
-                         are_few(job, sizeof *given.source.x.line(), kind, Tier{NORMKIT_TARGET}));
-  const Pace pace = NORMKIT_LIKELY(is_token && !job.traffic.prefetches)
-                        ? Pace{}
-                        : pace_of(job, given.source.x, given.main_output(), kind);
+  constexpr bool may_be_heads = kind.is_plain && !kind.centred;
+  constexpr Index bytes = sizeof *given.source.x.line();
+  const bool is_token = NORMKIT_LIKELY(job.groups.count == 1 && !job.traffic.prefetches) ||
+                        (may_be_heads && opaque(are_few(job, bytes, kind, Tier{NORMKIT_TARGET})));
+  const Pace pace = is_token ? Pace{} : pace_of(job, given.source.x, given.main_output(), kind);
   if (NORMKIT_UNLIKELY(pace.turns != Turns::singly || width % step != 0))
     return run_many_rows<Terms, IsBatch>(given, job, pace);
 

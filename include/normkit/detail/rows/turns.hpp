@@ -76,8 +76,9 @@ NORMKIT_INLINE bool converts_slowly(Index element_bytes, Tier tier) {
 // Whether rows are too few to repay the code of a batch, as one token's heads are.
 template <class Real>
 NORMKIT_INLINE bool are_few(const Job<Real>& job, Index element_bytes, RowKind kind, Tier tier) {
+  const bool is_whole_call = job.feed == nullptr;
   const bool takes_more =
-      kind.is_light && kind.is_plain && !kind.centred && tier == Tier::avx512 && !job.is_run;
+      kind.is_light && kind.is_plain && !kind.centred && tier == Tier::avx512 && is_whole_call;
   const Index most = takes_more ? tuning::most_light_heads : tuning::most_tiny_rows;
   const Index count = job.groups.count;
   return count <= (converts_slowly(element_bytes, tier) ? tuning::fewest_narrow_rows - 1 : most) &&

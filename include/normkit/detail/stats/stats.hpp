@@ -58,7 +58,7 @@ struct alignas(8) Traffic {
   NORMKIT_INLINE bool is_far() const { return prefetches_strips && !is_near; }
 };
 
-// What hands a backward with totals its runs of rows.
+// What hands a backward with totals its runs of rows. A forward asks only whether it has one.
 struct RowFeed {
   void (*move_sums)(const RowFeed*);  // from the partial sums to the totals
   Index to_later_run;  // elements to what a token's heads request, or 0 for other rows
@@ -78,7 +78,6 @@ template <class Real> struct Job {
   Real* rstd = nullptr;
   const RowFeed* feed = nullptr;
   bool backward = false;
-  bool is_run = false;  // one of a traversal's, whose code is therefore warm
   Traffic traffic{};
 
   // The margins cover the roundings of the first attempt.

@@ -41,8 +41,7 @@ template <class Real> struct Rows : RowFeed {
     const Operands& operands = call.operands;
     const Loop& rows = call.plan.neighbours;
     Job<Real> job = call.job;
-    job.is_run = true;
-    if (operands.totals > 0) job.feed = this;
+    if (operands.totals > 0 || !job.backward) job.feed = this;
     for (origin = first; count > 0;) {
       sums_end = sums;
       for (int k = 0; k < operands.count; ++k) {

@@ -189,7 +189,7 @@ template <class Real> class Stage {
     return call_.kernels.widened && !as_rows_ && info.storage != Storage::wide &&
            info.shape != Shape::table;
   }
-  Index offset_of(int k, const Window& window, Index lane) const {
+  NORMKIT_NOINLINE Index offset_of(int k, const Window& window, Index lane) const {
     return window.origin.of[k] + lanes_->offset(k, window.first_lane + lane);
   }
   Index left_in_run(int k, Index lane) const {
@@ -291,8 +291,8 @@ template <class Real> class Stage {
 
   // Halves that are not contiguous pass through the lines of the copy, at the end from which a
   // conversion in place overwrites only what it has read.
-  void convert(Storage type, const Grid& own, const Grid& copied, Index lines, Index count,
-               bool narrows) const {
+  NORMKIT_NOINLINE void convert(Storage type, const Grid& own, const Grid& copied, Index lines,
+                                Index count, bool narrows) const {
     const auto kernel =
         (narrows ? call_.kernels.narrow : call_.kernels.widen)[static_cast<int>(type)];
     const bool has_gaps = own.step != 2;
