@@ -103,6 +103,10 @@ template <class Real> inline constexpr Index short_batch_elements = 6144 / sizeo
 // In cache, two 16-bit rows of this width gain more from one loop that sums both (Zen 5).
 inline constexpr Index narrowest_summed_pair = 256;
 
+// In cache and with AVX-512, a batch of fp32 rows up to this width is written in columns, one block
+// of all at a time. That saves up to a sixth, but wider ones would lose as much (Zen 5).
+template <class Real> inline constexpr Index widest_in_columns = 384 / sizeof(Real);
+
 // From this width a backward in cache instead writes each row as it sums the next. Narrower rows
 // gain more by sharing their reductions, up to twice this with two sums or AVX2 (Zen 3 to 5).
 inline constexpr Index narrowest_overlap = 64;

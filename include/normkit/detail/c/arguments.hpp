@@ -157,13 +157,9 @@ NORMKIT_NOINLINE inline void read_steps(ArgumentReader& reader, const normkit_fo
     ListedStep& step = sink.steps[sink.count++];
     switch (step.kind = given.kind) {
       case NORMKIT_PLUS:
-        step.operand = {reader.parameter(given.operand, Plus::operand, true)};
-        break;
       case NORMKIT_TIMES:
-        step.operand = {reader.parameter(given.operand, Times::operand, true)};
-        break;
       case NORMKIT_TIMES_SILU:
-        step.operand = {reader.parameter(given.operand, TimesSilu::operand, true)};
+        step.operand = {reader.parameter(given.operand, step.operand_name(), true)};
         break;
       case NORMKIT_SILU: break;
       case NORMKIT_ROPE:

@@ -42,6 +42,12 @@ struct ListedStep {
     AnyInput<Shape::broadcast, false> operand;
     Rope<float, AnyInput<Shape::table, false>, AnyInput<Shape::table, false>> rope;
   };
+
+  bool has_operand() const { return kind != NORMKIT_SILU && kind != NORMKIT_ROPE; }
+  const char* operand_name() const {
+    if (kind == NORMKIT_PLUS) return Plus::operand;
+    return kind == NORMKIT_TIMES ? Times::operand : TimesSilu::operand;
+  }
 };
 
 // One that works block by block. Of a rope, that is only the rounding of its input.
@@ -77,9 +83,7 @@ struct ListedSink {
     for (int k = 0; k < count; ++k) {
       ListedStep& step = steps[k];
       pass = later(pass, 1);
-      if (step.kind == NORMKIT_PLUS) visitor(step.operand, Plus::operand, pass);
-      if (step.kind == NORMKIT_TIMES) visitor(step.operand, Times::operand, pass);
-      if (step.kind == NORMKIT_TIMES_SILU) visitor(step.operand, TimesSilu::operand, pass);
+      if (step.has_operand()) visitor(step.operand, step.operand_name(), pass);
       if (step.kind == NORMKIT_ROPE) step.rope.visit(visitor, pass);
     }
     switch (format) {
@@ -155,7 +159,7 @@ template <class Real> void drain(const ListedSink& sink, BackendIn<Real, Mode::a
   const ListedStep& step = sink.steps[lesser(phase, sink.count) - 1];
   Step<Real, AnyStep, ToBuffer<Real>> pass{
       {{}, step.kind}, to_buffer<Real, Real>(tile), is_step ? sink.rounding : Storage::wide};
-  if (step.kind != NORMKIT_SILU && step.kind != NORMKIT_ROPE) pass.op.operand = {step.operand};
+  if (step.has_operand()) pass.op.operand = {step.operand};
   if (phase == sink.last_phase()) pass.next.y = {sink.direct.next.y};
   run_lines<Real, Mode::any>(Unchanged{}, pass, tile);
   if (is_step && step.kind == NORMKIT_ROPE)

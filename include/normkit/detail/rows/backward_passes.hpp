@@ -72,6 +72,7 @@ template <class P, class Real = typename P::Real> constexpr RowPasses<Real> make
     if constexpr (P::centred && !has_halves<P>)
       passes.sum_narrow_pivoted = &sum_in_batch<SumGradientsOf<P>, Mode::rows, Real>;
     passes.write_pairs = &write_pairs<P, Real>;
+    if constexpr (streams_pairs<P>) passes.write_column = &write_column<P, Real>;
     if constexpr (has_early_terms<P>) passes.run_early_terms = &run_early_terms<P, Real>;
     // With AVX2 a second sum spills from these loops, and in cache conversions fill the ALUs.
     if constexpr (has_wide_registers && has_halves<P>) {

@@ -37,6 +37,7 @@ template <class Real> struct RowPasses {
   Sum sum_narrow = nullptr, sum_narrow_pivoted = nullptr, sum_and_write_pairs = nullptr;
   Sum run_early_terms = nullptr;
   Write write_pairs = nullptr;
+  void (*write_column)(const RowBatch<Real>&, Index i) = nullptr;
   WriteAndSum overlap_in_cache = nullptr, overlap_from_memory = nullptr;
 };
 
@@ -59,7 +60,10 @@ template <class Real> NORMKIT_NOINLINE Turns backward_turns(const RowPasses<Real
     if (width >= tuning::aligned_store_width) return Turns::singly;
   } else if (passes.overlap_in_cache) {
     const bool is_light = passes.streams_pairs && passes.terms == 1;  // one sum, and AVX-512
-    if (width >= tuning::narrowest_overlap * (is_light ? 1 : 2)) {
+    const bool gains_early = job.traffic.leaves_second_level && width % passes.lanes == 0;
+    if (width >= (!is_light     ? 2 * tuning::narrowest_overlap
+                  : gains_early ? tuning::narrowest_overlap
+                                : tuning::widest_in_columns<Real>)) {
       const Caches caches = cache_sizes();
       const Index room = bytes + (passes.terms - 1) * bytes / 8;  // dbias takes its share
       const bool holds_one = caches.holds(tuning::rows_for_singles, room);
@@ -130,10 +134,9 @@ template <class Real> NORMKIT_NOINLINE void write_partial_blocks(RowBatch<Real>&
 }
 
 // The whole blocks of some rows. Wide ones start with their `warm` end, which is still in L1.
-template <class Real>
-NORMKIT_NOINLINE void write_whole_blocks(RowBatch<Real>& rows,
-                                         typename RowPasses<Real>::Write write, Index from,
-                                         Index to, Index warm) {
+template <class Real> NORMKIT_INLINE void write_whole_blocks(RowBatch<Real>& rows,
+                                                             typename RowPasses<Real>::Write write,
+                                                             Index from, Index to, Index warm) {
   if (from == to) return;
   if (warm == 0) return write(rows, from, to);
   const Index head = rows.head, end = rows.end;
@@ -142,12 +145,17 @@ NORMKIT_NOINLINE void write_whole_blocks(RowBatch<Real>& rows,
   rows.end = end;
 }
 
-// The same in pairs, where the rows `are_plain`.
+// The same in pairs, where the rows `are_plain`. A whole batch of short ones goes in columns.
 template <class Real>
-NORMKIT_INLINE void write_whole_rows(RowBatch<Real>& rows, const RowPasses<Real>& passes,
-                                     Index from, Index to, bool are_plain, Index warm) {
+NORMKIT_NOINLINE void write_whole_rows(RowBatch<Real>& rows, const RowPasses<Real>& passes,
+                                       Index from, Index to, bool are_plain, Index warm) {
   if (rows.head == rows.end) return;
   const Index paired = are_plain && passes.write_pairs ? (to - from) & -2 : 0;
+  if (paired > 0 && to - from == rows.count && passes.write_column && rows.ahead == 0 &&
+      rows.width <= tuning::widest_in_columns<Real>) {
+    for (Index i = rows.head; i < rows.end; i += passes.lanes) passes.write_column(rows, i);
+    return;
+  }
   write_whole_blocks(rows, passes.write_pairs, from, from + paired, warm);
   write_whole_blocks(rows, passes.write_singly, from + paired, to, warm);
 }

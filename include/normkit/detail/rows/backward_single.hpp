@@ -37,14 +37,15 @@ template <class P, class Real, class A, class B>
 NORMKIT_HOT void write_block(const P& p, const RowBatch<Real>& rows, A at, const B& weight,
                              B& dweight, B& dbias) {
   P row = p;
-  for (const Real *of = rows.of, *const end = of + rows.count; of != end;
-       ++of, move_on<false>(row, 1)) {
-    if (NORMKIT_UNLIKELY(rows.ahead != 0)) {
+  const Real *of = rows.of, *const end = of + rows.count;
+  do {
+    if (A::mode == Mode::rows && NORMKIT_UNLIKELY(rows.ahead != 0)) {
       if (has_wide_registers) request<A::B::lanes>(row, opaque(at.i) + rows.ahead);
-      request_seam(row, at.i, at.count);
+      request_seam(row, at.i, B::in_use(at.count));
     }
     write_block(row, OneGroup<Real>(of, rows.capacity), at, weight, dweight, dbias);
-  }
+    move_on<false>(row, 1);
+  } while (++of != end);
 }
 
 // One partial block of all the rows.
@@ -56,6 +57,13 @@ void write_part(const RowBatch<Real>& rows, Index i, int count) {
   P p = *static_cast<const P*>(rows.pipeline);
   move_on(p, rows.first);
   write(p, rows, At<Real, Mode::rows, false, Count>{i, Count{count}});
+}
+
+// One whole block of all the rows, which are plain and in cache.
+template <class P, class Real> void write_column(const RowBatch<Real>& rows, Index i) {
+  P p = *static_cast<const P*>(rows.pipeline);
+  move_on<false>(p, rows.first);
+  write(p, rows, At<Real, Mode::plain, false>{i, {}, Streaming::never, true});
 }
 
 // The whole blocks of any rows.

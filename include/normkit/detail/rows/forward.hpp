@@ -158,10 +158,10 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
   constexpr RowKind kind = kind_of_rows<P, IsBatch>();
   const Index width = job.width;
   // A token and the heads of QK-norm are spared even the cold code that would choose their pace.
-  constexpr bool may_be_heads = kind.is_plain && !kind.centred;
-  constexpr Index bytes = sizeof *given.source.x.line();
-  const bool is_token = NORMKIT_LIKELY(job.groups.count == 1 && !job.traffic.prefetches) ||
-                        (may_be_heads && opaque(are_few(job, bytes, kind, Tier{NORMKIT_TARGET})));
+  constexpr bool may_be_heads = kind.is_plain && kind.is_light && !kind.centred;
+  const bool is_token =
+      NORMKIT_LIKELY(job.groups.count == 1 && !job.traffic.prefetches) ||
+      (may_be_heads && opaque(are_few(job, sizeof(float), kind, Tier{NORMKIT_TARGET})));
   const Pace pace = is_token ? Pace{} : pace_of(job, given.source.x, given.main_output(), kind);
   if (NORMKIT_UNLIKELY(pace.turns != Turns::singly || width % step != 0))
     return run_many_rows<Terms, IsBatch>(given, job, pace);

@@ -43,7 +43,7 @@ template <class Real> struct GroupRef {
     return (out_of_range || !is_last_move(square(), offset(), minus_pivot)) &&
            move_pivot(minus_pivot, offset());
   }
-  bool rescale() const {
+  NORMKIT_COLD bool rescale() const {
     using R = Range<Real>;
     const bool is_tiny = beyond(R::tiny, square()) && scale <= 1 &&
                          scaled_epsilon(job.epsilon, as_double(scale)) < as_double(R::tiny) &&
@@ -56,7 +56,7 @@ template <class Real> struct GroupRef {
   }
 
   // For a doubt that no pass removed. These two return whether the norm was clamped.
-  bool accept(bool out_of_range) const {
+  NORMKIT_COLD bool accept(bool out_of_range) const {
     if (out_of_range || !is_last_move(square(), offset(), minus_pivot))
       return set_in_double(as_double(offset()), variance());
     move_pivot(minus_pivot, offset());
@@ -65,7 +65,7 @@ template <class Real> struct GroupRef {
   }
 
   // Sets the coefficients from the mean and variance of d. A forward also saves the statistics.
-  bool set_in_double(double mean_of_d, double variance_of_d) const {
+  NORMKIT_COLD bool set_in_double(double mean_of_d, double variance_of_d) const {
     const double spread = pinned(variance_of_d + scaled_epsilon(job.epsilon, as_double(scale)));
     const bool is_number = is_finite(variance_of_d) && is_finite(mean_of_d);
     const double root = pinned(std::sqrt(spread)),

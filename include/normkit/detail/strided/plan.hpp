@@ -250,7 +250,7 @@ inline int loop_of_rows(const Operands& operands, const Plan& plan, bool request
 }
 
 // Of the tensors that have x's shape.
-inline bool is_contiguous_in_any(const Operands& operands, const Loop& loop) {
+NORMKIT_NOINLINE inline bool is_contiguous_in_any(const Operands& operands, const Loop& loop) {
   for (int k = 0; k < operands.count; ++k) {
     if (operands.of[k].shape <= Shape::sum && loop.stride[k] == 1) return true;
   }
@@ -276,7 +276,8 @@ inline bool strips_pay(const Operands& operands, const Geometry& geometry, const
 }
 
 // Whether no parameter changes along some loops, as those over an image's positions.
-inline bool keep_parameters(const Operands& operands, const Loop* loops, int count) {
+NORMKIT_NOINLINE inline bool keep_parameters(const Operands& operands, const Loop* loops,
+                                             int count) {
   for (const Loop* loop = loops; loop != loops + count; ++loop) {
     for (int k = 0; k < operands.count; ++k) {
       if (operands.of[k].is_parameter() && loop->stride[k] != 0) return false;
