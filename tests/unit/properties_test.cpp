@@ -213,6 +213,56 @@ TEST(Properties, NarrowRowsHaveOneRowsBitsInPlaceToo) {
   }
 }
 
+// Up to 32 heads go one by one, and more in batches. Either stops at a head that is in doubt.
+TEST(Properties, OneTokensHeadsHaveTheBitsOfSingleOnes) {
+  Random random(1);
+  for (const Index width : {64, 80, 128, 256}) {
+    for (const Index heads : {8, 9, 16, 32, 33}) {
+      for (const Index doubtful : {Index{0}, heads / 2, heads - 1, heads}) {
+        Problem p = rows(Norm::rms, Dtype::f32, {heads, width}, random);
+        if (doubtful < heads) random.fill(p.x.slice(0, doubtful, 1), 0, 1e30);
+        ASSERT_TRUE(is_accurate(p));
+        const auto results = [&] { return p.y.bits() + p.rstd.bits(); };
+        const std::string together = results();
+        for (const Tensor& output : {p.y, p.rstd}) output.fill({77});
+        for (p.shares = heads; p.share < heads; ++p.share) forward(p);
+        ASSERT_TRUE(results() == together) << p.describe();
+        p.share = p.shares = 0;
+        p.x = p.y.fill(p.x.values());
+        forward(p);
+        ASSERT_TRUE(results() == together) << "in place: " << p.describe();
+      }
+    }
+  }
+}
+
+// A batch of short rows is written in columns, unless a doubt cuts it or a row has a pivot.
+TEST(Properties, ShortRowsHaveOneRowsGradientInPlaceToo) {
+  Random random(1);
+  for (const Norm norm : both_norms) {
+    for (const Index width : {32, 33, 64, 80, 96, 97}) {
+      for (const Index count : {2, 15, 16, 83}) {
+        Problem p = rows(norm, Dtype::f32, {count, width}, random);
+        if (count == 83) {
+          random.fill(p.x.slice(0, 20, 1), 0, 1e30);
+          random.fill(p.x.slice(0, 60, 1), 100);
+        }
+        ASSERT_TRUE(is_accurate(p));
+        const std::string dx = p.dx.bits(), dweight = p.dweight.bits();
+        Problem singly = p;
+        singly.dweight = singly.dbias = Tensor();
+        p.dx.fill({77});
+        for (singly.shares = count; singly.share < count; ++singly.share) backward(singly);
+        ASSERT_TRUE(p.dx.bits() == dx) << p.describe();
+        p.dy = p.dx.fill(p.dy.values());
+        backward(p);
+        ASSERT_TRUE(p.dx.bits() == dx && p.dweight.bits() == dweight)
+            << "in place: " << p.describe();
+      }
+    }
+  }
+}
+
 // Groups of a few channels share registers, where each operand runs on from one to the next.
 TEST(Properties, PackedGroupsHaveTheBitsOfSingleOnes) {
   const std::pair<double, double> doubts[] = {{100, 1},   {7, 0},         {0, 1e30},
