@@ -131,10 +131,11 @@ NORMKIT_HOT Vector<Float> lane_peaks(const Float* values, Requests& requests) {
 // The peaks of up to 16 runs, which share their reductions and divisions.
 template <class Float> using Peaks = Reducer<Reduction::peak, Float>;
 
-// Stores whole vectors, which it fills up with ones.
+// Stores whole vectors, which it fills up with ones, or with the peak of a single run.
 template <class Float>
 NORMKIT_NOINLINE void store_peaks(Peaks<Float>& peaks, Index runs, Float* to) {
   using V = Vector<Float>;
+  if (is_tuned && runs == 1) return reduce<Reduction::peak>(peaks.first_waiting()).store(to);
   for (; runs % V::lanes != 0; ++runs) peaks.set(runs, V::broadcast(1));
   for (int k = 0; k < runs; k += V::lanes) peaks.results(k).store(to + k);
 }

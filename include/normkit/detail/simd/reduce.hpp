@@ -96,6 +96,10 @@ template <Reduction Kind, class Real, int Kept = most_lanes> class Reducer {
     if constexpr (Reduced) return V::load(waiting_ + first);
     if constexpr (!Reduced) return tree<1>(waiting_ + Index{first} * kept);
   }
+  NORMKIT_HOT V first_waiting() const {
+    static_assert(kept == V::lanes);
+    return V::load(waiting_);
+  }
   // Room for one number in the place of each result that has been taken.
   NORMKIT_HOT Real* spent() { return waiting_; }
 
