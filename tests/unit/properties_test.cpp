@@ -213,11 +213,11 @@ TEST(Properties, NarrowRowsHaveOneRowsBitsInPlaceToo) {
   }
 }
 
-// Up to 32 heads go one by one, and more in batches. Either stops at a head that is in doubt.
+// From 4 to 32 heads have a loop of their own. Like all others, it stops at one that is in doubt.
 TEST(Properties, OneTokensHeadsHaveTheBitsOfSingleOnes) {
   Random random(1);
-  for (const Index width : {64, 80, 128, 256}) {
-    for (const Index heads : {8, 9, 16, 32, 33}) {
+  for (const Index width : {64, 80, 128, 256, 1024}) {
+    for (const Index heads : {3, 4, 9, 16, 32, 33}) {
       for (const Index doubtful : {Index{0}, heads / 2, heads - 1, heads}) {
         Problem p = rows(Norm::rms, Dtype::f32, {heads, width}, random);
         if (doubtful < heads) random.fill(p.x.slice(0, doubtful, 1), 0, 1e30);

@@ -74,15 +74,16 @@ inline constexpr int widest_packed = 8;
 // In place, narrow rows with a masked store take this many turns, or two from half a block (Zen 5).
 inline constexpr int most_turns_in_place = 4;
 
-// One token's few heads go one by one, which runs less cold code and saves up to a third. So many
-// of this width do, or fewer wider ones. With AVX2, 16-bit heads gain only while they are too few
-// for a batch (Zen 3).
+// One token's few heads go one by one, which runs less cold code and saves up to a third. More of
+// them would gain as much where that code comes from memory, but hot, fall behind a plain loop
+// (Zen 5). With AVX2, 16-bit heads gain only while they are too few for a batch (Zen 3).
 inline constexpr Index most_tiny_rows = 8;
-inline constexpr Index tiny_row_width = 128;
+inline constexpr Index most_tiny_elements = 1024;
 
-// A whole call of a plain RMSNorm in fp32 may have more, with AVX-512. Where its code comes from
-// memory, as in a model, that saves up to half. Hot it costs a third, and others lose more (Zen 5).
-inline constexpr Index most_light_heads = 32;
+// With AVX-512, a plain RMSNorm in fp32 has a loop for this many. It saves up to two fifths where
+// code is cold, and hot costs up to a tenth. Other types would lose a third there (Zen 5).
+inline constexpr Index most_token_heads = 32;
+inline constexpr Index most_token_elements = 4096;
 
 // Between L2 and memory, the narrow fp32 rows of a plain RMSNorm go singly too, and those of an add
 // up to this width. That saves up to a fifth (Zen 5).
@@ -108,7 +109,8 @@ inline constexpr Index narrowest_summed_pair = 256;
 template <class Real> inline constexpr Index widest_in_columns = 384 / sizeof(Real);
 
 // From this width a backward in cache instead writes each row as it sums the next. Narrower rows
-// gain more by sharing their reductions, up to twice this with two sums or AVX2 (Zen 3 to 5).
+// gain more by sharing their reductions, up to twice this with two sums or AVX2 (Zen 3 to 5). So do
+// those that go in columns, unless they are whole blocks from beyond L2.
 inline constexpr Index narrowest_overlap = 64;
 
 // That needs L1 to hold this many rows (Zen 3 to 5). While it holds the second number, RMSNorm's go

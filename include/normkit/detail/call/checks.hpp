@@ -131,7 +131,7 @@ inline void check_pointer(const char* who, const OperandInfo& operand) {
 }
 
 // Moments that cover fewer elements than this shard were never merged, or never filled.
-inline void check_counts(const Moments* moments, const Geometry& geometry) {
+NORMKIT_COLD inline void check_counts(const Moments* moments, const Geometry& geometry) {
   for (Index group = 0; group < geometry.groups; ++group) {
     if (moments[group].count >= static_cast<double>(geometry.width)) continue;
     fail(geometry.who, "moments[%" PRId64 "] counts %g elements, but this shard alone has %" PRId64,

@@ -97,8 +97,8 @@ inline bool is_same_view(const OperandInfo& a, const OperandInfo& b) {
 }
 
 // For an output and another operand whose spans meet.
-NORMKIT_NOINLINE inline void check_pair(const char* who, const OperandInfo& a, const OperandInfo& b,
-                                        Index size) {
+NORMKIT_COLD inline void check_pair(const char* who, const OperandInfo& a, const OperandInfo& b,
+                                    Index size) {
   const bool may_be_in_place =
       may_work_in_place(a, b, b.first_pass) && a.layout->size == size && b.layout->size == size;
   if (may_be_in_place && is_same_view(a, b)) return;

@@ -2,6 +2,7 @@
 #ifndef NORMKIT_ROWS_FORWARD
 #define NORMKIT_ROWS_FORWARD
 #include "normkit/detail/ops/affine.hpp"
+#include "normkit/detail/rows/few.hpp"
 #include "normkit/detail/rows/rows.hpp"
 #include "normkit/detail/rows/waiting.hpp"
 
@@ -157,12 +158,13 @@ auto run_rows(const P& given, const Job<Real>& job, Piece<Real>* piece = nullptr
   constexpr Index step = ChunkSum<Terms, Mode::plain>::step, lanes = Block<Real>::lanes;
   constexpr RowKind kind = kind_of_rows<P, IsBatch>();
   const Index width = job.width;
-  // A token and the heads of QK-norm are spared even the cold code that would choose their pace.
-  constexpr bool may_be_heads = kind.is_plain && kind.is_light && !kind.centred;
-  const bool is_token =
-      NORMKIT_LIKELY(job.groups.count == 1 && !job.traffic.prefetches) ||
-      (may_be_heads && opaque(are_few(job, sizeof(float), kind, Tier{NORMKIT_TARGET})));
-  const Pace pace = is_token ? Pace{} : pace_of(job, given.source.x, given.main_output(), kind);
+  const bool is_token = job.groups.count == 1 && !job.traffic.prefetches;
+  if constexpr (has_wide_registers && kind.is_plain && kind.is_light && !kind.centred) {
+    if (NORMKIT_UNLIKELY(!is_token) && are_heads_of_token(job))
+      return run_few_heads<Terms>(given, job);
+  }
+  const Pace pace =
+      NORMKIT_LIKELY(is_token) ? Pace{} : pace_of(job, given.source.x, given.main_output(), kind);
   if (NORMKIT_UNLIKELY(pace.turns != Turns::singly || width % step != 0))
     return run_many_rows<Terms, IsBatch>(given, job, pace);
 

@@ -51,7 +51,7 @@ template <class P, bool IsBuffered = P::uses_stash> constexpr RowKind kind_of_ro
   }
 }
 
-// As the loop over single rows needs.
+// As the shortest loops need.
 template <class Real> NORMKIT_INLINE bool has_whole_steps(const Job<Real>& job) {
   return job.width % sum_lanes<Real>(false, Pass::measure) == 0;
 }
@@ -62,34 +62,22 @@ template <class Real>
 NORMKIT_INLINE bool wait_for_third_level(const Job<Real>& job, const Operand& x, RowKind kind) {
   const Traffic traffic = job.traffic;
   if (!traffic.leaves_second_level || !traffic.is_near || traffic.prefetches || !kind.is_light ||
-      x.pitch != job.width || !has_whole_steps(job))
+      x.pitch != job.width)
     return false;
   if (kind.has_two_inputs) return job.width <= tuning::widest_alternating_add;
   return !kind.centred && job.width * Index{sizeof(Real)} < tuning::narrow_bytes &&
          stored_tier() == Tier::avx512;
 }
 
-NORMKIT_INLINE bool converts_slowly(Index element_bytes, Tier tier) {
-  return element_bytes == 2 && tier != Tier::avx512;
-}
-
-// Whether rows are too few to repay the code of a batch, as one token's heads are.
-template <class Real>
-NORMKIT_INLINE bool are_few(const Job<Real>& job, Index element_bytes, RowKind kind, Tier tier) {
-  const bool is_whole_call = job.feed == nullptr;
-  const bool takes_more =
-      kind.is_light && kind.is_plain && !kind.centred && tier == Tier::avx512 && is_whole_call;
-  const Index most = takes_more ? tuning::most_light_heads : tuning::most_tiny_rows;
-  const Index count = job.groups.count;
-  return count <= (converts_slowly(element_bytes, tier) ? tuning::fewest_narrow_rows - 1 : most) &&
-         count * job.width <= most * tuning::tiny_row_width && has_whole_steps(job);
+NORMKIT_INLINE bool converts_slowly(Index element_bytes) {
+  return element_bytes == 2 && stored_tier() != Tier::avx512;
 }
 
 // Whether rows wait for memory more than for their coefficients.
 template <class Real>
 NORMKIT_INLINE bool wait_for_memory(const Job<Real>& job, Index element_bytes, RowKind kind) {
   if (!job.traffic.fetches_output) return job.traffic.streams;
-  if (kind.has_two_inputs) return !converts_slowly(element_bytes, stored_tier());
+  if (kind.has_two_inputs) return !converts_slowly(element_bytes);
   return kind.is_plain && stored_tier() == Tier::avx512 &&
          (element_bytes > 2 || has_whole_steps(job));
 }
@@ -98,8 +86,10 @@ template <class Real> NORMKIT_INLINE Turns forward_turns(const Job<Real>& job, c
                                                          const Operand& y, RowKind kind) {
   const Index count = job.groups.count, width = job.width;
   const Index element_bytes = x.bytes_as<Real>(), bytes = width * element_bytes;
-  if (are_few(job, element_bytes, kind, stored_tier()) || wait_for_third_level(job, x, kind))
-    return Turns::singly;
+  const bool are_few = count <= (converts_slowly(element_bytes) ? tuning::fewest_narrow_rows - 1
+                                                                : tuning::most_tiny_rows) &&
+                       count * width <= tuning::most_tiny_elements;
+  if ((are_few || wait_for_third_level(job, x, kind)) && has_whole_steps(job)) return Turns::singly;
   if (kind.takes_batches && count >= tuning::fewest_narrow_rows &&
       bytes < (wait_for_memory(job, element_bytes, kind) ? tuning::narrow_streamed_bytes
                                                          : tuning::narrow_bytes))
