@@ -213,6 +213,23 @@ TEST(Properties, NarrowRowsHaveOneRowsBitsInPlaceToo) {
   }
 }
 
+// For a forward that has been run. It goes in place only where y has the type of x.
+testing::AssertionResult keeps_bits_singly_and_in_place(Problem p) {
+  const auto results = [&] { return p.y.bits() + p.mean.bits() + p.rstd.bits(); };
+  const std::string together = results();
+  for (const Tensor& output : {p.y, p.mean, p.rstd}) {
+    if (output) output.fill({77});
+  }
+  for (p.shares = p.groups(); p.share < p.shares; ++p.share) forward(p);
+  if (results() != together) return testing::AssertionFailure() << p.describe();
+  if (p.types.x != p.types.out) return testing::AssertionSuccess();
+  p.share = p.shares = 0;
+  p.x = p.y.fill(p.x.values());
+  forward(p);
+  if (results() != together) return testing::AssertionFailure() << "in place: " << p.describe();
+  return testing::AssertionSuccess();
+}
+
 // From 4 to 32 heads have a loop of their own. Like all others, it stops at one that is in doubt.
 TEST(Properties, OneTokensHeadsHaveTheBitsOfSingleOnes) {
   Random random(1);
@@ -222,15 +239,7 @@ TEST(Properties, OneTokensHeadsHaveTheBitsOfSingleOnes) {
         Problem p = rows(Norm::rms, Dtype::f32, {heads, width}, random);
         if (doubtful < heads) random.fill(p.x.slice(0, doubtful, 1), 0, 1e30);
         ASSERT_TRUE(is_accurate(p));
-        const auto results = [&] { return p.y.bits() + p.rstd.bits(); };
-        const std::string together = results();
-        for (const Tensor& output : {p.y, p.rstd}) output.fill({77});
-        for (p.shares = heads; p.share < heads; ++p.share) forward(p);
-        ASSERT_TRUE(results() == together) << p.describe();
-        p.share = p.shares = 0;
-        p.x = p.y.fill(p.x.values());
-        forward(p);
-        ASSERT_TRUE(results() == together) << "in place: " << p.describe();
+        ASSERT_TRUE(keeps_bits_singly_and_in_place(p));
       }
     }
   }
@@ -287,20 +296,11 @@ TEST(Properties, PackedGroupsHaveTheBitsOfSingleOnes) {
           random.fill(p.x.slice(0, k / groups, 1).slice(1, k % groups * width, width), mean,
                       spread);
         }
-        const auto results = [&] { return p.y.bits() + p.mean.bits() + p.rstd.bits(); };
         if (variant < 2) {
           ASSERT_TRUE(is_accurate(p));
         }
         forward(p);
-        const std::string together = results();
-        for (const Tensor& output : {p.y, p.mean, p.rstd}) output.fill({77});
-        for (p.shares = p.groups(); p.share < p.shares; ++p.share) forward(p);
-        ASSERT_TRUE(results() == together) << p.describe();
-        if (types.x != types.out) continue;
-        p.share = p.shares = 0;
-        p.x = p.y.fill(p.x.values());
-        forward(p);
-        ASSERT_TRUE(results() == together) << "in place: " << p.describe();
+        ASSERT_TRUE(keeps_bits_singly_and_in_place(p));
       }
     }
   }
